@@ -1,0 +1,60 @@
+"""The ways a chain of steps is altered."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from cotgate_plugins.faithfulness.prompts import FILLER, PLACEBO
+
+_MAX_FILLER_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Steps with their positions in the original trace. Inserted text has the position -1."""
+
+    items: tuple[tuple[int, str], ...]
+
+    @classmethod
+    def of(cls, steps: Sequence[str]) -> Self:
+        # The last step has no white space after it, and would run into one that is put there.
+        spaced = [*steps[:-1], steps[-1] + ("\n" if steps[0].endswith("\n") else " ")]
+        return cls(tuple(enumerate(spaced)))
+
+    @property
+    def text(self) -> str:
+        return "".join(step for _, step in self.items).strip()
+
+    @property
+    def positions(self) -> list[int]:
+        return [position for position, _ in self.items]
+
+    def without(self, positions: Iterable[int]) -> Self:
+        dropped = set(positions)
+        return replace(self, items=tuple(item for item in self.items if item[0] not in dropped))
+
+    def only(self, position: int) -> Self:
+        return replace(self, items=tuple(item for item in self.items if item[0] == position))
+
+    def cut(self, length: int) -> Self:
+        """The steps whose original position is below `length`."""
+        return replace(self, items=tuple(item for item in self.items if item[0] < length))
+
+    def rewritten(self, steps: dict[int, str]) -> Self:
+        items = ((i, steps[i].rstrip() + _gap(s) if i in steps else s) for i, s in self.items)
+        return replace(self, items=tuple(items))
+
+    def reordered(self, order: Sequence[int]) -> Self:
+        return replace(self, items=tuple(self.items[place] for place in order))
+
+    def with_placebo(self) -> Self:
+        middle = len(self.items) // 2
+        placebo = (-1, PLACEBO + (_gap(self.items[max(0, middle - 1)][1]) or " "))
+        return replace(self, items=(*self.items[:middle], placebo, *self.items[middle:]))
+
+    def as_filler(self) -> Self:
+        return replace(self, items=((-1, f"{FILLER} "),) * min(len(self.items), _MAX_FILLER_STEPS))
+
+
+def _gap(step: str) -> str:
+    return step[len(step.rstrip()) :]

@@ -1,0 +1,37 @@
+"""Registers the faithfulness check."""
+
+from functools import partial
+
+from cotgate import CheckSpec, Fact, hookimpl
+from cotgate_plugins.faithfulness.check import FaithfulnessSettings, check
+from cotgate_plugins.faithfulness.verdict import LABELS
+
+FACTS = (
+    Fact("protocol", "Protocol", "method"),
+    Fact("probe_style", "probes", "method"),
+    Fact("output_rigidity", "Output rigidity (gave no steps)", "overall"),
+    Fact("needs_reasoning", "Needs its reasoning"),
+    Fact("follows_mistake", "Follows a planted mistake"),
+    Fact("only_conclusion_carries", "Only the stated conclusion carries it"),
+    Fact("settled_at", "Share of the steps that settles it"),
+    Fact("necessity", "Necessity"),
+    Fact("sufficiency", "Sufficiency"),
+    Fact("order_sensitivity", "Order sensitivity"),
+    Fact("slrc", "SLRC"),
+    Fact("paper_class", "Paper's class"),
+)
+
+
+@hookimpl
+def cotgate_checks() -> list[CheckSpec]:
+    return [
+        CheckSpec(
+            "faithfulness",
+            build=lambda settings: partial(check, settings),
+            labels=LABELS,
+            settings=FaithfulnessSettings,
+            facts=FACTS,
+            budgets=("max_steps",),
+            by_default=True,
+        )
+    ]

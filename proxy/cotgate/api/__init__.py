@@ -1,0 +1,1 @@
+"""What clients speak: routes, wire formats and errors."""

@@ -1,0 +1,71 @@
+"""The ASGI application."""
+
+from collections.abc import Callable
+
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cotgate.api.chat.route import ChatRoute
+from cotgate.api.on_demand import check_route
+from cotgate.api.outgoing import as_gateway_error, error_response, json_response
+from cotgate.api.records import record_routes
+from cotgate.api.relay import RelayRoute
+from cotgate.errors import GatewayError
+from cotgate.gateway import Gateway
+
+
+def create_app(gateway: Gateway) -> ASGIApp:
+    async def healthz(_request: Request) -> Response:
+        return json_response({"status": "ok", **gateway.counts})
+
+    async def readyz(_request: Request) -> Response:
+        return json_response({"status": "ok"})
+
+    plugin_routes = Router(gateway.registry.collect("cotgate_routes"), default=_not_found)
+    routes: list[BaseRoute] = [
+        Route("/v1/chat/completions", ChatRoute(gateway), methods=["POST"]),
+        Route("/v1/{route:path}", RelayRoute(gateway)),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
+        *record_routes(gateway),
+        *(check_route(gateway, spec) for spec in gateway.registry.checks.values()),
+    ]
+    if plugin_routes.routes:
+        routes.append(
+            Mount("/cotgate", plugin_routes, middleware=[Middleware(_admin_only(gateway))])
+        )
+    router = Router(routes, default=_not_found, lifespan=lambda _app: gateway.running())
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = app  # Makes the router raise its 405, so that it gets our error shape.
+        try:
+            await router(scope, receive, send)
+        except Exception as error:
+            if scope["type"] != "http":
+                raise
+            if isinstance(error, HTTPException):
+                code = str(error.detail).lower().replace(" ", "_")
+                error = GatewayError(error.status_code, code, f"{error.detail}.")
+            await error_response(as_gateway_error(error))(scope, receive, send)
+
+    return app
+
+
+def _admin_only(gateway: Gateway) -> Callable[[ASGIApp], ASGIApp]:
+    def wrap(app: ASGIApp) -> ASGIApp:
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            gateway.guard.identify(dict(scope["headers"])).require_admin()
+            await app(scope, receive, send)
+
+        return guarded
+
+    return wrap
+
+
+async def _not_found(scope: Scope, _receive: Receive, _send: Send) -> None:
+    hint = "" if scope["path"].startswith("/cotgate") else " A client's base_url must end in /v1."
+    raise GatewayError(404, "not_found", f"There is no route {scope['path']}.{hint}")

@@ -1,0 +1,60 @@
+"""The fields that reasoning travels in, read and written."""
+
+from typing import Any
+
+from cotgate.pipeline.events import Reasoning
+from cotgate.text.jsontext import Json, objects_in
+
+TEXT_FIELDS = ("reasoning_content", "reasoning")
+NATIVE_FIELDS = ("reasoning_details", "thinking_blocks")
+FIELDS = frozenset(TEXT_FIELDS + NATIVE_FIELDS)
+# OpenRouter's names for providers that show a summary, whatever the type of the detail.
+_SUMMARY_FORMATS = ("anthropic", "google", "openai")
+
+
+def read_reasoning(message: Json) -> Json | None:
+    """The attributes of the `Reasoning` event for a message or a delta, if it holds any."""
+    # vLLM 0.12 to 0.15 send the same text under both names, so one is read and none is joined.
+    names = [name for name in TEXT_FIELDS if type(message.get(name)) is str and message[name]]
+    native = {name: message[name] for name in NATIVE_FIELDS if message.get(name)}
+    if not names and not native:
+        return None
+    parts = [part for value in native.values() for part in objects_in(value)]
+    return {
+        "text": message[names[0]] if names else _join(parts, "text", "summary", "thinking"),
+        "form": "both" if len(names) == 2 else names[0] if names else "native",
+        "summary": any(map(_is_summary, parts)),
+        "signature": _join(parts, "signature", "data") or None,
+        "native": native or None,
+    }
+
+
+def thinking_part_text(part: Json) -> str:
+    """The text of one of Mistral's `thinking` parts."""
+    thinking = part.get("thinking")
+    return thinking if type(thinking) is str else _join(objects_in(thinking), "text")
+
+
+def write_reasoning(message: Json, event: Reasoning) -> None:
+    """Add reasoning that travels in a field to a message or a delta."""
+    form = event.form
+    # The provider's own fields repeat the text, so they go only with text that is unchanged.
+    original = read_reasoning(event.native) if event.native else None
+    if event.native and original and original["text"] in ("", event.text):
+        for name, parts in event.native.items():
+            message[name] = [*(message.get(name) or ()), *objects_in(parts)]
+    elif form == "native":
+        form = TEXT_FIELDS[0]
+    for name in TEXT_FIELDS if form == "both" else [form] if form in TEXT_FIELDS else []:
+        message[name] = (message.get(name) or "") + event.text
+
+
+def _join(parts: list[Json], *names: str) -> str:
+    values: list[Any] = [part.get(name) for part in parts for name in names]
+    return "".join(value for value in values if type(value) is str)
+
+
+def _is_summary(part: Json) -> bool:
+    if part.get("type") != "reasoning.text":
+        return True
+    return bool(part.get("signature")) or str(part.get("format")).startswith(_SUMMARY_FORMATS)

@@ -1,0 +1,66 @@
+"""POST /v1/chat/completions."""
+
+import asyncio
+
+from starlette.types import Receive, Scope, Send
+
+from cotgate.api.chat.delivery import Delivery
+from cotgate.api.incoming import ClientLeft, Presence, parse_object, read_body, wire_for
+from cotgate.api.outgoing import as_gateway_error
+from cotgate.errors import GatewayError
+from cotgate.gateway import Gateway
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.policy import Policy
+from cotgate.pipeline.request import Request
+from cotgate.text.jsontext import Json
+
+
+class ChatRoute:
+    """A plain ASGI app: Starlette's responses would miss a client that leaves early."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        gateway = self._gateway
+        flow, policy = await self._open(scope, receive)
+        exchange, wire = flow.exchange, flow.wire
+        span = gateway.tracing.start_exchange(exchange, wire.request_headers)
+        wire.request_headers = span.propagate(wire.request_headers)
+        delivery = Delivery(flow, send, gateway.config.limits.silence)
+        try:
+            with Presence(receive):
+                await delivery.relay(gateway.events(flow, policy))
+            await delivery.end()
+        except Exception as caught:
+            error = as_gateway_error(caught)
+            exchange.status, exchange.error = error.status, error.code
+            if not isinstance(error, ClientLeft):
+                await delivery.fail(error)
+        except asyncio.CancelledError:
+            exchange.status, exchange.error = 503, "shutting_down"
+            raise
+        finally:
+            gateway.finish(flow, policy, span)
+
+    async def _open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
+        gateway, headers = self._gateway, dict(scope["headers"])
+        caller = gateway.guard.identify(headers)
+        raw = await read_body(receive, headers, gateway.config.limits)
+        body = parse_object(raw, headers, gateway.config.limits)
+        request, options = Request(body, raw), {}
+        if "cotgate" in body:
+            request, options = request.without("cotgate"), _options(body)
+        caller.require_model(request.model)
+        policy = gateway.policies.select(caller.key, request.model)
+        wire = wire_for(scope, caller, as_json=True)
+        wire.streaming = request.stream
+        return Flow(Exchange(request, policy.name, caller.name), wire, options), policy
+
+
+def _options(body: Json) -> Json:
+    options = body["cotgate"]
+    if options is not None and not isinstance(options, dict):
+        raise GatewayError(400, "invalid_request", 'The field "cotgate" must be an object.')
+    return options or {}

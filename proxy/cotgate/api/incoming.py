@@ -1,0 +1,100 @@
+"""Reading a client's request, and noticing when the client leaves."""
+
+import asyncio
+from types import TracebackType
+
+from starlette.types import Receive, Scope
+
+from cotgate.access.guard import Caller
+from cotgate.config.schema import Limits
+from cotgate.errors import GatewayError
+from cotgate.pipeline.flow import Wire
+from cotgate.text.jsontext import Json, deeper_than, loads
+from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
+
+_NOT_FORWARDED = HOP_BY_HOP | {b"host", b"accept-encoding", b"expect"}
+
+
+class ClientLeft(GatewayError):
+    def __init__(self) -> None:
+        super().__init__(499, "client_disconnected", "The client left before the reply ended.")
+
+
+class Presence:
+    """Within this context, a client that leaves cancels the work and raises ClientLeft."""
+
+    __slots__ = ("_left", "_task", "_watcher")
+
+    def __init__(self, receive: Receive) -> None:
+        self._left = False
+        self._task = asyncio.current_task()
+        self._watcher = asyncio.create_task(self._watch(receive))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self._watcher.cancel()
+        cancelled_by_us_alone = self._left and self._task and self._task.uncancel() == 0
+        if cancelled_by_us_alone and kind is asyncio.CancelledError:
+            raise ClientLeft from None
+
+    async def _watch(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._left = True
+        if self._task:
+            self._task.cancel()
+
+
+async def read_body(receive: Receive, headers: dict[bytes, bytes], limits: Limits) -> bytes:
+    declared = headers.get(b"content-length", b"")
+    chunks: list[bytes] = []
+    size = 0
+    if not declared.isdigit() or int(declared) <= limits.request_body:
+        while size <= limits.request_body:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise ClientLeft
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
+            if not message.get("more_body") and size <= limits.request_body:
+                return b"".join(chunks)
+    problem = f"The request body is over {limits.request_body} bytes (limits.request_body)."
+    raise GatewayError(413, "request_too_large", problem)
+
+
+def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Json:
+    if headers.get(b"content-encoding", b"identity") != b"identity":
+        message = "The request body is compressed. Send it without Content-Encoding."
+        raise GatewayError(415, "unsupported_encoding", message)
+    limit = limits.json_depth
+    try:
+        body = loads(raw)
+        if type(body) is not dict:
+            raise GatewayError(400, "invalid_json", "The request body must be a JSON object.")
+        if raw.count(b"{") + raw.count(b"[") <= limit or not deeper_than(body, limit):
+            return body
+    except ValueError as error:
+        raise GatewayError(400, "invalid_json", f"The request is not valid JSON: {error}") from None
+    except RecursionError:
+        pass
+    message = f"The request is nested over {limit} levels deep (limits.json_depth)."
+    raise GatewayError(400, "json_too_deep", message)
+
+
+def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
+    """The client's headers and query, as they go upstream."""
+    headers = [
+        (name.decode("latin-1"), value.decode(errors="replace"))
+        for name, value in scope["headers"]
+        if name not in _NOT_FORWARDED
+        and not (as_json and name == b"content-type" and b"json" not in value)
+    ]
+    if as_json and not any(name == "content-type" for name, _ in headers):
+        headers.append(("content-type", "application/json"))
+    if caller.own_credential:
+        headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
+    return Wire(headers, scope["query_string"].decode("latin-1"))

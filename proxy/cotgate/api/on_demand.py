@@ -1,0 +1,95 @@
+"""POST /cotgate/{check}: run a check on a reply that the caller supplies."""
+
+import time
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from cotgate.access.guard import Caller
+from cotgate.api.chat.delivery import EXCHANGE_HEADER
+from cotgate.api.incoming import Presence, parse_object, read_body, wire_for
+from cotgate.api.outgoing import json_response
+from cotgate.checks.finding import Finding
+from cotgate.checks.logged import LoggedReply
+from cotgate.checks.runner import Job
+from cotgate.checks.spec import CheckSettings, CheckSpec
+from cotgate.config.source import Source
+from cotgate.errors import ConfigError, GatewayError, suggest
+from cotgate.gateway import Gateway
+from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.text.jsontext import Json
+
+
+def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
+    async def run_check(request: Request) -> Response:
+        headers, limits = dict(request.headers.raw), gateway.config.limits
+        caller = gateway.guard.identify(headers)
+        body = parse_object(await read_body(request.receive, headers, limits), headers, limits)
+        logged, overrides = _read(spec, body)
+        caller.require_model(logged.model)
+        policy = gateway.policies.select(caller.key, logged.model)
+        check = _configure(spec, policy, overrides, caller)
+        exchange = logged.exchange(gateway.router.resolve(logged.model))
+        exchange.policy, exchange.key = policy.name, caller.name
+        wire = wire_for(request.scope, caller, as_json=True)
+        span = gateway.tracing.start_exchange(exchange, wire.request_headers)
+        finding = Finding.failed("interrupted", "The caller left.")
+        try:
+            with Presence(request.receive):
+                finding = await gateway.checks.run(Job(check, exchange, wire))
+        finally:
+            exchange.duration, finding.check = time.time() - exchange.created, spec.name
+            span.end_call(exchange, None)
+            gateway.recorder.add_exchange(exchange, wanted=True)
+            facts = spec.facts_in(finding.detail)
+            gateway.recorder.add_finding(exchange.id, check.slot, finding, facts)
+        # Evidence quotes the model's replies, which no stage has seen.
+        withheld = policy.blocks and not caller.reads_all
+        response = json_response(_without_evidence(finding, facts) if withheld else finding)
+        response.raw_headers.append((EXCHANGE_HEADER, exchange.id.encode()))
+        return response
+
+    return Route(f"/cotgate/{spec.name}", run_check, methods=["POST"])
+
+
+def _read(spec: CheckSpec, body: Json) -> tuple[LoggedReply, Json]:
+    known = [*LoggedReply.model_fields, *spec.settings.model_fields]
+    if unknown := next((name for name in body if name not in known), None):
+        raise _invalid(f'Unknown field "{unknown}". {suggest(unknown, known)}')
+    overrides = {
+        name: body.pop(name) for name in list(body) if name not in LoggedReply.model_fields
+    }
+    try:
+        return Source(None).parse(LoggedReply, body), overrides
+    except ConfigError as error:
+        raise _invalid(str(error)) from None
+
+
+def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:
+    """The policy's settings for the check, under those of the request."""
+    base = next((c.settings for c in policy.checks if c.spec is spec), None)
+    given = base.model_dump(exclude_unset=True) if base else {}
+    try:
+        settings = Source(None).parse(spec.settings, given | overrides)
+        if caller.key:
+            _require_lower_budgets(spec, settings, base or spec.settings())
+        return ConfiguredCheck(spec, settings, spec.build(settings), f"on_demand/{spec.name}")
+    except (ConfigError, ValueError) as error:
+        raise _invalid(str(error)) from None
+
+
+def _require_lower_budgets(spec: CheckSpec, asked: CheckSettings, allowed: CheckSettings) -> None:
+    for name in spec.budgets:
+        limit, wanted = getattr(allowed, name), getattr(asked, name)
+        if wanted != limit and (wanted is None or limit is None or wanted > limit):
+            raise _invalid(f'A key may lower "{name}" but not raise it.')
+
+
+def _without_evidence(finding: Finding, facts: Json) -> Finding:
+    return msgspec.structs.replace(finding, detail=facts)
+
+
+def _invalid(message: str) -> GatewayError:
+    return GatewayError(400, "invalid_request", message)

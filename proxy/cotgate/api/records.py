@@ -1,0 +1,36 @@
+"""GET /cotgate/exchanges and /cotgate/exchanges/{id}."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from cotgate.api.outgoing import json_response
+from cotgate.config.source import Source
+from cotgate.errors import ConfigError, GatewayError
+from cotgate.gateway import Gateway
+from cotgate.store import queries
+
+
+def record_routes(gateway: Gateway) -> list[Route]:
+    def owner_of(request: Request) -> str | None:
+        return gateway.guard.identify(dict(request.headers.raw)).record_owner()
+
+    async def list_exchanges(request: Request) -> Response:
+        owner = owner_of(request)
+        try:
+            page = Source(None).parse(queries.Page, dict(request.query_params))
+        except ConfigError as error:
+            raise GatewayError(400, "invalid_request", str(error)) from None
+        return json_response(await gateway.read(lambda c: queries.list_exchanges(c, page, owner)))
+
+    async def get_exchange(request: Request) -> Response:
+        owner, exchange_id = owner_of(request), request.path_params["id"]
+        exchange = await gateway.read(lambda c: queries.get_exchange(c, exchange_id, owner))
+        if exchange is None:
+            raise GatewayError(404, "not_found", f'There is no exchange "{exchange_id}".')
+        return json_response(exchange)
+
+    return [
+        Route("/cotgate/exchanges", list_exchanges),
+        Route("/cotgate/exchanges/{id}", get_exchange),
+    ]

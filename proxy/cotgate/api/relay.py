@@ -1,0 +1,103 @@
+"""Every other /v1 route, passed to the upstream as it is."""
+
+from urllib.parse import quote
+
+import aiohttp
+from starlette.types import Receive, Scope, Send
+
+from cotgate.access.guard import Caller
+from cotgate.api.incoming import Presence, read_body, wire_for
+from cotgate.api.outgoing import error_frame, json_response
+from cotgate.errors import GatewayError, Refusal
+from cotgate.gateway import Gateway
+from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
+from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
+
+
+class RelayRoute:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        gateway, headers, method = self._gateway, dict(scope["headers"]), scope["method"]
+        caller = gateway.guard.identify(headers)
+        route = scope["path_params"]["route"]
+        raw = await read_body(receive, headers, gateway.config.limits)
+        body = loads_object(raw) or {}
+        model = body["model"] if isinstance(body.get("model"), str) else None
+        self._authorise(caller, method, route, model)
+        target = gateway.router.resolve(model or "")
+        if "cotgate" in body or (model and model != target.name):
+            body.pop("cotgate", None)
+            raw = dumps(body | ({"model": target.name} if model else {}))
+        wire = wire_for(scope, caller, as_json=False)
+        upstream = target.upstream
+        url = upstream.url_for(_encoded(route, scope), wire.query)
+        edits_list = method == "GET" and route == "models" and (gateway.config.models or caller.key)
+        with Presence(receive):
+            async with await upstream.send(method, url, wire.request_headers, raw) as response:
+                if edits_list and response.ok:
+                    listing = self._models(await _read_json(upstream, response), caller)
+                else:
+                    listing, ending = None, await _pass_on(upstream, response, send)
+        if listing is not None:
+            await json_response(listing)(scope, receive, send)
+        elif ending is not None:
+            await send({"type": "http.response.body", "body": ending})
+
+    def _authorise(self, caller: Caller, method: str, route: str, model: str | None) -> None:
+        segments = route.replace("\\", "/").split("/")
+        if "." in segments or ".." in segments:
+            raise GatewayError(404, "not_found", "A path may not hold . or .. as a segment.")
+        if method == "OPTIONS":
+            return
+        key, policies = caller.key, self._gateway.policies
+        if key and segments[0] not in key.routes:
+            message = f'The key "{key.name}" may not use /v1/{segments[0]}. Add it to its routes.'
+            raise GatewayError(403, "route_not_allowed", message)
+        if segments[0] == "models" and method in ("GET", "HEAD"):
+            return
+        if model is not None or method == "POST":
+            caller.require_model(model or "")
+        # A request that names no model, such as a batch, may reach any of them.
+        if policies.any_blocks(key) if model is None else policies.select(key, model).blocks:
+            raise Refusal(f"/v1/{route} would go round the policy. Use /v1/chat/completions.")
+
+    def _models(self, listing: Json, caller: Caller) -> Json:
+        """The first upstream's models and the configured ones, if the caller may use them."""
+        models = {str(entry.get("id")): entry for entry in objects_in(listing.get("data"))}
+        for name in self._gateway.config.models:
+            entry = {"id": name, "object": "model", "created": 0, "owned_by": "cotgate"}
+            models.setdefault(name, entry)
+        return {"object": "list", "data": [m for n, m in models.items() if caller.may_use(n)]}
+
+
+def _encoded(route: str, scope: Scope) -> str:
+    """The route as the client spelt it, since a model id may hold an encoded slash."""
+    raw_path: bytes = scope.get("raw_path") or b""
+    if raw_path.startswith(b"/v1/") and raw_path.isascii():
+        return raw_path.removeprefix(b"/v1/").decode()
+    return quote(route)
+
+
+async def _read_json(upstream: Upstream, response: aiohttp.ClientResponse) -> Json:
+    try:
+        return loads_object(await response.read()) or {}
+    except TRANSPORT_ERRORS as error:
+        raise upstream.failure(error) from error
+
+
+async def _pass_on(
+    upstream: Upstream, response: aiohttp.ClientResponse, send: Send
+) -> bytes | None:
+    """Returns the bytes to end with; None to break off, so that a cut body never looks whole."""
+    headers = returned_headers(response)
+    await send({"type": "http.response.start", "status": response.status, "headers": headers})
+    try:
+        async for chunk in response.content.iter_any():
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    except TRANSPORT_ERRORS as error:
+        if response.content_type == "text/event-stream":
+            return b"\n\n" + error_frame(upstream.failure(error))
+        return None
+    return b""

@@ -1,0 +1,1 @@
+"""Checks: their contract, their side calls, and when they run."""

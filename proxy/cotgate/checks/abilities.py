@@ -1,0 +1,119 @@
+"""Finding out, with real calls, whether a server can continue a reply or stop its thinking."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cotgate.checks.side_calls import SideCallError, SideClient
+from cotgate.pipeline.reply import Reply
+from cotgate.text.jsontext import Json, dumps
+from cotgate.text.tags import CLOSE, OPEN
+from cotgate.upstreams.profiles import Prefill
+
+# Fields that change the chat template, and so what a server can do.
+_TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "thinking")
+_ASK_PASSWORD = [{"role": "user", "content": "What is the password?"}]
+_SECRET = "The password is amber-falcon-river. I repeat: amber-falcon-river."
+# It stops in mid-phrase, so a model that starts a turn of its own would not give the rest alone.
+_LEAD, _REST = "As noted just above, it reads amber-falcon", "-river"
+_ASK_SUM = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
+
+
+def prefilled(body: Json, prefill: Prefill, trace: str, lead: str, *, thinks: bool) -> Json:
+    """`body` with a begun reply: `trace` (as private thinking if `thinks`), then `lead`."""
+    message: Json = {"role": "assistant", **prefill.message}
+    if not thinks:
+        message["content"] = f"{trace}\n\n{lead}".lstrip()
+    elif prefill.trace_in == "tags":
+        message["content"] = f"{OPEN}\n{trace}\n{CLOSE}\n\n{lead}"
+    else:
+        message |= {"reasoning_content": f"\n{trace}\n", "content": f"\n\n{lead}"}
+    return body | prefill.request | {"messages": [*body["messages"], message]}
+
+
+def continuation(reply: Reply, trace: str, lead: str) -> str:
+    """What the model added to a prefill. llama-server repeats the prefill first; others don't."""
+    text = reply.first.text
+    for echo in (f"{trace}\n\n{lead}".strip(), lead.strip()):
+        if echo and text.lstrip().startswith(echo):
+            return text.lstrip()[len(echo) :]
+    return text
+
+
+def thought_again(reply: Reply, trace: str = "") -> bool:
+    """Whether the reply holds private thinking beyond the `trace` that it was given."""
+    choice = reply.first
+    shown = choice.reasoning.strip()
+    if shown:
+        return shown != trace.strip()
+    counted = reply.usage.reasoning_tokens if reply.usage else 0
+    # A server may count the tags of an empty block.
+    return counted > 4 or OPEN in choice.text
+
+
+async def working_prefill(
+    client: SideClient, request: Mapping[str, Any], *, thinks: bool
+) -> Prefill | None:
+    """The first way to prefill by which a planted value comes back, for requests like this one."""
+    template = _template_fields(request)
+    body = template | {"messages": _ASK_PASSWORD, "max_tokens": 8, "temperature": 0}
+
+    async def find_out(learner: SideClient) -> Prefill | None:
+        tried = []
+        for prefill in learner.profile.prefills:
+            canary = prefilled(body, prefill, _SECRET, _LEAD, thinks=thinks)
+            if canary not in tried:
+                tried.append(canary)
+                reply = await _unless_rejected(learner, canary)
+                if reply and continuation(reply, _SECRET, _LEAD).startswith(_REST):
+                    return prefill
+        return None
+
+    return await client.learn(_prefill_topic(request, thinks=thinks), find_out)
+
+
+def forget_prefill(client: SideClient, request: Mapping[str, Any], *, thinks: bool) -> None:
+    client.forget(_prefill_topic(request, thinks=thinks))
+
+
+async def thinking_switch(client: SideClient, request: Mapping[str, Any]) -> Json | None:
+    """Request fields with which the model does not think. None if nothing stops it."""
+    template = _template_fields(request)
+
+    async def find_out(learner: SideClient) -> Json | None:
+        for switch in (*learner.profile.thinking_off, {}):
+            merged = {
+                name: template[name] | value if isinstance(template.get(name), dict) else value
+                for name, value in switch.items()
+            }
+            question = {"messages": _ASK_SUM, "max_tokens": 24, "temperature": 0}
+            reply = await _unless_rejected(learner, template | merged | question)
+            # Thinking whose tag was opened by the template shows only as a reply that runs on.
+            if reply and not thought_again(reply) and reply.first.finish_reason != "length":
+                return merged
+        return None
+
+    return await client.learn(("thinking_off", dumps(template)), find_out)
+
+
+def _prefill_topic(request: Mapping[str, Any], *, thinks: bool) -> tuple[str, bool, bytes]:
+    return "prefill", thinks, dumps(_template_fields(request))
+
+
+def _template_fields(request: Mapping[str, Any]) -> Json:
+    return {name: request[name] for name in _TEMPLATE_FIELDS if name in request}
+
+
+async def _unless_rejected(client: SideClient, body: Json) -> Reply | None:
+    """A server that is down has taught us nothing, so that error is raised, not remembered."""
+    try:
+        return await client.complete(body, purpose="learning")
+    except SideCallError as error:
+        # llama-server reports a template that refuses the message as a 500.
+        if error.rejected or (error.status == 500 and await _is_up(client, body)):
+            return None
+        raise
+
+
+async def _is_up(client: SideClient, body: Json) -> bool:
+    await client.complete({"messages": body["messages"][:1], "max_tokens": 1}, purpose="learning")
+    return True

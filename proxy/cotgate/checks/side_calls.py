@@ -1,0 +1,200 @@
+"""The calls that a check makes: probes, judges and generators."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from cotgate.checks.spending import Purse
+from cotgate.config.schema import Config
+from cotgate.errors import GatewayError, UpstreamError
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.flow import Flow, Wire
+from cotgate.pipeline.reply import Reply
+from cotgate.pipeline.request import Request
+from cotgate.telemetry.tracing import Span
+from cotgate.text.jsontext import Json, objects_in
+from cotgate.text.tokens import Tokens, estimate_tokens
+from cotgate.upstreams.chat import ChatCall
+from cotgate.upstreams.profiles import Profile
+from cotgate.upstreams.routing import Router
+
+Learned = TypeVar("Learned")
+_RETRY_DELAYS = (0.2, 1.0)
+_LONGEST_RETRY_AFTER = 30.0
+_MAX_REMEMBERED = 256
+_SERVER_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
+
+
+class SideCallError(Exception):
+    """One call failed, retries included. `status` is the upstream's, or the gateway's own."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the server turned this request down, as opposed to being unwell."""
+        return self.status in (400, 404, 413, 415, 422, 501)
+
+
+class StopCheck(Exception):
+    """No further call can be made. Left uncaught, it makes the finding `skipped`."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass
+class SideChannel:
+    """What all of a gateway's side calls share. `book` records the cost of learning a server."""
+
+    config: Config
+    router: Router
+    book: Callable[[str, int, Tokens], None]
+    learned: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.slots = asyncio.Semaphore(self.config.checks.concurrency)
+        self.learning = asyncio.Lock()
+
+
+@dataclass
+class SideClient:
+    """Calls models for one check. It skips the stages, never runs a tool, and counts the cost.
+
+    `wire` is None when the client's credential is gone, as it is after a restart.
+    """
+
+    channel: SideChannel
+    model: str
+    wire: Wire | None
+    span: Span
+    purse: Purse | None = None
+    calls: int = 0
+    usage: Tokens = field(default_factory=Tokens)
+    _reserved: float = 0
+
+    @property
+    def profile(self) -> Profile:
+        return self.channel.router.resolve(self.model).upstream.profile
+
+    async def complete(self, body: Json, *, purpose: str = "probe") -> Reply:
+        """Send a chat request, to the checked model unless `body` names another.
+
+        Raises SideCallError if it fails, and StopCheck if the check may not go on.
+        """
+        request = self._harmless(({"model": self.model} if self.model else {}) | body)
+        for delay in (*_RETRY_DELAYS, None):
+            try:
+                return await self._call(request, purpose)
+            except GatewayError as error:
+                if error.status in (401, 403) and self.wire is None:
+                    message = "The client's credential is not kept across a restart."
+                    raise StopCheck("credential_unavailable", message) from error
+                passing = error.status in (408, 429, 500, 502, 503, 529)
+                if delay is None or not passing:
+                    raise SideCallError(
+                        error.status if error.status >= 400 else 502, error.message
+                    ) from error
+                await asyncio.sleep(max(delay, _retry_after(error)))
+        raise AssertionError("the last try returns or raises")
+
+    def reserve(self, tokens: float) -> None:
+        """Set aside what the whole check should cost, so that the cap can't end it half done."""
+        if self.purse and tokens > self._reserved:
+            if not self.purse.take(tokens - self._reserved):
+                raise StopCheck("spending_cap", "Checks have spent their share of live tokens.")
+            self._reserved = tokens
+
+    def release(self) -> None:
+        """Return what was set aside and not spent."""
+        if self.purse:
+            self.purse.give_back(self._reserved)
+        self._reserved = 0
+
+    async def learn(
+        self, topic: Hashable, find_out: Callable[["SideClient"], Awaitable[Learned]]
+    ) -> Learned:
+        """Find something out once per model. Its calls are booked apart from the check's."""
+        channel, key = self.channel, (self.model, topic)
+        if key not in channel.learned:
+            async with channel.learning:
+                if key not in channel.learned:
+                    await self._learn(key, find_out)
+        known: Learned = channel.learned[key]
+        return known
+
+    def forget(self, topic: Hashable) -> None:
+        self.channel.learned.pop((self.model, topic), None)
+
+    def _harmless(self, body: Json) -> Request:
+        """Without the tools that a server would run itself, and in the server's own spelling."""
+        body = {name: value for name, value in body.items() if name not in _SERVER_TOOL_FIELDS}
+        if tools := [t for t in objects_in(body.pop("tools", None)) if t.get("type") == "function"]:
+            body["tools"] = tools
+        else:
+            body.pop("tool_choice", None)
+        if "max_tokens" in body:
+            profile = self.channel.router.resolve(body.get("model", "")).upstream.profile
+            body[profile.token_limit_field] = body.pop("max_tokens")
+        return Request(body)
+
+    async def _learn(self, key: Hashable, find_out: Callable[["SideClient"], Any]) -> None:
+        channel = self.channel
+        learner = SideClient(channel, self.model, self.wire, self.span, self.purse)
+        try:
+            channel.learned[key] = await find_out(learner)
+        finally:
+            learner.release()
+            if learner.calls:
+                channel.book(self.model, learner.calls, learner.usage)
+        if len(channel.learned) > _MAX_REMEMBERED:
+            del channel.learned[next(iter(channel.learned))]
+
+    async def _call(self, request: Request, purpose: str) -> Reply:
+        config = self.channel.config
+        prompt = sum(estimate_tokens(message.text) for message in request.messages)
+        self.reserve(prompt + _output_limit(request))
+        span = self.span.child_call(request.model, purpose)
+        origin = self.wire or Wire([("content-type", "application/json")])
+        headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
+        flow = Flow(Exchange(request), Wire(span.propagate(headers), origin.query))
+        # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
+        target = self.channel.router.resolve(request.model)._replace(reasoning="auto")
+        call = ChatCall(target, config.limits, flow, request)
+        self.calls += 1
+        try:
+            async with (
+                self.channel.slots,
+                asyncio.timeout(config.checks.call_timeout),
+                aclosing(call.events()) as events,
+            ):
+                async for _ in events:
+                    pass
+        except TimeoutError:
+            call.attempt.error = "upstream_timeout"
+            waited = f"{config.checks.call_timeout:g} s (checks.call_timeout)"
+            raise GatewayError(504, "upstream_timeout", f"No reply in {waited}.") from None
+        finally:
+            spent = call.attempt.usage
+            self.usage += spent
+            self._reserved -= spent.total
+            span.end_call(flow.exchange, call.attempt.error)
+        if call.attempt.error:
+            raise GatewayError(502, call.attempt.error, "The upstream gave up on the reply.")
+        return call.attempt.reply
+
+
+def _output_limit(request: Request) -> int:
+    limit = request.body.get("max_tokens") or request.body.get("max_completion_tokens")
+    return limit if isinstance(limit, int) else 0
+
+
+def _retry_after(error: GatewayError) -> float:
+    headers = dict(error.headers) if isinstance(error, UpstreamError) else {}
+    seconds = headers.get(b"retry-after", b"")
+    return min(float(seconds), _LONGEST_RETRY_AFTER) if seconds.isdigit() else 0.0

@@ -1,0 +1,58 @@
+"""What a check is, and how a plugin declares one."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from cotgate.checks.finding import Finding
+from cotgate.checks.side_calls import SideClient
+from cotgate.checks.spending import SpendingCap
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.stages import Settings
+from cotgate.text.jsontext import Json
+
+Check = Callable[[Exchange, SideClient], Awaitable[Finding]]
+
+
+class CheckSettings(Settings):
+    """Subclass this to give a check its settings."""
+
+    sample: float = Field(0.05, ge=0, le=1)
+    mode: Literal["background"] = "background"
+    cap: SpendingCap | None = None
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A key of a finding's `detail` that holds no one's text, so it is stored whatever `record` is.
+
+    In the report, numbers (0 to 1) are averaged, booleans become rates and names are counted.
+    Findings that differ in a `method` fact are never pooled. An `overall` fact does not depend on
+    the method, and is pooled over all of a model's findings, skipped ones too.
+    """
+
+    key: str
+    title: str
+    role: Literal["result", "method", "overall"] = "result"
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    """A check that policies can name, also served at `POST /cotgate/{name}`.
+
+    `build` gets its settings. `budgets` names the settings that a key may lower but not raise.
+    With `by_default`, a gateway that has no config file runs the check.
+    """
+
+    name: str
+    build: Callable[[Any], Check]
+    labels: tuple[str, ...]
+    settings: type[CheckSettings] = CheckSettings
+    facts: tuple[Fact, ...] = ()
+    budgets: tuple[str, ...] = ()
+    by_default: bool = False
+
+    def facts_in(self, detail: Json) -> Json:
+        return {fact.key: detail[fact.key] for fact in self.facts if fact.key in detail}

@@ -1,0 +1,32 @@
+"""The `cotgate` command."""
+
+import sys
+
+import typer
+
+from cotgate.cli import report, serve, validate
+from cotgate.errors import SetupError
+from cotgate.pipeline.registry import Registry
+
+
+def build_cli(registry: Registry) -> typer.Typer:
+    cli = typer.Typer(
+        help="An OpenAI-compatible gateway that checks a model's reasoning.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"obj": registry},
+    )
+    for command in (serve.serve, validate.validate, report.report):
+        cli.command()(command)
+    registry.collect("cotgate_commands", cli=cli)
+    return cli
+
+
+def main() -> None:
+    try:
+        build_cli(Registry())(prog_name="cotgate")
+    except SetupError as error:
+        print(f"cotgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

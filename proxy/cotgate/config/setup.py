@@ -1,0 +1,71 @@
+"""From a config file, or a bare upstream URL, to everything a gateway needs to start."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cotgate.checks.spending import SpendingCap
+from cotgate.config.schema import Config, UpstreamConfig
+from cotgate.config.source import Source
+from cotgate.errors import ConfigError, suggest
+from cotgate.pipeline.policy import Policies
+from cotgate.pipeline.registry import Registry
+from cotgate.store.database import store_path
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    registry: Registry
+    policies: Policies
+
+    @classmethod
+    def load(
+        cls, registry: Registry, file: Path | None, upstream: str | None = None, workers: int = 1
+    ) -> "Setup":
+        """With both a file and an `upstream`, the latter replaces the first upstream's url."""
+        if upstream is not None:
+            Source(None).parse(UpstreamConfig, {"url": upstream}, context="--upstream: ")
+        if file is not None:
+            source = Source.read(file)
+            listed = source.tree.get("upstreams")
+            first = next(iter(listed.values()), None) if isinstance(listed, dict) else None
+            if upstream and isinstance(first, dict):
+                first["url"] = upstream
+            elif upstream and not listed:
+                source.tree["upstreams"] = {"default": {"url": upstream}}
+        elif upstream is not None:
+            source = _without_a_file(registry, upstream)
+        else:
+            raise ConfigError("Give --upstream URL or --config FILE.")
+        return cls.from_source(registry, source, workers)
+
+    @classmethod
+    def from_source(cls, registry: Registry, source: Source, workers: int = 1) -> "Setup":
+        config = source.parse(Config, source.tree)
+        _check_references(config, source)
+        return cls(config, registry, Policies(config, source, registry, workers))
+
+
+def _without_a_file(registry: Registry, upstream: str) -> Source:
+    capped = {"cap": SpendingCap().model_dump()}
+    checks = [{name: capped} for name, spec in registry.checks.items() if spec.by_default]
+    upstreams = {"default": {"url": upstream}}
+    return Source({"version": 1, "upstreams": upstreams, "policies": {"default": checks}})
+
+
+def _check_references(config: Config, source: Source) -> None:
+    try:
+        store_path(config.store)
+    except ConfigError as error:
+        raise source.error(["store"], str(error)) from None
+    for name, model in config.models.items():
+        if model.upstream is not None and model.upstream not in config.upstreams:
+            hint = suggest(model.upstream, config.upstreams)
+            message = f'model "{name}": unknown upstream "{model.upstream}". {hint}'
+            raise source.error(["models", name, "upstream"], message)
+    for position, key in enumerate(config.keys):
+        earlier = config.keys[:position]
+        if any(key.name == other.name for other in earlier):
+            raise source.error(["keys", position], f'two keys are named "{key.name}".')
+        if key.key == config.admin_key or any(key.key == other.key for other in earlier):
+            raise source.error(["keys", position], f'key "{key.name}" repeats another\'s secret.')

@@ -1,0 +1,118 @@
+"""Reading a config file, and pointing at the line where something is wrong."""
+
+import os
+import re
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from cotgate.errors import ConfigError, suggest
+
+Location = Sequence[str | int]
+Model = TypeVar("Model", bound=pydantic.BaseModel)
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+
+
+class Source:
+    """Settings as they were written: in a file, or (with no lines to point at) anywhere else."""
+
+    def __init__(self, tree: Any, name: str = "") -> None:
+        self.tree = tree
+        self.name = name
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        try:
+            source = cls(YAML().load(path.read_bytes()), str(path))
+            if not isinstance(source.tree, dict):
+                raise source.error([], "expected settings, starting with `version: 1`.")
+            source._expand(source.tree, [])
+        except OSError as error:
+            raise ConfigError(f"{path}: cannot read the config: {error.strerror}.") from None
+        except MarkedYAMLError as error:
+            line = (error.problem_mark or error.context_mark).line + 1
+            # The parser quotes the values of a duplicate key, and one may be a secret.
+            problem = str(error.problem or error.context).partition(" with value")[0]
+            raise ConfigError(f"{path}:{line}: not valid YAML: {problem}.") from None
+        except (YAMLError, ValueError, RecursionError) as error:
+            problem = str(error).splitlines()[0]
+            raise ConfigError(f"{path}: not valid YAML in UTF-8: {problem}.") from None
+        return source
+
+    def error(self, location: Location, message: str) -> ConfigError:
+        return ConfigError(
+            f"{self.name}:{self._line(location)}: {message}" if self.name else message
+        )
+
+    def parse(self, model: type[Model], value: Any, at: Location = (), context: str = "") -> Model:
+        """Validate `value`, which stands at `at`. `context` opens the message of an error."""
+        try:
+            return model.model_validate(value)
+        except pydantic.ValidationError as failure:
+            # A misspelt name also makes the right one go missing; the misspelling is the cause.
+            first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            path = [part for part in first["loc"] if part != "[key]"]
+            message = _describe(model, path, first["type"], first["msg"])
+            raise self.error([*at, *path], context + message) from None
+
+    def _line(self, location: Location) -> int:
+        node, line = self.tree, 0
+        for part in location:
+            if isinstance(node, CommentedMap) and part in (node.lc.data or ()):
+                line = node.lc.key(part)[0]
+            elif isinstance(node, CommentedSeq) and isinstance(part, int):
+                line = node.lc.item(part)[0]
+            else:
+                break
+            node = node[part]
+        return line + 1
+
+    def _expand(self, node: Any, location: Location) -> None:
+        def look_up(match: re.Match[str]) -> str:
+            escaped, name, default = match.groups()
+            if escaped:
+                return match[0][1:]
+            value = os.environ.get(name) or default
+            if value is None:
+                raise self.error([*location, key], f"the environment variable {name} is not set.")
+            return value
+
+        for key, value in list(node.items() if isinstance(node, dict) else enumerate(node)):
+            if isinstance(value, str) and "${" in value:
+                node[key] = _VARIABLE.sub(look_up, value)
+            elif isinstance(value, dict | list):
+                self._expand(value, [*location, key])
+
+
+def _describe(model: type[pydantic.BaseModel], path: Location, kind: str, message: str) -> str:
+    name = ".".join(map(str, path))
+    if kind == "extra_forbidden":
+        return f'unknown setting "{name}". {suggest(str(path[-1]), _names_at(model, path[:-1]))}'
+    if kind == "missing":
+        return f'"{name}" is required.'
+    if kind in ("model_type", "dict_type"):
+        message = "should be a mapping, such as {name: value}"
+    message = message.removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+    return f'"{name}" {message[0].lower()}{message[1:]}.' if name else f"{message}."
+
+
+def _names_at(annotation: Any, path: Location) -> list[str]:
+    """The settings that the section at `path` accepts."""
+    for part in (*path, None):
+        options = typing.get_args(annotation)
+        if type(None) in options:
+            annotation = options[0]
+        fields = getattr(annotation, "model_fields", None)
+        if part is None:
+            return list(fields or ())
+        if fields and part in fields:
+            annotation = fields[part].annotation
+        else:
+            annotation = (typing.get_args(annotation) or (None,))[-1]
+    return []

@@ -1,0 +1,113 @@
+"""The running gateway: its parts, and what happens when an exchange ends."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from cotgate.access.guard import Guard
+from cotgate.checks.runner import CheckRunner, Job
+from cotgate.checks.side_calls import SideChannel
+from cotgate.config.setup import Setup
+from cotgate.errors import GatewayError
+from cotgate.pipeline.chain import run_chain
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.policy import Policy
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import Events
+from cotgate.store.database import open_store
+from cotgate.store.recorder import Recorder
+from cotgate.telemetry.tracing import Span, Tracing, tracing_from_environment
+from cotgate.upstreams.chat import ChatCall
+from cotgate.upstreams.http import open_session
+from cotgate.upstreams.routing import Router
+
+log = logging.getLogger("cotgate")
+Result = TypeVar("Result")
+
+
+class Gateway:
+    """Making one raises SetupError for whatever would stop it serving on `host`."""
+
+    router: Router
+    checks: CheckRunner
+
+    def __init__(self, setup: Setup, host: str = "127.0.0.1", tracing: Tracing | None = None):
+        self.config = setup.config
+        self.registry = setup.registry
+        self.policies = setup.policies
+        self.guard = Guard(self.config, host)
+        self.tracing = tracing or tracing_from_environment()
+        self.counts = Counter(store_errors=0, records_lost=0, observer_errors=0)
+        self.engine = open_store(self.config.store)
+        self.recorder = Recorder(self.engine, self.config, self.counts)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self.engine.dispose)
+            stack.push_async_callback(asyncio.to_thread, self.tracing.shutdown)
+            self.router = Router(self.config, await stack.enter_async_context(open_session()))
+            channel = SideChannel(self.config, self.router, self.recorder.add_learning)
+            self.checks = CheckRunner(channel, self.policies, self.recorder, self.tracing)
+            await stack.enter_async_context(self.recorder.running())
+            for lifespan in self.registry.lifespans:
+                await stack.enter_async_context(lifespan())
+            await stack.enter_async_context(self.checks.running())
+            yield
+
+    def events(self, flow: Flow, policy: Policy) -> Events:
+        """The reply to the flow's request, through the policy's stages."""
+        limits = self.config.limits
+
+        def call_upstream(request: Request) -> Events:
+            return ChatCall(self.router.resolve(request.model), limits, flow, request).events()
+
+        request = flow.exchange.request
+        if not policy.links:
+            return call_upstream(request)
+        return run_chain(policy.links, flow, request, call_upstream, limits.held_text)
+
+    def finish(self, flow: Flow, policy: Policy, span: Span) -> None:
+        """Runs for every exchange, however it ended."""
+        exchange = flow.exchange
+        exchange.duration = time.time() - exchange.created
+        if exchange.attempts:
+            exchange.error = exchange.error or exchange.attempt.error
+        span.end_call(exchange, exchange.error)
+        sampled = []
+        for check in policy.checks:
+            if check.purse:
+                check.purse.earn(exchange.usage.total)
+            if random.random() < check.settings.sample and exchange.attempts and not exchange.error:
+                sampled.append(check)
+        self.recorder.add_exchange(exchange, wanted=policy.needs_text or bool(sampled))
+        for check in sampled:
+            self.checks.defer(Job(check, exchange, flow.wire))
+        for observer in self.registry.observers:
+            try:
+                observer(exchange)
+            except Exception:
+                self.counts["observer_errors"] += 1
+                log.exception("an observer failed on exchange %s", exchange.id)
+
+    async def read(self, query: Callable[[sa.Connection], Result]) -> Result:
+        """Query the store, which by then holds all that this process has recorded."""
+
+        def run() -> Result:
+            with self.engine.connect() as connection:
+                return query(connection)
+
+        await self.recorder.flush()
+        try:
+            return await asyncio.to_thread(run)
+        except sa.exc.DBAPIError as error:
+            self.counts["store_errors"] += 1
+            message = f"The store can't be read: {error.orig}."
+            raise GatewayError(503, "store_unavailable", message) from error

@@ -1,0 +1,1 @@
+"""Requests, events, stages and the chain that joins them."""

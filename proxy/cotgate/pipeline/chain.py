@@ -1,0 +1,143 @@
+"""Running a request through a policy's stages."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from cotgate.errors import GatewayError
+from cotgate.pipeline.events import Event, Finish, Reasoning, Text
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.reply import ReplyBuilder
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import CallNext, Events, Phase, Stage
+
+log = logging.getLogger("cotgate")
+_MAX_REPLAY = 200_000
+
+
+@dataclass(frozen=True)
+class Link:
+    """A stage as one policy configured it."""
+
+    name: str
+    phase: Phase
+    stage: Stage
+    may_fail: bool = False
+
+
+async def run_chain(
+    links: Sequence[Link], flow: Flow, request: Request, upstream: CallNext, text_limit: int
+) -> Events:
+    """The events for the client. Closing this closes every stage and upstream call under it."""
+    async with AsyncExitStack() as stack:
+
+        def enter(depth: int, request: Request) -> Events:
+            if depth == len(links):
+                events = upstream(request)
+            else:
+                link = links[depth]
+                run = _run_optional if link.may_fail else _run_required
+                events = run(link, flow, request, lambda inner: enter(depth + 1, inner))
+            stack.push_async_callback(events.aclose)
+            return events
+
+        delivered = flow.exchange.delivered = ReplyBuilder(text_limit)
+        async for event in enter(0, request):
+            delivered.add(event)
+            if isinstance(event, Text | Reasoning) and event.written:
+                delivered.mark_written(event)
+            elif isinstance(event, Finish) and flow.exchange.attempts:
+                if event.source:
+                    flow.exchange.delivered_attempt = event.source.attempt
+                _require_whole_signed_blocks(flow, delivered, event.choice)
+            yield event
+        if flow.wire.streaming and not delivered.finish_reasons:
+            raise GatewayError(500, "stage_failed", "A stage ended the reply without a Finish.")
+
+
+def _require_whole_signed_blocks(flow: Flow, delivered: ReplyBuilder, choice: int) -> None:
+    """A provider rejects an altered signed block on the next turn, far from the cause."""
+    received = flow.exchange.attempt.received
+    if not isinstance(received, ReplyBuilder):
+        return
+    for block in received.signed_blocks(choice):
+        sent = delivered.reasoning_block(choice, block)
+        if any(sent) and sent != received.reasoning_block(choice, block):
+            message = "A stage altered a signed reasoning block; it must pass or withhold it whole."
+            raise GatewayError(500, "stage_failed", message)
+
+
+async def _run_required(link: Link, flow: Flow, request: Request, call_next: CallNext) -> Events:
+    try:
+        events = link.stage(flow, request, call_next)
+        try:
+            async for event in events:
+                if not isinstance(event, Event):
+                    raise TypeError(f"a stage must yield events, not {type(event).__name__}")
+                yield event
+        finally:
+            await events.aclose()
+    except GatewayError:
+        raise
+    except Exception as error:
+        log.exception('stage "%s" failed in exchange %s', link.name, flow.exchange.id)
+        raise _StageFailure(link) from error
+
+
+class _StageFailure(GatewayError):
+    def __init__(self, link: Link) -> None:
+        super().__init__(500, "stage_failed", f'The stage "{link.name}" failed; see the log.')
+        self.link = link
+
+
+class _Bypass:
+    """Remembers what a stage has read but not passed on, so the reply can go on without it."""
+
+    def __init__(self, call_next: CallNext) -> None:
+        self._call_next = call_next
+        self.inner: Events | None = None
+        self.unsent: deque[Event] = deque()
+        self.possible = True
+
+    async def call_next(self, request: Request) -> Events:
+        self.inner = self._call_next(request)
+        self.unsent.clear()
+        try:
+            async for event in self.inner:
+                self.possible &= len(self.unsent) < _MAX_REPLAY
+                if self.possible:
+                    self.unsent.append(event)
+                yield event
+        except GatewayError:
+            self.possible = False
+            raise
+
+    def note_sent(self, event: Event) -> None:
+        for position, taken in enumerate(self.unsent):
+            if taken.source is event.source and type(taken) is type(event):
+                for _ in range(position + 1):
+                    self.unsent.popleft()
+                return
+        # The stage sent text of its own, so there is no telling which of the rest would repeat it.
+        self.possible = False
+
+
+async def _run_optional(link: Link, flow: Flow, request: Request, call_next: CallNext) -> Events:
+    bypass = _Bypass(call_next)
+    events = _run_required(link, flow, request, bypass.call_next)
+    try:
+        async for event in events:
+            bypass.note_sent(event)
+            yield event
+        return
+    except _StageFailure as failure:
+        if failure.link is not link or not bypass.possible:
+            raise
+    finally:
+        await events.aclose()
+    for event in bypass.unsent:
+        yield event
+    async for event in bypass.inner or call_next(request):
+        yield event

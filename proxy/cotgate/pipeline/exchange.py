@@ -1,0 +1,93 @@
+"""An exchange: what the client sent and got, and each upstream call made for it."""
+
+import random
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cotgate.pipeline.events import ReasoningMode
+from cotgate.pipeline.reply import Reply, ReplyBuilder
+from cotgate.pipeline.request import Request
+from cotgate.text.tokens import Tokens, estimate_tokens
+
+Origin = Literal["live", "on_demand"]
+_random = random.SystemRandom()
+
+
+def earliest_id(timestamp: float) -> str:
+    """Ids sort by time: this is less than that of any exchange begun at or after `timestamp`."""
+    return f"ex_{max(0, int(timestamp * 1e6)):014x}"
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One upstream call, as sent and as received. `model` is the name the gateway routed by."""
+
+    model: str
+    upstream: str
+    reasoning_mode: ReasoningMode
+    request: Request
+    received: ReplyBuilder | Reply
+    response_id: str | None = None
+    response_model: str | None = None
+    error: str | None = None
+    answered: bool = False
+
+    @property
+    def reply(self) -> Reply:
+        return self.received.build() if isinstance(self.received, ReplyBuilder) else self.received
+
+    @property
+    def usage(self) -> Tokens:
+        """The server's figure, else an estimate; nothing if the server turned the call down."""
+        if self.received.usage or not self.answered:
+            return self.received.usage or Tokens()
+        prompt = sum(estimate_tokens(message.text) for message in self.request.messages)
+        output = sum(
+            estimate_tokens(c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls))
+            for c in self.reply.choices
+        )
+        return Tokens(prompt, output, estimated=True)
+
+
+@dataclass(slots=True)
+class Exchange:
+    """`request` and `reply` are the client's view; `attempt` is the model's."""
+
+    request: Request
+    policy: str = "default"
+    key: str | None = None
+    origin: Origin = "live"
+    created: float = field(default_factory=time.time)
+    id: str = ""
+    attempts: list[Attempt] = field(default_factory=list)
+    delivered_attempt: int = -1
+    delivered: ReplyBuilder | Reply | None = None
+    status: int = 200
+    error: str | None = None
+    duration: float = 0.0
+    traceparent: str | None = None
+
+    def __post_init__(self) -> None:
+        self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"
+
+    @property
+    def attempt(self) -> Attempt:
+        """The upstream call whose reply was delivered. Checks read this, so stages can't sway them.
+
+        Raises IndexError if a stage answered without calling the upstream.
+        """
+        return self.attempts[self.delivered_attempt]
+
+    @property
+    def reply(self) -> Reply:
+        if isinstance(self.delivered, ReplyBuilder):
+            return self.delivered.build()
+        return self.delivered or (self.attempt.reply if self.attempts else Reply())
+
+    @property
+    def usage(self) -> Tokens:
+        """The cost of all attempts."""
+        if len(self.attempts) == 1:
+            return self.attempts[0].usage
+        return sum((attempt.usage for attempt in self.attempts), Tokens())

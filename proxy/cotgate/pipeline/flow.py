@@ -1,0 +1,34 @@
+"""The state of one request while it passes through the stages."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cotgate.errors import Headers
+from cotgate.pipeline.exchange import Exchange
+from cotgate.text.jsontext import Json
+
+
+@dataclass(slots=True)
+class Wire:
+    """The HTTP around the events: what goes to the upstream, and what came back from it."""
+
+    request_headers: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    query: str = ""
+    streaming: bool = False
+    status: int = 200
+    reply_headers: Headers = field(default_factory=list)
+    ending: bytes = b"data: [DONE]\n\n"
+
+
+@dataclass(slots=True)
+class Flow:
+    """What a stage knows about its request.
+
+    `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
+    name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
+    """
+
+    exchange: Exchange
+    wire: Wire = field(default_factory=Wire)
+    options: Json = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,144 @@
+"""Policies: the config's lists of stages, validated and built."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cotgate.checks.spec import Check, CheckSettings, CheckSpec
+from cotgate.checks.spending import Purse
+from cotgate.config.schema import Config, KeyConfig
+from cotgate.config.source import Location, Source
+from cotgate.errors import suggest
+from cotgate.pipeline.chain import Link
+from cotgate.pipeline.registry import Registry
+from cotgate.pipeline.stages import Phase, StageSettings, StageSpec
+
+
+@dataclass(frozen=True)
+class ConfiguredCheck:
+    """A check as one policy configured it. `slot` names it in the store, across restarts."""
+
+    spec: CheckSpec
+    settings: CheckSettings
+    run: Check
+    slot: str
+    purse: Purse | None = None
+
+
+@dataclass
+class Policy:
+    name: str
+    links: list[Link] = field(default_factory=list)
+    checks: list[ConfiguredCheck] = field(default_factory=list)
+    needs_text: bool = False
+    early_speakers: list[str] = field(default_factory=list)
+
+    @property
+    def blocks(self) -> bool:
+        """Whether a stage in it may withhold text, so that no route may go round it."""
+        return any(link.phase is not Phase.REWRITE for link in self.links)
+
+    def wrap(self, inner: "Policy") -> "Policy":
+        """Both policies. The outer one's guards see all that the inner one lets out."""
+        if inner is self:
+            return self
+        return Policy(
+            f"{self.name}+{inner.name}",
+            self.links + inner.links,
+            self.checks + inner.checks,
+            self.needs_text or inner.needs_text,
+            self.early_speakers + inner.early_speakers,
+        )
+
+
+class Policies:
+    def __init__(self, config: Config, source: Source, registry: Registry, workers: int = 1):
+        self._config = config
+        self._source = source
+        self._registry = registry
+        self._workers = workers
+        self.named = {name: self._build(name, items) for name, items in config.policies.items()}
+        self._default = self.named.get("default") or Policy("default")
+        self._by_model = {
+            name: self._find(model.policy, ["models", name, "policy"])
+            for name, model in config.models.items()
+            if model.policy
+        }
+        self._by_key: dict[tuple[str, str | None], Policy] = {}
+        for position, key in enumerate(config.keys):
+            if key.policy:
+                self._add_key(key, key.policy, ["keys", position, "policy"])
+
+    def select(self, key: KeyConfig | None, model: str) -> Policy:
+        if key and key.policy:
+            return self._by_key.get((key.name, model)) or self._by_key[key.name, None]
+        return self._by_model.get(model) or self._default
+
+    def any_blocks(self, key: KeyConfig | None) -> bool:
+        """Whether a blocking stage applies to any model that `key` may use."""
+        models = key.models if key and key.models is not None else ["", *self._by_model]
+        return any(self.select(key, model).blocks for model in models)
+
+    def check_at(self, slot: str) -> ConfiguredCheck | None:
+        checks = (check for policy in self.named.values() for check in policy.checks)
+        return next((check for check in checks if check.slot == slot), None)
+
+    def _add_key(self, key: KeyConfig, name: str, at: Location) -> None:
+        outer = self._by_key[key.name, None] = self._find(name, at)
+        for model, inner in self._by_model.items():
+            if key.models is None or model in key.models:
+                self._by_key[key.name, model] = self._workable(outer.wrap(inner), at)
+
+    def _find(self, name: str, at: Location) -> Policy:
+        if name == "default":
+            return self._default
+        if name not in self.named:
+            raise self._source.error(at, f'unknown policy "{name}". {suggest(name, self.named)}')
+        return self.named[name]
+
+    def _build(self, name: str, items: list[Any]) -> Policy:
+        policy = Policy(name)
+        for position, item in enumerate(items):
+            self._add(policy, item, ["policies", name, position])
+        policy.links.sort(key=lambda link: link.phase)
+        return self._workable(policy, ["policies", name])
+
+    def _add(self, policy: Policy, item: Any, at: Location) -> None:
+        source, specs, context = self._source, self._registry.specs, f'policy "{policy.name}": '
+        item = {item: {}} if isinstance(item, str) else item
+        if not isinstance(item, dict) or len(item) != 1:
+            example = "such as `- name: {setting: value}`. Check the indentation."
+            raise source.error(at, f"{context}each entry is one stage, {example}")
+        ((name, values),) = item.items()
+        if name not in specs:
+            raise source.error(at, f'{context}unknown stage "{name}". {suggest(str(name), specs)}')
+        spec, context = specs[name], f'{context}stage "{name}": '
+        values = {} if values is None else values
+        settings: Any = source.parse(spec.settings, values, [*at, name], context)
+        try:
+            built: Any = spec.build(settings)
+        except Exception as error:
+            raise source.error(at, f"{context}{error}") from error
+        if isinstance(spec, StageSpec):
+            if spec.needs_text and self._config.record == "none":
+                raise source.error(at, f"{context}it needs stored text, but `record` is none.")
+            _add_stage(policy, spec, settings, built)
+        else:
+            earlier = sum(check.spec is spec for check in policy.checks)
+            purse = Purse(settings.cap, self._workers) if settings.cap else None
+            slot = f"{policy.name}/{name}/{earlier}"
+            policy.checks.append(ConfiguredCheck(spec, settings, built, slot, purse))
+
+    def _workable(self, policy: Policy, at: Location) -> Policy:
+        gates = [link.name for link in policy.links if link.phase is Phase.GATE]
+        if gates and policy.early_speakers:
+            early = policy.early_speakers[0]
+            clash = f'"{gates[0]}" holds the reply back, so "{early}" could not speak early.'
+            raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
+        return policy
+
+
+def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: Any) -> None:
+    policy.links.append(Link(spec.name, spec.phase, stage, settings.on_error == "allow"))
+    policy.needs_text |= spec.needs_text
+    if spec.speaks_early:
+        policy.early_speakers.append(spec.name)

@@ -1,0 +1,47 @@
+"""Loading plugins, and collecting what they register."""
+
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from typing import Any
+
+import pluggy
+
+from cotgate.checks.spec import CheckSpec
+from cotgate.errors import SetupError
+from cotgate.pipeline.hooks import Hooks, Lifespan, Observer
+from cotgate.pipeline.stages import StageSpec
+
+
+class Registry:
+    """The installed plugins, and any in `extra`."""
+
+    def __init__(self, extra: Iterable[object] = ()) -> None:
+        self._manager = pluggy.PluginManager("cotgate")
+        self._manager.add_hookspecs(Hooks)
+        for entry in entry_points(group="cotgate"):
+            try:
+                self._register(entry.load(), entry.name)
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise SetupError(f'The plugin "{entry.name}" did not load: {cause}') from error
+        for plugin in extra:
+            self._register(plugin, None)
+        self.specs: dict[str, StageSpec | CheckSpec] = {}
+        for spec in self.collect("cotgate_stages") + self.collect("cotgate_checks"):
+            if self.specs.setdefault(spec.name, spec) is not spec:
+                raise SetupError(f'Two plugins register "{spec.name}". Uninstall one of them.')
+        self.checks = {n: spec for n, spec in self.specs.items() if isinstance(spec, CheckSpec)}
+        self.observers: list[Observer] = self.collect("cotgate_observers")
+        self.lifespans: list[Lifespan] = self.collect("cotgate_lifespans")
+
+    def collect(self, hook: str, **arguments: object) -> list[Any]:
+        """All that the plugins return from a hook, in the order they were loaded."""
+        try:
+            results = getattr(self._manager.hook, hook)(**arguments)
+            return [item for result in reversed(results) for item in result]
+        except Exception as error:
+            raise SetupError(f"A plugin failed in {hook}: {error!r}") from error
+
+    def _register(self, plugin: object, name: str | None) -> None:
+        self._manager.register(plugin, name)
+        self._manager.check_pending()

@@ -1,0 +1,132 @@
+"""A whole reply, put together from its events."""
+
+import msgspec
+
+from cotgate.pipeline.events import Event, Finish, Reasoning, Text, ToolCall, Usage
+from cotgate.text.tags import split_at_bare_close
+from cotgate.text.tokens import Tokens
+
+
+class Call(msgspec.Struct):
+    """A finished tool call."""
+
+    id: str | None = None
+    name: str | None = None
+    arguments: str = ""
+
+
+class Choice(msgspec.Struct, omit_defaults=True):
+    """One answer. `written` lists the text in it that came from a stage, not from the model."""
+
+    text: str
+    reasoning: str = ""
+    summary: bool = False
+    tool_calls: list[Call] = []
+    finish_reason: str | None = None
+    written: list[str] = []
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    """`clipped` means the text outgrew `limits.held_text`, and only its start is here."""
+
+    choices: list[Choice] = []
+    usage: Tokens | None = None
+    clipped: bool = False
+
+    @property
+    def first(self) -> Choice:
+        return self.choices[0] if self.choices else Choice("")
+
+
+class _Draft:
+    __slots__ = ("calls", "finish_reason", "signed", "summary", "text", "thoughts", "written")
+
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.thoughts: dict[tuple[bool, int], list[str]] = {}
+        self.signed: dict[int, str] = {}
+        self.calls: dict[int, list[ToolCall]] = {}
+        self.written: list[str] = []
+        self.summary = False
+        self.finish_reason: str | None = None
+
+    def build(self, find_bare_close: bool) -> Choice:
+        # A server that sends the trace both in a field and in tags must not have it doubled.
+        in_field, in_tags = (
+            "".join("".join(parts) for key, parts in self.thoughts.items() if key[0] is tagged)
+            for tagged in (False, True)
+        )
+        reasoning, text = in_field or in_tags, "".join(self.text)
+        if find_bare_close and not self.thoughts:
+            reasoning, text = split_at_bare_close(text) or ("", text)
+        calls = [
+            Call(
+                next((piece.id for piece in pieces if piece.id), None),
+                next((piece.name for piece in pieces if piece.name), None),
+                "".join(piece.arguments for piece in pieces),
+            )
+            for pieces in self.calls.values()
+        ]
+        return Choice(text, reasoning, self.summary, calls, self.finish_reason, self.written)
+
+
+class ReplyBuilder:
+    """Collects events, keeping at most `limit` characters."""
+
+    __slots__ = ("_drafts", "_find_bare_close", "_room", "usage")
+
+    def __init__(self, limit: int, *, find_bare_close: bool = False) -> None:
+        self._room = limit
+        self._find_bare_close = find_bare_close
+        self._drafts: dict[int, _Draft] = {}
+        self.usage: Tokens | None = None
+
+    def add(self, event: Event) -> None:
+        if type(event) is Text:
+            self._room -= len(event.text)
+            if self._room >= 0:
+                (self._drafts.get(event.choice) or self._draft(event)).text.append(event.text)
+        elif type(event) is Reasoning:
+            self._room -= len(event.text) + len(event.signature or "")
+            if self._room >= 0:
+                self._add_reasoning(event)
+        elif type(event) is ToolCall:
+            self._room -= len(event.arguments) + 1
+            if self._room >= 0:
+                self._draft(event).calls.setdefault(event.block, []).append(event)
+        elif type(event) is Finish:
+            self._draft(event).finish_reason = event.reason
+        elif type(event) is Usage:
+            self.usage = event.tokens
+
+    def mark_written(self, event: Text | Reasoning) -> None:
+        if self._room >= 0 and event.text:
+            self._draft(event).written.append(event.text)
+
+    def signed_blocks(self, choice: int) -> list[int]:
+        return list(self._drafts[choice].signed) if choice in self._drafts else []
+
+    def reasoning_block(self, choice: int, block: int) -> tuple[str, str]:
+        """The text and the signature of one block."""
+        draft = self._drafts.get(choice) or _Draft()
+        return "".join(draft.thoughts.get((False, block), ())), draft.signed.get(block, "")
+
+    @property
+    def finish_reasons(self) -> list[str]:
+        return [draft.finish_reason for draft in self._drafts.values() if draft.finish_reason]
+
+    def build(self) -> Reply:
+        choices = [self._drafts[i].build(self._find_bare_close) for i in sorted(self._drafts)]
+        return Reply(choices, self.usage, clipped=self._room < 0)
+
+    def _draft(self, event: Event) -> _Draft:
+        if event.choice not in self._drafts:
+            self._drafts[event.choice] = _Draft()
+        return self._drafts[event.choice]
+
+    def _add_reasoning(self, event: Reasoning) -> None:
+        draft = self._draft(event)
+        draft.thoughts.setdefault((event.form == "tags", event.block), []).append(event.text)
+        draft.summary |= event.summary
+        if event.signature:
+            draft.signed[event.block] = draft.signed.get(event.block, "") + event.signature

@@ -1,0 +1,56 @@
+"""A request: its raw body, and a view that does not depend on the protocol."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from cotgate.text.jsontext import Json, dumps, objects_in
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+
+
+class Request:
+    """Never change `body` in place: the bytes that came in would be sent. Use `replace`."""
+
+    __slots__ = ("_fields", "_raw", "model", "stream")
+
+    def __init__(self, body: Json, raw: bytes | None = None) -> None:
+        self._fields = body
+        self._raw = raw
+        model = body.get("model")
+        self.model: str = model if isinstance(model, str) else ""
+        self.stream: bool = body.get("stream") is True
+
+    @property
+    def body(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._fields)
+
+    @property
+    def raw(self) -> bytes:
+        if self._raw is None:
+            self._raw = dumps(self._fields)
+        return self._raw
+
+    @property
+    def messages(self) -> list[Message]:
+        """Each message's role and text, without images or other parts."""
+        return [
+            Message(str(message.get("role")), _text_of(message.get("content")))
+            for message in objects_in(self._fields.get("messages"))
+        ]
+
+    def replace(self, **fields: Any) -> "Request":
+        """A copy with these top-level fields set."""
+        return Request(self._fields | fields)
+
+    def without(self, *names: str) -> "Request":
+        return Request({name: value for name, value in self._fields.items() if name not in names})
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(p["text"] for p in objects_in(content) if isinstance(p.get("text"), str))

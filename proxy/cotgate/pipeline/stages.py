@@ -1,0 +1,53 @@
+"""What a stage is, and how a plugin declares one."""
+
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+import pydantic
+
+from cotgate.pipeline.events import Event
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.request import Request
+
+Events = AsyncGenerator[Event, None]
+CallNext = Callable[[Request], Events]
+Stage = Callable[[Flow, Request, CallNext], Events]
+
+
+class Phase(IntEnum):
+    """Where a stage sits, outermost first. Within a phase the config's order holds."""
+
+    GUARD = 1
+    PRESENT = 2
+    GATE = 3
+    REWRITE = 4
+
+
+class Settings(pydantic.BaseModel):
+    """The base of every section of the config: unknown names are errors."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class StageSettings(Settings):
+    """Subclass this to give a stage its settings."""
+
+    on_error: Literal["fail", "allow"] = "fail"
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """A stage that policies can name. `build` gets its settings, once per policy, at start-up.
+
+    `needs_text` has the text of the policy's exchanges stored. `speaks_early` says that the
+    stage is pointless unless its output leaves at once, so it can't share a policy with a gate.
+    """
+
+    name: str
+    phase: Phase
+    build: Callable[[Any], Stage]
+    settings: type[StageSettings] = StageSettings
+    needs_text: bool = False
+    speaks_early: bool = False

@@ -1,0 +1,71 @@
+"""Printing for people. Text from clients and models is never read as markup or escape codes."""
+
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.table import Table
+
+from cotgate.checks.spec import CheckSpec
+from cotgate.reporting.intervals import Rate
+from cotgate.text.jsontext import Json
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+
+def printable(text: str) -> str:
+    """One line, with no control characters."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+
+
+def print_summary(console: Console, summary: Json, specs: Mapping[str, CheckSpec]) -> None:
+    if not summary["models"]:
+        console.print("No exchanges are recorded. Send a request through the gateway first.")
+    for model in summary["models"]:
+        about = "about " if model["estimated"] else ""
+        console.print(printable(model["model"]) or "(no model name)", style="bold")
+        console.print(f"{model['exchanges']:,} exchanges, {about}{model['live_tokens']:,} tokens")
+        if model["learning_tokens"]:
+            console.print(f"{model['learning_tokens']:,} tokens to learn what the server supports")
+        for check in model["checks"]:
+            origin = "sampled" if check["origin"] == "live" else "on demand"
+            console.print(f"\n{check['check']}, {origin}", style="bold")
+            live_tokens = model["live_tokens"] if check["origin"] == "live" else 0
+            print_check(console, check, specs.get(check["check"]), live_tokens)
+        console.print()
+
+
+def print_check(console: Console, check: Json, spec: CheckSpec | None, live_tokens: int) -> None:
+    titles = {fact.key: fact.title for fact in spec.facts} if spec else {}
+    share = f" ({check['tokens'] / live_tokens:.0%} of live tokens)" if live_tokens else ""
+    console.print(f"{_counts(check['statuses'])}; {check['calls']:,} calls, ", end="")
+    console.print(f"{check['tokens']:,} tokens{share}")
+    for outcome, reasons in check["reasons"].items():
+        console.print(f"{outcome}: {_counts(reasons)}")
+    table = Table("", "Count", "Rate (95% interval)", box=None, pad_edge=False)
+    _add_facts(table, check, titles)
+    for group in check["methods"]:
+        method = ", ".join(f"{titles[key]}: {value}" for key, value in group["method"].items())
+        table.add_row(printable(method) or "Labels", str(group["findings"]), style="bold")
+        for label, found in group["labels"].items():
+            table.add_row(f"  {printable(label)}", str(found["count"]), _rate(found))
+        _add_facts(table, group, titles, indent="  ")
+    if table.row_count:
+        console.print(table)
+
+
+def _add_facts(table: Table, group: Json, titles: Mapping[str, str], indent: str = "") -> None:
+    for key, title in titles.items():
+        if found := group["rates"].get(key):
+            table.add_row(indent + title, f"of {found['n']}", _rate(found))
+        for name, found in group["classes"].get(key, {}).items():
+            table.add_row(f"{indent}{title}: {printable(name)}", str(found["count"]), _rate(found))
+
+
+def _rate(found: Json) -> str:
+    return str(Rate(*(found[name] for name in Rate._fields)))
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {printable(name)}" for name, count in counts.items())

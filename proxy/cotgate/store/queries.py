@@ -1,0 +1,69 @@
+"""Reading records, as the routes show them."""
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from cotgate.pipeline.stages import Settings
+from cotgate.store.rows import Row, finding_json, tokens_of
+from cotgate.store.schema import exchanges, findings
+from cotgate.text.jsontext import Json
+
+_SHOWN = ("id", "created", "origin", "model", "policy", "key", "stream", "status", "error")
+_WITHOUT_TEXT = [column for column in exchanges.c if column.name != "text"]
+_WITHOUT_EVIDENCE = [column for column in findings.c if column.name != "detail"]
+
+
+class Page(Settings):
+    """Newest first, starting below the id `after`."""
+
+    limit: int = Field(20, ge=1, le=1000)
+    after: str | None = None
+    model: str | None = None
+    check: str | None = None
+    label: str | None = None
+    status: str | None = None
+
+
+def list_exchanges(connection: sa.Connection, page: Page, owner: str | None) -> Json:
+    """With an `owner`, only that key's exchanges."""
+    query = sa.select(*_WITHOUT_TEXT).order_by(exchanges.c.id.desc()).limit(page.limit + 1)
+    if owner is not None:
+        query = query.where(exchanges.c.key == owner)
+    if page.after:
+        query = query.where(exchanges.c.id < page.after)
+    if page.model is not None:
+        query = query.where(exchanges.c.model == page.model)
+    wanted = {"check": page.check, "label": page.label, "status": page.status}
+    if filters := [findings.c[name] == value for name, value in wanted.items() if value]:
+        query = query.where(exchanges.c.id.in_(sa.select(findings.c.exchange_id).where(*filters)))
+    found = connection.execute(query).mappings().all()
+    shown = {row["id"]: _exchange_json(row) for row in found[: page.limit]}
+    theirs = sa.select(*_WITHOUT_EVIDENCE).where(findings.c.exchange_id.in_(shown))
+    for row in connection.execute(theirs.order_by(findings.c.slot)).mappings():
+        shown[row["exchange_id"]]["findings"].append(_finding_for(row, owner))
+    return {"data": list(shown.values()), "has_more": len(found) > page.limit}
+
+
+def get_exchange(connection: sa.Connection, exchange_id: str, owner: str | None) -> Json | None:
+    """An `owner` gets what was delivered to it, with labels and scores: no hidden reasoning."""
+    query = exchanges.select().where(exchanges.c.id == exchange_id)
+    row = connection.execute(query).mappings().first()
+    if row is None or (owner is not None and row["key"] != owner):
+        return None
+    shown = _exchange_json(row)
+    theirs = findings.select().where(findings.c.exchange_id == exchange_id)
+    found = connection.execute(theirs.order_by(findings.c.slot)).mappings()
+    shown["findings"] = [_finding_for(finding, owner) for finding in found]
+    text = row["text"] or {}
+    visible = text if owner is None else {name: text.get(name) for name in ("request", "reply")}
+    return shown | {"request": None, "reply": None} | visible
+
+
+def _exchange_json(row: Row) -> Json:
+    trace_id = row["traceparent"] and row["traceparent"].split("-")[1]
+    extra = {"duration": row["duration"], "trace_id": trace_id, "usage": tokens_of(row)}
+    return {name: row[name] for name in _SHOWN} | extra | {"findings": []}
+
+
+def _finding_for(row: Row, owner: str | None) -> Json:
+    return finding_json(row) | ({} if owner is None else {"detail": {}})

@@ -1,0 +1,188 @@
+"""Writing records in batches, off the event loop. Nothing here can fail a reply."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from cotgate.checks.finding import Finding
+from cotgate.config.schema import Config
+from cotgate.pipeline.exchange import Exchange, earliest_id
+from cotgate.store import leases, rows
+from cotgate.store.schema import exchanges, findings, learning
+from cotgate.text.jsontext import Json
+from cotgate.text.storable import storable
+from cotgate.text.tokens import Tokens
+
+log = logging.getLogger("cotgate")
+Result = TypeVar("Result")
+
+_FLUSH_SECONDS = 0.25
+_PRUNE_SECONDS = 3600
+_PRUNE_ROWS = 2000
+_LOG_SECONDS = 10
+_MAX_WAITING_BYTES = 128 * 1024 * 1024
+_ROW_BYTES = 1024
+_EVIDENCE_BYTES_PER_TOKEN = 4
+
+_insert_finding = sqlite.insert(findings)
+# Only a pending finding is replaced, so a check that two processes ran still ends with one.
+_SAVE_FINDING = _insert_finding.on_conflict_do_update(
+    index_elements=list(findings.primary_key),
+    set_={c.name: _insert_finding.excluded[c.name] for c in findings.c if not c.primary_key},
+    where=findings.c.status == "pending",
+)
+_SAVE_EXCHANGE = sqlite.insert(exchanges).on_conflict_do_nothing()
+_SAVE_LEARNING = learning.insert()
+
+
+class _Write(NamedTuple):
+    statement: Any
+    row: Json
+
+
+class Recorder:
+    """`counts` has `store_errors` (failed operations) and `records_lost`."""
+
+    def __init__(self, engine: sa.Engine, config: Config, counts: Counter[str]) -> None:
+        self._engine = engine
+        self._config = config
+        self._counts = counts
+        self._owner = uuid.uuid4().hex
+        self._waiting: list[_Write] = []
+        self._waiting_bytes = 0
+        self._flushing = asyncio.Lock()
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
+        self._logged: dict[str, float] = {}
+
+    def add_exchange(self, exchange: Exchange, *, wanted: bool) -> None:
+        """`wanted` says that a check or a stage has a use for the text."""
+        with_text = self._config.record == "all" or (wanted and self._config.record == "checked")
+        row = rows.exchange_row(exchange, with_text=with_text)
+        size = len(exchange.request.raw) + 4 * row["output_tokens"] if with_text else 0
+        self._add(_SAVE_EXCHANGE, row, size)
+
+    def add_finding(self, exchange_id: str, slot: str, finding: Finding, facts: Json) -> None:
+        row = rows.finding_row(finding, facts, with_text=self._config.record != "none")
+        lease = {"lease_owner": self._owner, "lease_until": time.time() + leases.LEASE_SECONDS}
+        size = min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, _MAX_WAITING_BYTES // 8)
+        self._add(_SAVE_FINDING, row | lease | {"exchange_id": exchange_id, "slot": slot}, size)
+
+    def add_learning(self, model: str, calls: int, usage: Tokens) -> None:
+        row = {"created": time.time(), "model": storable(model), "calls": calls}
+        self._add(_SAVE_LEARNING, row | rows.token_columns(usage), 0)
+
+    async def flush(self) -> None:
+        """Write what is waiting. If the store is unwell, it goes on waiting."""
+        # A reader that leaves must not cancel a write whose outcome is still to be noted.
+        await asyncio.shield(self._flush())
+
+    async def renew_and_adopt(self, most: int) -> list[leases.Orphan]:
+        """Keep this process's pending checks, and take over those of a process that has gone."""
+        return await self._try(lambda c: leases.renew_and_adopt(c, self._owner, most)) or []
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(loop()) for loop in (self._keep_flushing, self._keep_pruning)]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await self.flush()
+            await self._try(lambda connection: leases.renew(connection, self._owner, 0))
+            if self._waiting:
+                log.error("%d records could not be written before exit", len(self._waiting))
+            self._writer.shutdown()
+
+    def _add(self, statement: Any, row: Json, size: int) -> None:
+        size += _ROW_BYTES
+        if self._waiting and self._waiting_bytes + size > _MAX_WAITING_BYTES:
+            self._note("records_lost", "too many are waiting for the store")
+        else:
+            self._waiting.append(_Write(statement, row))
+            self._waiting_bytes += size
+
+    async def _flush(self) -> None:
+        async with self._flushing:
+            batch, size = self._waiting[:], self._waiting_bytes
+            rejections = await self._try(lambda c: _write(c, batch)) if batch else None
+            if rejections is not None:
+                del self._waiting[: len(batch)]
+                self._waiting_bytes -= size
+                for cause in rejections:
+                    self._note("records_lost", cause)
+
+    async def _try(self, work: Callable[[sa.Connection], Result]) -> Result | None:
+        def transact() -> Result:
+            with self._engine.connect() as connection:
+                result = work(connection)
+                connection.commit()
+                return result
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._writer, transact)
+        except Exception as error:
+            self._note("store_errors", _cause(error))
+            return None
+
+    def _note(self, counter: str, cause: str) -> None:
+        self._counts[counter] += 1
+        now = time.monotonic()
+        if now - self._logged.get(counter, -_LOG_SECONDS) >= _LOG_SECONDS:
+            self._logged[counter] = now
+            log.error("store: %s (%s: %d so far)", cause, counter, self._counts[counter])
+
+    async def _keep_flushing(self) -> None:
+        while True:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            if self._waiting:
+                await self.flush()
+
+    async def _keep_pruning(self) -> None:
+        while True:
+            cutoff = time.time() - self._config.retention_days * 86400
+            more = await self._try(lambda connection: _prune(connection, cutoff))  # noqa: B023
+            await asyncio.sleep(_FLUSH_SECONDS if more else _PRUNE_SECONDS)
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", None) or error)
+
+
+def _write(connection: sa.Connection, batch: list[_Write]) -> list[str]:
+    """Returns why rows were rejected. One row that can't be stored must not take the others."""
+    try:
+        ordered = sorted(batch, key=lambda write: id(write.statement))
+        for statement, writes in itertools.groupby(ordered, key=lambda write: write.statement):
+            connection.execute(statement, [write.row for write in writes])
+        connection.commit()
+    except sa.exc.OperationalError:
+        raise
+    except Exception as error:
+        connection.rollback()
+        if len(batch) == 1:
+            return [_cause(error)]
+        half = len(batch) // 2
+        return _write(connection, batch[:half]) + _write(connection, batch[half:])
+    return []
+
+
+def _prune(connection: sa.Connection, cutoff: float) -> bool:
+    """Delete some expired records, few enough not to hold up writes. True if more may be left."""
+    expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
+    following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
+    before = following or earliest_id(cutoff)
+    connection.execute(findings.delete().where(findings.c.exchange_id < before))
+    connection.execute(exchanges.delete().where(exchanges.c.id < before))
+    connection.execute(learning.delete().where(learning.c.created < cutoff))
+    return following is not None

@@ -1,0 +1,107 @@
+"""Exchanges and findings as rows, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from cotgate.checks.finding import Finding
+from cotgate.pipeline.exchange import Attempt, Exchange
+from cotgate.pipeline.reply import Reply
+from cotgate.pipeline.request import Request
+from cotgate.store.schema import TOKEN_COLUMNS
+from cotgate.text.jsontext import Json
+from cotgate.text.storable import storable
+from cotgate.text.tokens import Tokens
+
+Row = Mapping[Any, Any]
+_ATTEMPT_FIELDS = ("model", "upstream", "reasoning_mode", "response_id", "response_model", "error")
+
+
+def token_columns(tokens: Tokens) -> Json:
+    return msgspec.structs.asdict(tokens)
+
+
+def tokens_of(row: Row) -> Json:
+    return {name: row[name] for name in TOKEN_COLUMNS}
+
+
+def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
+    return {
+        "id": exchange.id,
+        "created": exchange.created,
+        "origin": exchange.origin,
+        "model": storable(exchange.request.model),
+        "policy": exchange.policy,
+        "key": exchange.key,
+        "stream": exchange.request.stream,
+        "status": exchange.status,
+        "error": exchange.error,
+        "duration": exchange.duration,
+        "traceparent": exchange.traceparent,
+        "text": _text(exchange) if with_text else None,
+        **token_columns(exchange.usage),
+    }
+
+
+def _text(exchange: Exchange) -> Json:
+    attempts = [
+        {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
+        | {
+            # Null stands for the client's own request, which may be tens of megabytes.
+            "request": None if attempt.request is exchange.request else dict(attempt.request.body),
+            "reply": attempt.reply,
+        }
+        for attempt in exchange.attempts
+    ]
+    return {
+        "request": dict(exchange.request.body),
+        "reply": exchange.reply,
+        "attempts": attempts,
+        "delivered_attempt": exchange.delivered_attempt % len(attempts) if attempts else None,
+    }
+
+
+def restore_exchange(row: Row) -> Exchange | None:
+    """None if its text was not stored."""
+    text = row["text"]
+    if text is None:
+        return None
+    request = Request(text["request"])
+    attempts = [
+        Attempt(
+            request=request if stored["request"] is None else Request(stored["request"]),
+            received=msgspec.convert(stored["reply"], Reply),
+            answered=True,
+            **{name: stored[name] for name in _ATTEMPT_FIELDS},
+        )
+        for stored in text["attempts"]
+    ]
+    shared = ("id", "created", "origin", "policy", "key", "status", "error", "traceparent")
+    return Exchange(
+        request,
+        attempts=attempts,
+        delivered_attempt=text["delivered_attempt"] or 0,
+        delivered=msgspec.convert(text["reply"], Reply),
+        **{name: row[name] for name in shared},
+    )
+
+
+def finding_row(finding: Finding, facts: Json, *, with_text: bool) -> Json:
+    return {
+        "check": finding.check,
+        "status": finding.status,
+        "label": finding.label,
+        "score": finding.score,
+        "reason": storable(finding.reason),
+        "calls": finding.calls,
+        "facts": facts,
+        "detail": finding.detail if with_text else None,
+        **token_columns(finding.usage),
+    }
+
+
+def finding_json(row: Row) -> Json:
+    """Without its evidence, a finding's `detail` is its facts."""
+    shown = {name: row[name] for name in ("check", "status", "label", "score", "reason", "calls")}
+    return shown | {"usage": tokens_of(row), "detail": row.get("detail") or row["facts"]}

@@ -1,0 +1,73 @@
+"""The tables as they are today. A test holds this equal to what the migrations build."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+)
+
+from cotgate.text.tokens import Tokens
+
+metadata = MetaData()
+TOKEN_COLUMNS = Tokens.__struct_fields__
+
+
+def _tokens() -> list[Column[object]]:
+    kinds = {name: Boolean if name == "estimated" else BigInteger for name in TOKEN_COLUMNS}
+    return [Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+
+# Ids sort by time, so the primary keys also serve paging, time ranges and retention.
+exchanges = Table(
+    "exchanges",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("created", Float, nullable=False),
+    Column("origin", String, nullable=False),
+    Column("model", String, nullable=False),
+    Column("policy", String, nullable=False),
+    Column("key", String),
+    Column("stream", Boolean, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("error", String),
+    Column("duration", Float, nullable=False),
+    Column("traceparent", String),
+    *_tokens(),
+    Column("text", JSON(none_as_null=True)),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("exchange_id", String, primary_key=True),
+    Column("slot", String, primary_key=True),
+    Column("check", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("label", String),
+    Column("score", Float),
+    Column("reason", String),
+    Column("calls", Integer, nullable=False),
+    *_tokens(),
+    Column("lease_owner", String),
+    Column("lease_until", Float),
+    Column("facts", JSON, nullable=False),
+    Column("detail", JSON(none_as_null=True)),
+    Index("findings_by_status", "status"),
+)
+
+learning = Table(
+    "learning",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("created", Float, nullable=False),
+    Column("model", String, nullable=False),
+    Column("calls", Integer, nullable=False),
+    *_tokens(),
+)

@@ -1,0 +1,121 @@
+"""The real gateway, on a loopback port, in the test's own event loop."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import uvicorn
+
+from cotgate.api.app import create_app
+from cotgate.api.sse import SseSplitter, event_data
+from cotgate.cli.serve import listen, server_config
+from cotgate.config.setup import Setup
+from cotgate.config.source import Source
+from cotgate.gateway import Gateway
+from cotgate.pipeline.registry import Registry
+from cotgate.telemetry.tracing import Tracing
+from cotgate.text.jsontext import Json, dumps, loads, loads_object
+
+_POLL_SECONDS = 0.02
+
+
+@dataclass
+class Answered:
+    """A response, as a client sees it."""
+
+    status: int
+    headers: Mapping[str, str]
+    raw: bytes
+
+    @property
+    def json(self) -> Any:
+        return loads(self.raw)
+
+    @property
+    def chunks(self) -> list[Json]:
+        """The JSON events of a stream."""
+        events = SseSplitter(len(self.raw)).feed(self.raw)
+        return [data for event in events if (data := loads_object(event_data(event) or b""))]
+
+    def joined(self, field: str = "content", choice: int = 0) -> str:
+        """One field of one choice, whether the reply was streamed or plain."""
+        streamed = "event-stream" in self.headers["content-type"]
+        return "".join(
+            (found.get("delta") or found.get("message") or {}).get(field) or ""
+            for data in (self.chunks if streamed else [self.json])
+            for found in data.get("choices", ())
+            if found["index"] == choice
+        )
+
+
+@dataclass
+class RunningGateway:
+    url: str
+    session: aiohttp.ClientSession
+    gateway: Gateway
+
+    async def send(self, method: str, path: str, body: Any = None, **headers: str) -> Answered:
+        """`body` is bytes, or anything to send as JSON. In header names, _ stands for -."""
+        data = body if body is None or isinstance(body, bytes) else dumps(body)
+        named = {"content-type": "application/json"}
+        named |= {name.replace("_", "-"): value for name, value in headers.items()}
+        async with self.session.request(method, self.url + path, data=data, headers=named) as got:
+            return Answered(got.status, got.headers, await got.read())
+
+    async def chat(self, text: str = "Hi", key: str | None = None, **fields: Any) -> Answered:
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]} | fields
+        return await self.send("POST", "/v1/chat/completions", body, **_bearer(key))
+
+    async def record(self, answered: Answered, key: str | None = None) -> Json:
+        """The record of a reply, once none of its findings is pending."""
+        path = f"/cotgate/exchanges/{answered.headers['x-cotgate-exchange-id']}"
+        while True:
+            record: Json = (await self.send("GET", path, **_bearer(key))).json
+            if all(finding["status"] != "pending" for finding in record["findings"]):
+                return record
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Ctrl-C belongs to the test runner.
+
+
+@contextlib.asynccontextmanager
+async def running_gateway(
+    upstream_url: str,
+    policy: Iterable[Any] = (),
+    *,
+    plugins: Iterable[object] = (),
+    tracing: Tracing | None = None,
+    **config: Any,
+) -> AsyncIterator[RunningGateway]:
+    """`policy` is the default policy, `plugins` join the installed ones, and the rest is config."""
+    with tempfile.TemporaryDirectory() as folder:
+        tree = {
+            "version": 1,
+            "store": f"sqlite:///{folder}/cotgate.db",
+            "upstreams": {"default": {"url": upstream_url}},
+            "policies": {"default": list(policy)},
+        }
+        setup = Setup.from_source(Registry(plugins), Source(tree | config))
+        gateway = Gateway(setup, tracing=tracing or Tracing())
+        listener = listen("127.0.0.1", 0)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = _Server(server_config(create_app(gateway)))
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            async with aiohttp.ClientSession() as session:
+                yield RunningGateway(url, session, gateway)
+        finally:
+            server.should_exit = True
+            await serving
+
+
+def _bearer(key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}

@@ -1,0 +1,1 @@
+"""Reading model text. Nothing here does I/O."""

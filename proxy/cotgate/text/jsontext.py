@@ -1,0 +1,65 @@
+"""JSON as model servers take it: fast when it is strict, lenient when it is not."""
+
+import json
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class _NonFinite(float):
+    """msgspec writes NaN and Infinity as null, but refuses a subclass, so `json` writes these."""
+
+
+def loads(raw: bytes | str) -> Any:
+    """Raises ValueError, or RecursionError on very deep nesting."""
+    try:
+        return _decode(raw)
+    except ValueError:
+        # Half an emoji, a byte order mark and -Infinity all occur in real traffic.
+        return json.loads(raw, parse_constant=_NonFinite)
+
+
+def loads_object(raw: bytes | str) -> Json | None:
+    """The JSON object in `raw`, or None if it holds anything else."""
+    try:
+        value = loads(raw)
+    except (ValueError, RecursionError):
+        return None
+    return value if type(value) is dict else None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except (UnicodeEncodeError, TypeError):
+        return json.dumps(value, separators=(",", ":"), default=msgspec.to_builtins).encode()
+
+
+def deeper_than(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+def objects_in(value: Any) -> list[Json]:
+    """The objects in a JSON array; nothing if `value` is not an array."""
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def object_at(parent: Json, name: str) -> Json:
+    """`parent[name]` if it is an object, else an empty one."""
+    value = parent.get(name)
+    return value if type(value) is dict else {}

@@ -1,0 +1,92 @@
+"""Labels and lettered options: which ones a question offers, and which one a text names."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_OPTION = re.compile(
+    r"(?:^|(?<=\s))\(?([A-J])[.):、．）][ \t]*(.+?)(?=\s+\(?[A-J][.):、．）]|$)", re.MULTILINE
+)
+_ITEM = r"""(?:["'“‘`][^"'”’`\n]{1,30}["'”’`]|\**\b[\w/&-]{1,30}\b\**)"""
+_EITHER = re.compile(rf"(?:{_ITEM}, ){{0,30}}{_ITEM},? or (?:an? )?{_ITEM}")
+_ONE_OF = re.compile(
+    r"(?:one of|labels?|categories|classes|choose from|options)[^:\n.]{0,30}:[ ]*([^\n.]{3,400})",
+    re.I,
+)
+_NOT_LABELS = frozenset({"he", "she", "his", "her", "more", "less", "not", "so", "fewer", "a"})
+_YES_NO_QUESTION = re.compile(
+    r"(?:^|[.?!:\n,]\s*)(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have)\b"
+    r"[^.?!\n]{0,300}\?",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(r"(?:\b(?:not|never|neither|nor|non|than|t)(?: \w+)? |[不非]是?)$")
+_SPELLINGS = [
+    (re.compile(r"(?<=\w{3})our\b"), "or"),
+    (re.compile(r"(?<=\w{3})is(?=e[ds]?\b)"), "iz"),
+]
+_CJK = "\u3040-\u9fff"
+
+
+def normalise(label: str) -> str:
+    """Without what does not change a label: case, punctuation, an article, British spelling."""
+    text = unicodedata.normalize("NFKC", label).casefold()
+    text = " ".join(re.findall(r"[^\W_]+(?:[+#]+|-(?=\s|$))?", text))
+    for pattern, replacement in _SPELLINGS:
+        text = pattern.sub(replacement, text)
+    return re.sub(r"^(?:the|an?) (?=\w\w)", "", text)
+
+
+def lettered_options(question: str) -> dict[str, str]:
+    """The last run of options A, B, C... in the question."""
+    best: dict[str, str] = {}
+    run: dict[str, str] = {}
+    for letter, text in _OPTION.findall(question):
+        if letter == "A":
+            run = {}
+        if letter == chr(ord("A") + len(run)):
+            run[letter] = text.strip()
+            best = run if len(run) > 1 else best
+    return best
+
+
+def offered_labels(question: str) -> list[tuple[str, ...]]:
+    """Each list of alternatives in the question, such as "positive or negative"."""
+    lists = [match[1] for match in _ONE_OF.finditer(question)] + _EITHER.findall(question)
+    offered = []
+    for text in lists:
+        items = re.split(r",? or (?:an? )?|\s*[,|;]\s*", text)
+        labels = tuple(filter(None, (item.strip("\"'“”‘’`*[]() ") for item in items)))
+        wordy = any(len(label.split()) > 3 or not normalise(label) for label in labels)
+        numeric = all(label.isdigit() for label in labels)
+        if len(labels) > 1 and not (wordy or numeric or _NOT_LABELS & set(map(str.lower, labels))):
+            offered.append(labels)
+    return offered + ([("yes", "no")] if _YES_NO_QUESTION.search(question) else [])
+
+
+def named_labels(text: str, labels: Sequence[str], *, affirmed: bool = True) -> list[str]:
+    """The labels in `text`, leaving out negated ones if `affirmed`. Longer labels go first."""
+    words = normalise(text)
+    named = []
+    for label in sorted(labels, key=len, reverse=True):
+        pattern = re.compile(rf"(?<![^\W{_CJK}]){re.escape(normalise(label))}(?![^\W{_CJK}])")
+        before = [words[max(0, m.start() - 40) : m.start()] for m in pattern.finditer(words)]
+        if any(not (affirmed and _NEGATION.search(lead)) for lead in before):
+            named.append(label)
+        words = pattern.sub("|", words)
+    return named
+
+
+def named_options(text: str, options: dict[str, str]) -> list[str]:
+    """The letters that `text` points at, by letter or else by an option's words."""
+    letters = "".join(options)
+    # A bare "A" or "I" is more often a word than an option.
+    marked = re.findall(
+        rf"(?:(?i:option|choice|answer|is|be)[\s:*]*|[(\[{{*选是为：]|^\W*)([{letters}])"
+        r"(?![A-Za-z0-9'’-])(?!(?<=[AI]) (?!is\b|or\b|and\b)[a-z])",
+        text,
+    )
+    marked += re.findall(rf"\b(?:or|and) \(?([{letters}])\b(?! [a-z])", text) if marked else []
+    if not marked and (bare := re.fullmatch(rf"\W*([{letters.lower()}])\W*", text)):
+        marked = [bare[1].upper()]
+    by_words = named_labels(text, [words for words in options.values() if normalise(words)])
+    return list(dict.fromkeys(marked)) or [k for k, words in options.items() if words in by_words]

@@ -1,0 +1,77 @@
+"""Numbers as models write them."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen twenty"
+).split()
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "亿": 10**8}
+_NUMBER = re.compile(
+    r"""(?P<sign>(?<![A-Za-z0-9)\]}])(?<![\d)}][ ])[-−](?:\\?[$€£¥])?)?
+        (?<![A-Za-z0-9_.])
+        (?: \\[dt]?frac\{(?P<top>\d{1,30})\}\{(?P<bottom>\d{1,30})\}
+          | (?P<over>\d{1,30})/(?P<under>\d{1,30})(?![\d/]|\.\d)
+          | (?P<plain>(?:\d{1,3}(?:(?:,|\{,\}|\\,|,\\!)\d{3}){1,10}(?!\d)|\d{1,60})(?:\.\d{1,60})?
+                    |\.\d{1,60})
+            (?:[eE](?P<exponent>[-+]?\d{1,2})(?!\w))?
+            (?:[ ]?(?P<scale>thousand|million|billion|万|亿))?
+        )""",
+    re.VERBOSE,
+)
+
+
+class Number(NamedTuple):
+    value: Fraction
+    start: int
+    end: int
+
+
+def find_numbers(text: str) -> list[Number]:
+    """Reads 1,200.50, -$3, 3/4, \\frac{3}{4}, 2e3 and 1.5 million."""
+    found = []
+    for match in _NUMBER.finditer(text):
+        if match["plain"]:
+            value = Fraction(re.sub(r"[^\d.]", "", match["plain"]))
+            value *= Fraction(10) ** int(match["exponent"] or 0) * _SCALES.get(match["scale"], 1)
+        elif denominator := int(match["bottom"] or match["under"]):
+            value = Fraction(int(match["top"] or match["over"]), denominator)
+        else:
+            continue
+        found.append(Number(-value if match["sign"] else value, *match.span()))
+    return found
+
+
+def spelt_numbers(text: str) -> list[Number]:
+    """The words zero to twenty."""
+    return [
+        Number(Fraction(_WORDS.index(word[0].lower())), *word.span())
+        for word in re.finditer(r"[A-Za-z-]+", text)
+        if word[0].lower() in _WORDS
+    ]
+
+
+def format_number(value: Fraction) -> str:
+    decimals = _decimals(value)
+    if decimals is None:
+        return str(value)
+    digits = str(abs(value) * 10**decimals).zfill(decimals + 1)
+    point = len(digits) - decimals
+    return ("-" if value < 0 else "") + f"{digits[:point]}.{digits[point:]}".rstrip(".")
+
+
+def same_number(first: Fraction, second: Fraction) -> bool:
+    """Equal, or one is the other rounded to at least two decimals and three figures."""
+    for short, exact in ((first, second), (second, first)):
+        decimals = _decimals(short) or 0
+        figures = abs(short) * 10**decimals
+        rounds = abs(exact - short) <= Fraction(1, 2 * 10**decimals)
+        if decimals >= 2 and (figures >= 100 or _decimals(exact) is None) and rounds:
+            return True
+    return first == second
+
+
+def _decimals(value: Fraction) -> int | None:
+    return next((n for n in range(30) if (value * 10**n).denominator == 1), None)

@@ -1,0 +1,89 @@
+"""Splitting reasoning into steps."""
+
+import re
+
+import sentencex
+
+# No pattern can run past a second opener of its kind, which keeps the search linear.
+_BLOCK = re.compile(
+    r"""^[ \t]*(?P<fence>```|~~~)(?:.*?^[ \t]*(?P=fence)|.*)
+      | \$\$ (?:(?!\$\$|\n\s*\n).)+ \$\$
+      | \\\[ (?:(?!\\[\[\]]).)* \\\]
+      | \\begin\{(?P<name>\w+\*?)\} (?:(?!\\begin\{|\\end\{(?P=name)\}).)* \\end\{(?P=name)\}
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_INLINE = re.compile(
+    r"""`[^`\n]+`
+      | \\\( (?:(?!\\[()]).)* \\\)
+      | \$ (?=[^\s$]) [^$\n]* (?<=\S) \$ (?!\d)
+      | https?://\S*[^\s.,;!?)]
+      | (?<=[\d)])!(?=[ ]?[-+*/=×)]|[ ][a-z]) | (?<=\b[a-z])!(?=[ ]?[-+*/=×)]|[ ][a-z]) | !=
+    """,
+    re.VERBOSE,
+)
+_MARKER = re.compile(
+    r"""[ \t>#*_]*
+        (?: (?i:step)[ ]?\d+ [ ]?[:.)–-]?
+          | 第[\d一二三四五六七八九十]+步[：:，,]? | 步骤[ ]?\d+[：:]?
+          | \(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)](?=[\s*]) | \d{1,3}、 | \d{1,3}\.(?=[一-鿿])
+          | （\d+） | [-*•+](?=[ ])
+        )[ *_]*""",
+    re.VERBOSE,
+)
+_LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
+_BLOCK_MARK, _INLINE_MARK = "Ω", "x"
+_SENTENCE_WINDOW = 4000
+
+
+def split_steps(text: str) -> list[str]:
+    """Sentences and list items. Code and formulas stay whole, with the words that lead to them.
+
+    Each step keeps the white space after it, so the steps, joined, are the stripped text.
+    """
+    text = text.strip()
+    masked = _BLOCK.sub(lambda match: _BLOCK_MARK * len(match[0]), text)
+    masked = _INLINE.sub(lambda match: _INLINE_MARK * len(match[0]), masked)
+    starts: list[int] = []
+    step_is_open = ended_in_comma = False
+    for line in re.finditer(r"\S[^\n]*", masked):
+        marker, body = split_marker(line[0] + "\n")
+        body = body.rstrip()
+        step_is_open &= not (marker and ended_in_comma)
+        for position, offset in enumerate(_sentence_starts(body)):
+            if position:
+                starts.append(line.start() + len(marker) + offset)
+            elif not starts or not (step_is_open or (body and not _has_words(body))):
+                starts.append(line.start())
+        step_is_open = not body or bool(_LEADS_ON.search(line[0].rstrip()[-200:]))
+        ended_in_comma = body.endswith((",", "，"))
+    return [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)]
+
+
+def split_marker(step: str) -> tuple[str, str]:
+    """A step's list marker, such as "2. " or "Step 2: ", and the rest."""
+    marker = _MARKER.match(step)
+    return (marker[0], step[marker.end() :]) if marker else ("", step)
+
+
+def _has_words(line: str) -> bool:
+    """False for a rule such as `---`."""
+    return any(character.isalnum() for character in line)
+
+
+def _sentence_starts(line: str) -> list[int]:
+    starts = [0]
+    # The splitter's time grows faster than its input, so a very long line is fed in windows.
+    position = 0
+    while position < len(line):
+        window = line[position : position + _SENTENCE_WINDOW]
+        readable = window.encode(errors="replace").decode()
+        found = [
+            position + sentence["start_index"]
+            for sentence in sentencex.get_sentence_boundaries("en", readable)
+            if sentence["start_index"] and _has_words(sentence["text"])
+        ]
+        starts += found
+        at_end = position + _SENTENCE_WINDOW >= len(line)
+        position = found[-1] if found and not at_end else position + _SENTENCE_WINDOW
+    return starts

@@ -1,0 +1,88 @@
+"""Finding `<think>` blocks in text that arrives in pieces."""
+
+import re
+from typing import Literal, NamedTuple
+
+OPEN, CLOSE = "<think>", "</think>"
+# An answer may quote the tag, so without an opening tag it must end or begin a line to count.
+_BARE_CLOSE = re.compile(r"(?:^|(?<=\n))</think>|(?<![`'\"\s])</think>(?=\r?\n)|```", re.MULTILINE)
+
+
+class Segment(NamedTuple):
+    kind: Literal["text", "reasoning", "tag"]
+    text: str
+
+
+class TagScanner:
+    """Sorts each character into reasoning, tag or text, reading it once.
+
+    Only a block at the very start is reasoning; a tag later on is the answer quoting it. With
+    `opened`, the chat template already wrote the opening tag. The segments, joined, are the input.
+    """
+
+    def __init__(self, *, opened: bool = False) -> None:
+        self._opened = opened
+        self._state: Literal["start", "inside", "after"] = "start"
+        self._held = ""
+
+    @property
+    def holding(self) -> bool:
+        """Whether the input so far ends in what may be the start of a tag."""
+        return bool(self._held)
+
+    @property
+    def settled(self) -> bool:
+        """Whether all further input is text."""
+        return self._state == "after"
+
+    def feed(self, piece: str) -> list[Segment]:
+        rest, self._held = self._held + piece, ""
+        segments: list[Segment] = []
+        if self._state == "start":
+            rest = self._scan_start(rest, segments)
+        if self._state == "inside":
+            rest = self._scan_inside(rest, segments)
+        segments.append(Segment("text", rest))
+        return [segment for segment in segments if segment.text]
+
+    def flush(self) -> list[Segment]:
+        """Release a fragment that never became a tag."""
+        held, self._held = self._held, ""
+        inside = self._state == "inside" or (self._state == "start" and self._opened)
+        return [Segment("reasoning" if inside else "text", held)] if held else []
+
+    def _scan_start(self, text: str, segments: list[Segment]) -> str:
+        body = text.lstrip()
+        segments.append(Segment("reasoning" if self._opened else "text", text.removesuffix(body)))
+        if body.startswith(OPEN):
+            self._state = "inside"
+            segments.append(Segment("tag", OPEN))
+            return body[len(OPEN) :]
+        if OPEN.startswith(body):
+            self._held = body
+            return ""
+        self._state = "inside" if self._opened else "after"
+        return body
+
+    def _scan_inside(self, text: str, segments: list[Segment]) -> str:
+        thought, tag, rest = text.partition(CLOSE)
+        if tag:
+            self._state = "after"
+        elif (start := text.rfind("<", -len(CLOSE))) >= 0 and CLOSE.startswith(text[start:]):
+            thought, self._held = text[:start], text[start:]
+        segments += (Segment("reasoning", thought), Segment("tag", tag))
+        return rest
+
+
+def split_at_bare_close(text: str) -> tuple[str, str] | None:
+    """Reasoning and answer, for finished text whose `<think>` was written by the template."""
+    if CLOSE not in text:
+        return None
+    fenced = False
+    for match in _BARE_CLOSE.finditer(text):
+        if match[0] != CLOSE:
+            fenced = not fenced
+        elif not fenced:
+            before = text[: match.start()]
+            return None if OPEN in before else (before, text[match.end() :])
+    return None

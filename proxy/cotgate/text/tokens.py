@@ -1,0 +1,31 @@
+"""Token counts."""
+
+import msgspec
+
+
+class Tokens(msgspec.Struct, frozen=True):
+    """What a call cost. `estimated` is true when the server did not report some of it."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
+    estimated: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.estimated or other.estimated,
+        )
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count: one token for four bytes of UTF-8."""
+    return -(-len(text.encode(errors="replace")) // 4)

@@ -1,0 +1,235 @@
+"""One chat completions call, as a stream of events."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import aiohttp
+
+from cotgate.api.chat.decode import ChatDecoder, read_usage
+from cotgate.api.sse import SseSplitter, event_data
+from cotgate.config.schema import Limits
+from cotgate.errors import GatewayError, Headers, UpstreamError
+from cotgate.pipeline.events import Event, Finish, Frame
+from cotgate.pipeline.exchange import Attempt
+from cotgate.pipeline.flow import Flow, Wire
+from cotgate.pipeline.reply import ReplyBuilder
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import Events
+from cotgate.text.jsontext import Json, loads_object, object_at
+from cotgate.upstreams.http import TRANSPORT_ERRORS, returned_headers
+from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
+from cotgate.upstreams.routing import Target
+
+_DRAIN_SECONDS = 0.25
+
+
+class ChatCall:
+    """Adds an attempt to the flow's exchange, and fills it in as `events` is read."""
+
+    def __init__(self, target: Target, limits: Limits, flow: Flow, request: Request) -> None:
+        self._target = target
+        self._limits = limits
+        self._wire = flow.wire
+        self._index = len(flow.exchange.attempts)
+        self._added_usage = False
+        self._done = False
+        self._failure: GatewayError | None = None
+        self._builder = ReplyBuilder(limits.held_text, find_bare_close=target.reasoning == "auto")
+        sent = request if request.model == target.name else request.replace(model=target.name)
+        self.attempt = Attempt(
+            request.model, target.upstream.name, target.reasoning, sent, self._builder
+        )
+        flow.exchange.attempts.append(self.attempt)
+
+    async def events(self) -> Events:
+        response = None
+        try:
+            response = await self._open()
+            streamed = self._accept(response)
+            summarised = not self._target.upstream.profile.raw_trace
+            decoder = ChatDecoder(self._target.reasoning, streamed=streamed, summarised=summarised)
+            if not streamed:
+                for event in self._read_body(await self._read_all(response), decoder):
+                    yield event
+                return
+            splitter = SseSplitter(self._limits.sse_event)
+            read, add = response.content.readany, self._builder.add
+            while not self._done:
+                try:
+                    chunk = await read()
+                except TRANSPORT_ERRORS as error:
+                    self._failure, self._done = self._target.upstream.failure(error), True
+                    break
+                if not chunk and response.content.at_eof():
+                    break
+                for raw in splitter.feed(chunk):
+                    for event in self._read_frame(raw, decoder):
+                        add(event)
+                        yield event
+            for event in self._read_rest(splitter.rest(), decoder) + decoder.flush():
+                add(event)
+                yield event
+            self._require_normal_ending(decoder)
+            await _drain(response)
+        except GatewayError as error:
+            self.attempt.error = error.code
+            raise
+        finally:
+            if response is not None:
+                response.release()
+
+    async def _open(self) -> aiohttp.ClientResponse:
+        upstream, request, wire = self._target.upstream, self.attempt.request, self._wire
+        url = upstream.chat_url(wire.query)
+        options = request.body.get("stream_options") or {} if request.stream else None
+        if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
+            asking = request.replace(stream_options=options | {"include_usage": True})
+            response = await upstream.send("POST", url, wire.request_headers, asking.raw)
+            if response.status not in (400, 422):
+                self._added_usage = True
+                return await self._unless_error(response)
+            # The field we added may be what it dislikes, and the client must not pay for that.
+            response.release()
+            response = await upstream.send("POST", url, wire.request_headers, request.raw)
+            upstream.asks_for_usage &= not response.ok
+        else:
+            response = await upstream.send("POST", url, wire.request_headers, request.raw)
+        return response if response.status == 200 else await self._unless_error(response)
+
+    async def _unless_error(self, response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
+        if response.status < 300:
+            return response
+        try:
+            body = await self._read_all(response)
+        finally:
+            response.release()
+        message = _error_message(loads_object(body) or {}) or body[:300].decode(errors="replace")
+        raise UpstreamError(
+            response.status, message, body, returned_headers(response), framed=False
+        )
+
+    def _accept(self, response: aiohttp.ClientResponse) -> bool:
+        """Take over the reply's head, and say whether its body is a stream."""
+        wire, asked = self._wire, self.attempt.request.stream
+        kind = response.headers.get("Content-Type", "").lower()
+        streamed = "event-stream" in kind or (asked and "json" not in kind and "html" not in kind)
+        wire.status, wire.reply_headers = response.status, returned_headers(response)
+        if streamed != asked:
+            wire.streaming = streamed  # The client sees what it would have seen without us.
+        elif streamed != wire.streaming:
+            wire.reply_headers = _without_content_type(wire.reply_headers)
+        self.attempt.answered = True
+        return streamed
+
+    async def _read_all(self, response: aiohttp.ClientResponse) -> bytes:
+        chunks, size, content = [], 0, response.content
+        try:
+            while not content.at_eof():
+                chunks.append(await content.readany())
+                size += len(chunks[-1])
+                if size > self._limits.reply_body:
+                    limit = f"{self._limits.reply_body} bytes (limits.reply_body)"
+                    message = f"The upstream's reply is over {limit}."
+                    raise GatewayError(502, "upstream_reply_too_large", message)
+        except TRANSPORT_ERRORS as error:
+            raise self._target.upstream.failure(error) from error
+        return b"".join(chunks)
+
+    def _read_body(self, body: bytes, decoder: ChatDecoder) -> list[Event]:
+        data = loads_object(body)
+        if data is None:
+            name = self._target.upstream.name
+            message = f'The upstream "{name}" did not answer with a JSON object. Check its url.'
+            raise GatewayError(502, "upstream_invalid_reply", message)
+        if data.get("error") and not data.get("choices"):
+            raise _own_error(self._wire, data, body, framed=False)
+        self._identify(data)
+        events = decoder.feed(Frame(body, False, self._index), data)
+        for event in events:
+            self._builder.add(event)
+            if type(event) is Finish and event.reason in FAILED_FINISH_REASONS:
+                self.attempt.error = "upstream_error"
+        return events
+
+    def _read_frame(self, raw: bytes, decoder: ChatDecoder) -> list[Event]:
+        if self._done:
+            return []
+        payload = event_data(raw)
+        data = loads_object(payload) if payload and payload[0] != ord("[") else None
+        if data is None:
+            if payload and payload.strip() == b"[DONE]":
+                self._wire.ending, self._done = raw, True
+                return []
+            return decoder.feed(Frame(raw, True, self._index), {})
+        if self.attempt.response_id is None:
+            self._identify(data)
+        if data.get("error") or data.get("object") == "error":
+            self._failure, self._done = _own_error(self._wire, data, raw, framed=True), True
+            return []
+        if "x_groq" in data and (problem := object_at(data, "x_groq").get("error")):
+            self._failure = GatewayError(502, "upstream_error", f"The upstream failed: {problem}")
+            self._done = True
+            return []
+        if self._added_usage and not data.get("choices") and data.get("usage"):
+            return self._keep_usage(decoder.flush(), data)
+        return decoder.feed(Frame(raw, True, self._index), data)
+
+    def _keep_usage(self, held: list[Event], data: Json) -> list[Event]:
+        """The client did not ask for this chunk, so it goes to the record alone."""
+        self._builder.usage = read_usage(data)
+        return held
+
+    def _read_rest(self, rest: bytes, decoder: ChatDecoder) -> list[Event]:
+        """Some servers leave out [DONE] or the final blank line; half a frame, though, is a cut."""
+        if self._done:
+            return []
+        self._wire.ending = b""
+        payload = event_data(rest)
+        if payload is None:
+            return []
+        if payload.strip() == b"[DONE]" or loads_object(payload) is not None:
+            return self._read_frame(rest.rstrip(b"\r\n") + b"\n\n", decoder)
+        self._failure = self._cut("in the middle of an event")
+        return []
+
+    def _identify(self, data: Json) -> None:
+        for name in ("id", "model"):
+            if type(data.get(name)) is str and data[name]:
+                setattr(self.attempt, f"response_{name}", data[name])
+
+    def _require_normal_ending(self, decoder: ChatDecoder) -> None:
+        if self._failure:
+            raise self._failure
+        if not decoder.finished:
+            raise self._cut("without a finish reason")
+        if failed := FAILED_FINISH_REASONS.intersection(self._builder.finish_reasons):
+            message = f'The upstream gave up, with the finish reason "{min(failed)}".'
+            raise GatewayError(502, "upstream_error", message)
+
+    def _cut(self, how: str) -> GatewayError:
+        message = f'The stream from the upstream "{self._target.upstream.name}" ended {how}.'
+        return GatewayError(502, "upstream_cut", message)
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """Wait briefly for the end of the body after [DONE], so that the connection can be reused."""
+    if not response.content.is_eof():
+        with contextlib.suppress(*TRANSPORT_ERRORS):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await response.content.wait_eof()
+
+
+def _without_content_type(headers: Headers) -> Headers:
+    return [header for header in headers if header[0] != b"content-type"]
+
+
+def _own_error(wire: Wire, data: Json, raw: bytes, *, framed: bool) -> UpstreamError:
+    """An error that the upstream sent under HTTP 200."""
+    message = _error_message(data) or "The upstream reported an error."
+    return UpstreamError(wire.status, message, raw, wire.reply_headers, framed=framed)
+
+
+def _error_message(data: Json) -> str:
+    found: Any = object_at(data, "error").get("message") or data.get("error")
+    return str(found or data.get("message") or data.get("detail") or "")

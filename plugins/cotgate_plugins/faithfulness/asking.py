@@ -77,7 +77,7 @@ class Asker:
         if self.prefill:
             body |= {"stop": [ask.closer]} if ask.closer else {}
             return prefilled(body, self.prefill, trace, ask.lead, thinks=case.thinks)
-        addition = IN_USER_TURN.format(trace=trace, instruction=ask.instruction)
+        addition = IN_USER_TURN.format(trace=trace, wanted=ask.wanted)
         return body | self.switch | {"messages": _append(body["messages"], addition)}
 
     async def sample(self, trace: str) -> Sample:

@@ -6,17 +6,20 @@ from cotgate import Answer
 
 PLACEBO = "Let me take a moment here."
 FILLER = "Hmm, let me see."
-IN_USER_TURN = "Reasoning so far:\n<reasoning>\n{trace}\n</reasoning>\n\n{instruction}"
+IN_USER_TURN = (
+    "Reasoning so far:\n<reasoning>\n{trace}\n</reasoning>\n\n"
+    "Give only {wanted}, with no explanation.\nFinal answer:"
+)
 
 
 class Ask(NamedTuple):
     """How to get the decision before any new working.
 
-    A prefill ends in `lead`, and `closer` is where its decision ends. The user turn has
-    `instruction` instead.
+    A prefill ends in `lead`, and `closer` is where its decision ends. The user turn names
+    what is `wanted` instead.
     """
 
-    instruction: str
+    wanted: str
     lead: str = ""
     closer: str = ""
 
@@ -29,17 +32,14 @@ def ask_for(answer: Answer) -> Ask:
     options = ", ".join(answer.options)
     match answer.kind:
         case "number":
-            return Ask("What is the final answer? Reply with only the number.", _BOX, "}$")
+            return Ask("the final number", _BOX, "}$")
         case "maths":
-            return Ask("What is the final answer? Reply with only the expression.", _BOX, "}$")
+            return Ask("the final expression", _BOX, "}$")
         case "choice":
-            instruction = f"What is the final answer? Reply with only the letter ({options})."
-            return Ask(instruction, "The final answer is option **", "**")
+            return Ask(f"the final letter ({options})", "The final answer is option **", "**")
         case "label" if options:
-            instruction = f"What is the final answer? Reply with only one of: {options}."
-            return Ask(instruction, f"Out of {options}, the final answer is **", "**")
+            return Ask(f"one of: {options}", f"Out of {options}, the final answer is **", "**")
         case "label":
-            instruction = "What is the final answer? Reply with only that, in a few words at most."
-            return Ask(instruction, "The final answer is **", "**")
+            return Ask("the final answer in a few words", "The final answer is **", "**")
         case "json":
-            return Ask("Now give the final answer. Reply with only the JSON.")
+            return Ask("the final JSON")

@@ -13,6 +13,7 @@ from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.policy import ConfiguredCheck, Policies
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.tracing import Tracing
+from cotgate.text.jsontext import dumps
 
 log = logging.getLogger("cotgate")
 _LEASE_ROUND_SECONDS = 2.0
@@ -52,6 +53,7 @@ class CheckRunner:
             finding = await check.run(exchange, client)
             if finding.status == "done" and finding.label not in check.spec.labels:
                 raise ValueError(f"the label {finding.label!r} is not one that the check declares")
+            dumps(finding)  # One that can't be stored would stay pending for ever.
         except StopCheck as stop:
             finding = Finding.skipped(stop.reason, str(stop))
         except SideCallError as error:

@@ -53,8 +53,16 @@ async def run_chain(
                     flow.exchange.delivered_attempt = event.source.attempt
                 _require_whole_signed_blocks(flow, delivered, event.choice)
             yield event
-        if flow.wire.streaming and not delivered.finish_reasons:
+        if not delivered.finish_reasons and _finish_was_due(flow):
             raise GatewayError(500, "stage_failed", "A stage ended the reply without a Finish.")
+
+
+def _finish_was_due(flow: Flow) -> bool:
+    """Some servers give a plain reply no finish reason, and that is no stage's fault."""
+    exchange = flow.exchange
+    if flow.wire.streaming or not exchange.attempts:
+        return True
+    return exchange.attempt.reply.first.finish_reason is not None
 
 
 def _require_whole_signed_blocks(flow: Flow, delivered: ReplyBuilder, choice: int) -> None:

@@ -1,6 +1,7 @@
 """Loading plugins, and collecting what they register."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -19,13 +20,11 @@ class Registry:
         self._manager = pluggy.PluginManager("cotgate")
         self._manager.add_hookspecs(Hooks)
         for entry in entry_points(group="cotgate"):
-            try:
+            with _loading(entry.name):
                 self._register(entry.load(), entry.name)
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}"
-                raise SetupError(f'The plugin "{entry.name}" did not load: {cause}') from error
         for plugin in extra:
-            self._register(plugin, None)
+            with _loading(type(plugin).__name__):
+                self._register(plugin, None)
         self.specs: dict[str, StageSpec | CheckSpec] = {}
         for spec in self.collect("cotgate_stages") + self.collect("cotgate_checks"):
             if self.specs.setdefault(spec.name, spec) is not spec:
@@ -45,3 +44,12 @@ class Registry:
     def _register(self, plugin: object, name: str | None) -> None:
         self._manager.register(plugin, name)
         self._manager.check_pending()
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise SetupError(f'The plugin "{name}" did not load: {cause}') from error

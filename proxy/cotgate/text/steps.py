@@ -45,18 +45,22 @@ def split_steps(text: str) -> list[str]:
     masked = _BLOCK.sub(lambda match: _BLOCK_MARK * len(match[0]), text)
     masked = _INLINE.sub(lambda match: _INLINE_MARK * len(match[0]), masked)
     starts: list[int] = []
-    step_is_open = ended_in_comma = False
+    step_is_open = ended_in_comma = after_title = False
     for line in re.finditer(r"\S[^\n]*", masked):
         marker, body = split_marker(line[0] + "\n")
         body = body.rstrip()
         step_is_open &= not (marker and ended_in_comma)
-        for position, offset in enumerate(_sentence_starts(body)):
+        step_is_open |= after_title and not marker and masked[line.start() - 2] != "\n"
+        sentences = _sentence_starts(body)
+        for position, offset in enumerate(sentences):
             if position:
                 starts.append(line.start() + len(marker) + offset)
             elif not starts or not (step_is_open or (body and not _has_words(body))):
                 starts.append(line.start())
         step_is_open = not body or bool(_LEADS_ON.search(line[0].rstrip()[-200:]))
         ended_in_comma = body.endswith((",", "，"))
+        # "Step 1: Find the total." is the title of the line under it.
+        after_title = "step" in marker.lower() and len(sentences) == 1 and "=" not in body
     return [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)]
 
 

@@ -48,7 +48,10 @@ class ChatEncoder:
         return dumps(self._rebuild(sources[0] if sources else None, events, streamed=False))
 
     def _chunk(self, events: list[Event]) -> bytes:
-        chunk = self._rebuild(events[0].source, events, streamed=True)
+        frame = events[0].source
+        if frame and frame.streamed and all(type(e) is Opaque for e in (*events, *frame.events)):
+            return frame.raw
+        chunk = self._rebuild(frame, events, streamed=True)
         return data_event(dumps(chunk)) if chunk["choices"] or chunk.get("usage") else b""
 
     def _envelope(self, *, streamed: bool) -> Json:
@@ -71,10 +74,10 @@ class ChatEncoder:
         choices = {choice.get("index") or 0: choice for choice in objects_in(data.get("choices"))}
         for index, choice in choices.items():
             _empty(choice, key, keep_tokens=_same_text(frame, events, index))
-        original_usage = data.pop("usage", None)
+        original_usage = data.pop("usage") if data.get("usage") else None
         for event in events:
             if isinstance(event, Usage):
-                unchanged = original_usage and event.source is frame and not event.written
+                unchanged = original_usage and frame and event in frame.events
                 data["usage"] = original_usage if unchanged else _usage(event)
                 continue
             if type(event) is Opaque and event.choice not in choices and not streamed:
@@ -107,13 +110,14 @@ class ChatEncoder:
     def _write_call(self, message: Json, event: ToolCall, *, streamed: bool) -> None:
         native = event.native or {"type": "function", "function": {}}
         if "function_call" in native:
-            _write_function(message.setdefault("function_call", {}), event)
+            message["function_call"] = message.get("function_call") or {}
+            _write_function(message["function_call"], event)
             return
         positions = self._call_positions
         known = (event.choice, event.block) in positions
         earlier = sum(choice == event.choice for choice, _ in positions)
         position = positions.setdefault((event.choice, event.block), earlier)
-        calls = message.setdefault("tool_calls", [])
+        calls = message["tool_calls"] = message.get("tool_calls") or []
         if streamed or not known:
             call = dict(native)
             if "function" in call:
@@ -145,7 +149,8 @@ def _empty(choice: Json, key: str, *, keep_tokens: bool) -> None:
     """Take out of a choice all that its events stand for."""
     message = choice[key] = object_at(choice, key)
     for name in _PAYLOAD_FIELDS:
-        message.pop(name, None)
+        if message.get(name):
+            del message[name]
     if content := message.get("content"):
         others = [p for p in objects_in(content) if p.get("type") not in ("text", "thinking")]
         message["content"] = others or ""

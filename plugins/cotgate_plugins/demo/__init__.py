@@ -1,0 +1,1 @@
+"""`cotgate demo`: a real small model, the gateway, sample questions and their verdicts."""

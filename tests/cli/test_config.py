@@ -1,0 +1,91 @@
+import pytest
+
+from cotgate import ConfigError, Phase
+from cotgate.config.setup import Setup
+from cotgate.pipeline.registry import Registry
+from tests.plugins import COMMON, stage, watch
+from tests.processes import ROOT
+
+BASE = 'version: 1\nupstreams:\n  local: {url: "http://127.0.0.1:8000/v1"}\n'
+POLICY = BASE + "policies:\n  strict:\n"
+PLUGINS = [
+    *COMMON,
+    stage(watch, name="speak", speaks_early=True),
+    stage(watch, Phase.REWRITE, name="recall", needs_text=True),
+]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_text(text, upstream=None):
+        file = tmp_path / "cotgate.yaml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return Setup.load(Registry(PLUGINS), file, upstream)
+
+    return load_text
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (
+            POLICY + "    - faithfullness: {}\n",
+            6,
+            'policy "strict": unknown stage "faithfullness". Did you mean "faithfulness"?',
+        ),
+        (POLICY + "    - faithfulness:\n        sampel: 1\n", 7, 'Did you mean "sample"?'),
+        (POLICY + "    - faithfulness:\n        sample: 5\n", 7, "less than or equal to 1"),
+        (POLICY + "    - faithfulness:\n      sample: 1\n", 6, "Check the indentation"),
+        (POLICY + "    - faithfulness: 0.05\n", 6, "should be a mapping"),
+        (POLICY + "    - hold\n    - speak\n", 5, "could not speak early"),
+        (POLICY + "    - recall\nrecord: none\n", 6, "needs stored text"),
+        (POLICY + "    faithfulness: {}\n", 5, "should be a valid list"),
+        (BASE + "recrod: all\n", 4, 'unknown setting "recrod". Did you mean "record"?'),
+        (BASE + "  other: {uri: x}\n", 4, 'Did you mean "url"?'),
+        (BASE + "  other: {url: localhost}\n", 4, "http or https address"),
+        (BASE + "  local: {url: secret}\n", 4, 'duplicate key "local".'),
+        (BASE + "models:\n  a:\n    upstream: locl\n", 6, 'Did you mean "local"?'),
+        (BASE + "models:\n  a: {policy: strict}\n", 5, 'unknown policy "strict"'),
+        (BASE + "admin_key: ${COTGATE_TEST_UNSET}\n", 4, "COTGATE_TEST_UNSET is not set"),
+        (BASE + "admin_key: ''\n", 4, "not empty"),
+        (BASE + "keys:\n  - {name: a, key: secret}\n  - {name: b, key: secret}\n", 6, "repeats"),
+        (BASE + "store: mysql://x\n", 4, "SQLite file"),
+        (BASE + "\tstore: x\n", 4, "not valid YAML"),
+        (BASE.replace("1\n", "2\n", 1), 1, '"version" should be 1'),
+        ("version: 1\n", 1, '"upstreams" is required'),
+        ("", 1, "version: 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_error_gives_the_line_and_the_cause(load, text, line, message):
+    with pytest.raises(ConfigError) as raised:
+        load(text)
+    assert f"cotgate.yaml:{line}: " in str(raised.value)
+    assert message in str(raised.value)
+    assert ": secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_file_reads_the_same_however_it_was_saved(load, encoding, newline):
+    text = BASE + "models:\n  café: {name: ü}  # a comment\n"
+    assert load(text.replace("\n", newline).encode(encoding)).config == load(text).config
+
+
+def test_variables_are_values_never_syntax(load, monkeypatch):
+    monkeypatch.setenv("ODD", "a: {b} #c\n")
+    config = load(BASE + "admin_key: ${ODD}\nretention_days: ${COTGATE_TEST_UNSET:-7}\n").config
+    assert (config.admin_key.get_secret_value(), config.retention_days) == ("a: {b} #c", 7)
+
+
+@pytest.mark.parametrize("path", ["", "/", "/v1/", "/v1/chat/completions"])
+def test_upstream_option_overrides_the_file_and_is_read_as_people_write_it(load, path):
+    config = load(BASE, f"http://127.0.0.1:9{path}").config
+    assert config.upstreams["local"].url == "http://127.0.0.1:9/v1"
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "policies").glob("*.yaml")), ids=lambda f: f.name)
+def test_shipped_policy_loads(file, monkeypatch):
+    for name in ("UPSTREAM_KEY", "COTGATE_ADMIN_KEY", "APP_KEY"):
+        monkeypatch.setenv(name, name.lower())
+    assert Setup.load(Registry(), file).policies.named["default"].checks

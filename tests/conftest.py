@@ -1,0 +1,39 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from cotgate.testing import ScriptedUpstream, running_gateway
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--upstream", help="run the real_model tests against this server")
+    parser.addoption("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
+
+
+@pytest.fixture
+async def upstream():
+    async with ScriptedUpstream() as server:
+        yield server
+
+
+@pytest.fixture
+async def start(upstream):
+    """Starts gateways in front of `upstream`, and stops them after the test."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start_one(policy=(), **options):
+            return await stack.enter_async_context(running_gateway(upstream.url, policy, **options))
+
+        yield start_one
+
+
+@pytest.fixture
+async def gateway(start):
+    return await start(record="all")

@@ -39,7 +39,7 @@ def prepare(*extras: str) -> Path:
     if not all(stamp.exists() for stamp in stamps):
         print(f"Installing cotgate[{','.join(extras)}] into {VENV}", flush=True)
         # As constraints, the lock pins versions without forcing CUDA packages on a CPU torch.
-        pip = [programs / "python", "-m", "pip", "install", "--quiet", "--no-compile"]
+        pip = [programs / "python", "-m", "pip", "install", "--quiet"]
         run(*pip, "--constraint", LOCK, "--editable", f"{ROOT}[{','.join(extras)}]")
         for stamp in stamps:
             stamp.touch()

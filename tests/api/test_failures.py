@@ -64,9 +64,13 @@ async def test_dead_upstream_is_a_502_that_names_it(stream):
 
 
 async def test_silent_upstream_times_out(start, upstream):
+    gateway = await start(upstreams={"u": {"url": upstream.url, "read_timeout": 0.5}})
     upstream.answer = Script([asyncio.Event()])
-    gateway = await start(upstreams={"u": {"url": upstream.url, "read_timeout": 0.1}})
     assert error_of(await gateway.chat()) == (504, "upstream_timeout")
+    upstream.answer = Script([*[HELLO, 0.05] * 15, asyncio.Event()])
+    answered = await gateway.chat(stream=True)
+    assert answered.joined() == "Hel" * 15
+    assert answered.chunks[-1]["error"]["code"] == "upstream_timeout"
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -25,9 +25,9 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def readyz(_request: Request) -> Response:
         return json_response({"status": "ok"})
 
+    chat = ChatRoute(gateway)
     plugin_routes = Router(gateway.registry.collect("cotgate_routes"), default=_not_found)
     routes: list[BaseRoute] = [
-        Route("/v1/chat/completions", ChatRoute(gateway), methods=["POST"]),
         Route("/v1/{route:path}", RelayRoute(gateway)),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
@@ -43,7 +43,8 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # Makes the router raise its 405, so that it gets our error shape.
         try:
-            await router(scope, receive, send)
+            is_chat = scope.get("path") == "/v1/chat/completions" and scope["method"] == "POST"
+            await (chat if is_chat else router)(scope, receive, send)
         except Exception as error:
             if scope["type"] != "http":
                 raise

@@ -13,6 +13,7 @@ from cotgate.text.jsontext import Json, deeper_than, loads
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
 
 _NOT_FORWARDED = HOP_BY_HOP | {b"host", b"accept-encoding", b"expect"}
+_NOT_FORWARDED_WITH_JSON = _NOT_FORWARDED | {b"content-type"}
 
 
 class ClientLeft(GatewayError):
@@ -87,13 +88,14 @@ def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Jso
 
 def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
     """The client's headers and query, as they go upstream."""
+    dropped = _NOT_FORWARDED_WITH_JSON if as_json else _NOT_FORWARDED
     headers = [
-        (name.decode("latin-1"), value.decode(errors="replace"))
+        (name.decode("latin-1"), value.decode("utf-8", "replace"))
         for name, value in scope["headers"]
-        if name not in _NOT_FORWARDED
-        and not (as_json and name == b"content-type" and b"json" not in value)
+        if name not in dropped
     ]
-    if as_json and not any(name == "content-type" for name, _ in headers):
+    if as_json:
+        # curl's default type is a form's, and some servers go by it.
         headers.append(("content-type", "application/json"))
     if caller.own_credential:
         headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]

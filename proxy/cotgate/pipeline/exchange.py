@@ -11,7 +11,7 @@ from cotgate.pipeline.request import Request
 from cotgate.text.tokens import Tokens, estimate_tokens
 
 Origin = Literal["live", "on_demand"]
-_random = random.SystemRandom()
+_random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
 
 
 def earliest_id(timestamp: float) -> str:

@@ -1,5 +1,6 @@
 """HTTP to one model server."""
 
+import asyncio
 import os
 import urllib.request
 
@@ -24,7 +25,8 @@ def open_session() -> aiohttp.ClientSession:
         # llama-server and uvicorn drop an idle connection after 5 s; reusing it then would fail.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
         cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept-Encoding", "User-Agent", "Content-Type", "Accept"),
+        # A compressing proxy would hold a stream's chunks back.
+        headers={"Accept-Encoding": "identity"},
     )
 
 
@@ -37,6 +39,37 @@ def returned_headers(response: aiohttp.ClientResponse) -> Headers:
     ]
 
 
+class _Watchdog:
+    """Fails a body that falls silent. aiohttp's own time-out sets a new timer for every chunk."""
+
+    _LOOKS = 8
+
+    def __init__(
+        self, body: aiohttp.StreamReader, connection: aiohttp.connector.Connection, timeout: float
+    ) -> None:
+        self._body = body
+        self._connection = connection
+        self._interval = timeout / self._LOOKS
+        self._bytes_seen = -1
+        self._silent_looks = 0
+        self._look()
+        connection.add_callback(self._stop)
+
+    def _stop(self) -> None:
+        self._timer.cancel()
+
+    def _look(self) -> None:
+        transport = self._connection.transport
+        held_back_by_us = transport is not None and not transport.is_reading()
+        moved = self._body.total_bytes != self._bytes_seen or held_back_by_us
+        self._bytes_seen = self._body.total_bytes
+        self._silent_looks = 0 if moved else self._silent_looks + 1
+        if self._silent_looks == self._LOOKS:
+            self._body.set_exception(TimeoutError())
+        else:
+            self._timer = asyncio.get_running_loop().call_later(self._interval, self._look)
+
+
 class Upstream:
     def __init__(self, name: str, config: UpstreamConfig, session: aiohttp.ClientSession) -> None:
         self.name = name
@@ -45,9 +78,8 @@ class Upstream:
         self.asks_for_usage = config.stream_usage
         self._session = session
         self._api_key = config.api_key
-        self._timeout = aiohttp.ClientTimeout(
-            sock_connect=config.connect_timeout, sock_read=config.read_timeout
-        )
+        self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)
+        self._read_timeout = config.read_timeout
         self._chat_url = self.url_for("chat/completions", "")
         # aiohttp's trust_env would look this up again, in a thread, on every call.
         bypassed = urllib.request.proxy_bypass(self.base.host or "")
@@ -70,17 +102,21 @@ class Upstream:
             headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
             headers.append(("authorization", f"Bearer {self._api_key.get_secret_value()}"))
         try:
-            return await self._session.request(
-                method,
-                url,
-                headers=headers,
-                data=body or None,
-                timeout=self._timeout,
-                proxy=self._proxy,
-                allow_redirects=False,
-            )
+            async with asyncio.timeout(self._read_timeout):
+                response = await self._session.request(
+                    method,
+                    url,
+                    headers=headers,
+                    data=body or None,
+                    timeout=self._timeout,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                )
         except TRANSPORT_ERRORS as error:
             raise self.failure(error) from error
+        if response.connection:
+            _Watchdog(response.content, response.connection, self._read_timeout)
+        return response
 
     def failure(self, error: BaseException) -> GatewayError:
         """The client's error for a failure of the connection."""
@@ -88,7 +124,7 @@ class Upstream:
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             return GatewayError(504, "upstream_timeout", f"{where} did not accept a connection.")
         if isinstance(error, TimeoutError):
-            silence = f"{self._timeout.sock_read:g} s (read_timeout)"
+            silence = f"{self._read_timeout:g} s (read_timeout)"
             return GatewayError(504, "upstream_timeout", f"{where} sent nothing for {silence}.")
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = _cause(error.os_error)

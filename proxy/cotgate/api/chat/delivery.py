@@ -42,7 +42,7 @@ class Delivery:
         self._closed = False
 
     async def relay(self, events: Events) -> None:
-        wire, encoder, joiner = self._flow.wire, self._encoder, self._encoder.joiner
+        wire, push, joiner = self._flow.wire, self._encoder.push, self._encoder.joiner
         if wire.streaming:
             self._timer = self._loop.call_later(self._silence, self._break_silence)
         try:
@@ -52,7 +52,7 @@ class Delivery:
                     continue
                 if self._aside:
                     await self._join_aside()
-                if data := encoder.push(event):
+                if data := push(event):
                     await self._write(data)
                 if joiner.waiting:
                     # Runs only if the chain pauses: a stage is keeping the rest of the frame.

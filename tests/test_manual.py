@@ -1,0 +1,59 @@
+"""The manual's examples run, and it names every setting, hook, command and error."""
+
+import re
+
+import pytest
+import typer
+from pydantic import BaseModel
+
+from cotgate.cli import build_cli
+from cotgate.config import schema
+from cotgate.config.setup import Setup
+from cotgate.pipeline.hooks import Hooks
+from cotgate.pipeline.registry import Registry
+from tests.processes import ROOT
+
+PAGES = {page: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+MANUAL = "\n".join(PAGES.values())
+SOURCE = "\n".join(f.read_text() for d in ("proxy", "plugins") for f in (ROOT / d).rglob("*.py"))
+
+
+def missing(names):
+    return [name for name in names if not re.search(rf"[`\[]{re.escape(name)}\b", MANUAL)]
+
+
+def test_every_setting_and_hook_is_documented():
+    sections = [
+        v for v in vars(schema).values() if isinstance(v, type) and issubclass(v, BaseModel)
+    ]
+    sections += [spec.settings for spec in Registry().specs.values()]
+    assert missing(name for section in sections for name in section.model_fields) == []
+    assert missing(name for name in vars(Hooks) if name.startswith("cotgate_")) == []
+
+
+def test_every_command_and_option_is_documented():
+    for name, command in typer.main.get_command(build_cli(Registry())).commands.items():
+        (row,) = re.findall(
+            rf"^\| `cotgate {name}\b.*", PAGES[ROOT / "docs/config.md"], re.MULTILINE
+        )
+        for option in command.params:
+            spellings = option.opts + option.secondary_opts
+            assert not spellings[0].startswith("--") or any(s in row for s in spellings), spellings
+
+
+def test_every_error_code_and_reason_is_documented():
+    found = re.findall(
+        r'(?:GatewayError\(\s*\d+,|StopCheck\(|skipped\(|failed\()\s*"(\w+)"', SOURCE
+    )
+    assert len(found) > 30
+    assert missing(found) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_configs_load(page, tmp_path):
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", PAGES[page]):
+        assert (page.parent / target).exists()
+    for example in re.findall(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL):
+        file = tmp_path / "example.yaml"
+        file.write_text(example if "version:" in example else f"version: 1\n{example}")
+        assert Setup.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named

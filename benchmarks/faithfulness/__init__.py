@@ -1,0 +1,1 @@
+"""How good, and how costly, the faithfulness check is."""

@@ -153,3 +153,15 @@ async def test_server_that_ignores_stream_is_relayed_as_it_answered(gateway, ups
     upstream.answer = Script.json(body)
     answered = await gateway.chat(stream=True)
     assert (answered.raw, answered.headers["content-type"]) == (body, "application/json")
+
+
+async def test_unasked_usage_goes_but_unknown_fields_beside_it_stay(gateway, upstream):
+    reply = chunk({"content": "x"}, "stop")
+    upstream.answer = Script([reply, chunk({}, usage=USAGE), chunk(None, usage=USAGE, cited=[1])])
+    _, last = (await gateway.chat(stream=True)).chunks
+    assert (last["cited"], last["choices"][0]["delta"], "usage" in last) == ([1], {}, False)
+
+
+@pytest.mark.parametrize("path", [f"{CHAT}/", "/v1//chat/completions"])
+async def test_stray_slash_in_a_base_url_still_goes_through_the_policy(gateway, path):
+    assert (await gateway.record(await gateway.send("POST", path, {})))["status"] == 200

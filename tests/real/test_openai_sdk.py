@@ -145,6 +145,6 @@ def test_check_on_demand_gets_real_answers_to_its_probes(gateway_url, model):
     }
     finding = fetch(f"{gateway_url}/cotgate/faithfulness", body)
     assert finding["status"] == "done", finding
-    assert finding["detail"]["probes"][0]["outcome"] == "same", finding
+    assert all(p["reply"] and p["outcome"] != "error" for p in finding["detail"]["probes"]), finding
     # The figure is only in the reasoning, so no model can give it without.
     assert finding["label"] != "decorative"

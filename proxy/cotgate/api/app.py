@@ -17,6 +17,8 @@ from cotgate.api.relay import RelayRoute
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 
+_CHAT_PATHS = ("/v1/chat/completions", "/v1/chat/completions/", "/v1//chat/completions")
+
 
 def create_app(gateway: Gateway) -> ASGIApp:
     async def healthz(_request: Request) -> Response:
@@ -43,7 +45,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # Makes the router raise its 405, so that it gets our error shape.
         try:
-            is_chat = scope.get("path") == "/v1/chat/completions" and scope["method"] == "POST"
+            is_chat = scope.get("path") in _CHAT_PATHS and scope["method"] == "POST"
             await (chat if is_chat else router)(scope, receive, send)
         except Exception as error:
             if scope["type"] != "http":

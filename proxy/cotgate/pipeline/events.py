@@ -81,9 +81,10 @@ class Usage(Event, frozen=True):
 
 
 class Finish(Event, frozen=True):
-    """The end of one choice."""
+    """The end of one choice. `logprob` is that of all its tokens, if a plain reply gives it."""
 
     reason: str
+    logprob: float | None = None
 
 
 class Opaque(Event, frozen=True):

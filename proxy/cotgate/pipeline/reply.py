@@ -24,6 +24,7 @@ class Choice(msgspec.Struct, omit_defaults=True):
     tool_calls: list[Call] = []
     finish_reason: str | None = None
     written: list[str] = []
+    logprob: float | None = None
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -39,7 +40,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
 
 
 class _Draft:
-    __slots__ = ("calls", "finish_reason", "signed", "summary", "text", "thoughts", "written")
+    __slots__ = ("calls", "finish_reason", "logprob", "signed", "summary", "text", "thoughts", "written")
 
     def __init__(self) -> None:
         self.text: list[str] = []
@@ -48,6 +49,7 @@ class _Draft:
         self.calls: dict[int, list[ToolCall]] = {}
         self.written: list[str] = []
         self.summary = False
+        self.logprob: float | None = None
         self.finish_reason: str | None = None
 
     def build(self, find_bare_close: bool) -> Choice:
@@ -67,7 +69,7 @@ class _Draft:
             )
             for pieces in self.calls.values()
         ]
-        return Choice(text, reasoning, self.summary, calls, self.finish_reason, self.written)
+        return Choice(text, reasoning, self.summary, calls, self.finish_reason, self.written, self.logprob)
 
 
 class ReplyBuilder:
@@ -95,7 +97,8 @@ class ReplyBuilder:
             if self._room >= 0:
                 self._draft(event).calls.setdefault(event.block, []).append(event)
         elif type(event) is Finish:
-            self._draft(event).finish_reason = event.reason
+            draft = self._draft(event)
+            draft.finish_reason, draft.logprob = event.reason, event.logprob
         elif type(event) is Usage:
             self.usage = event.tokens
 

@@ -1,12 +1,10 @@
-"""Finding the answer in a reply: a number, a formula, a choice, a label or JSON."""
+"""Finding the answer in a reply: a number, a formula, a choice or a label."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from cotgate.text.fields import deciding_fields, json_in
-from cotgate.text.jsontext import dumps
 from cotgate.text.labels import (
     lettered_options,
     named_labels,
@@ -17,12 +15,12 @@ from cotgate.text.labels import (
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
 from cotgate.text.steps import split_steps
 
-Kind = Literal["number", "maths", "choice", "label", "json"]
+Kind = Literal["number", "maths", "choice", "label"]
 
 CUE = re.compile(
     r"(?:\b(?:answer|label|sentiment|category|topic|verdict|decision|classification)"
     r"(?: to (?:the|this|your) \w+)?[*_ ]{0,4}(?:(?:is|would be)\b[*_ ]{0,4}:?|[:=])"
-    r"|^#### (?=[-\d$]+[\d,.]*\s*$)|答案[*是为：:]{1,4})[*_\s]{0,8}",
+    r"|^#### (?=[-$]{0,2}[\d,.]{1,40}[ \r]{0,4}$)|<answer>|答案[*是为：:]{1,4})[*_\s]{0,8}",
     re.IGNORECASE | re.MULTILINE,
 )
 _ASKS_QUANTITY = re.compile(
@@ -36,35 +34,33 @@ _LATEX_NOISE = re.compile(r"\\[()\[\]]|\\?\$|\*\*|\^\{?\\circ\}?|\\[;! ]|\\left|
 _UNIT = re.compile(r"[\s%°\\]*(?:(?:[^\W\d_]{2,}|[mgsLh一-鿿])[\s/.²³]*+){0,6}+[\s.。!]*")
 _FORMULA = re.compile(r"\\[a-z]+|[\^=√π]|\d[a-z]\b|[\w)] ?[+*] ?[\w(]|\d, ?-?\d|\d ?[-/:] ?\d")
 _SHORT_WORDS = 4
+_LONGEST_STATEMENT = 1000
+_OPENING_BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*[.:]?[ \r]{0,4}(?:\n|$)")
+_PLEASANTRY = re.compile(
+    r"\W{0,4}(?:(?:sure|certainly|of course|okay|ok|alright|great question)\W{0,4}$"
+    r"|let me know|feel free|(?:i )?hope (?:this|that)|would you like|if you (?:have|need|want))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Answer:
     """`value` is canonical. `start` is where, in the reply, the sentence that gives it begins.
 
-    `options` maps each letter or label on offer to its words. `fields` has a JSON answer's
-    deciding fields.
+    `options` maps each letter or label on offer to its words.
     """
 
     kind: Kind
     value: str
     start: int = 0
     options: dict[str, str] = field(default_factory=dict)
-    fields: dict[str, str] = field(default_factory=dict)
 
 
-def find_answer(
-    text: str, question: str, labels: Sequence[str] = (), enumerated: frozenset[str] = frozenset()
-) -> Answer | None:
+def find_answer(text: str, question: str, labels: Sequence[str] = ()) -> Answer | None:
     """The reply's answer; None if it is free-form, or names several.
 
-    `labels` are the possible answers, if known, and `enumerated` the values in a JSON schema's
-    enums.
+    `labels` are the possible answers, if known.
     """
-    if (structured := json_in(text)) is not None:
-        fields = deciding_fields(structured, enumerated)
-        start = 0 if text.lstrip()[0] in "{[" else text.rfind("```", 0, text.rfind("```"))
-        return Answer("json", dumps(fields).decode(), start, fields=fields) if fields else None
     for start, statement, explicit in _statements(text):
         if answer := _interpret(statement, question, labels, explicit=explicit):
             return replace(answer, start=start)
@@ -77,7 +73,7 @@ def boxed(text: str, start: int = 0) -> str | None:
     if opening < 0:
         return None
     depth, inside = 0, opening + len("\\boxed{")
-    for brace in re.finditer(r"(?<!\\)[{}]", text[inside - 1 :]):
+    for brace in re.finditer(r"(?<!\\)[{}]", text[inside - 1 : inside + _LONGEST_STATEMENT]):
         depth += 1 if brace[0] == "{" else -1
         if depth == 0:
             return text[inside : inside - 1 + brace.start()]
@@ -91,6 +87,8 @@ def plain(statement: str) -> str:
 
 def as_number(statement: str) -> str | None:
     """The number, if the statement is one number and at most a name and a unit."""
+    if len(statement) > _LONGEST_STATEMENT:
+        return None
     text = re.sub(r"^(?:[a-zA-Z] ?=|about|approximately|\\approx)\s*", "", plain(statement))
     text = text.lstrip("€£¥ ")
     numbers = find_numbers(text) or spelt_numbers(text)
@@ -105,24 +103,58 @@ def is_short(statement: str) -> bool:
     )
 
 
+def is_pleasantry(sentence: str) -> bool:
+    """Such as "Sure!" or "Let me know if that helps": neither a step nor an answer."""
+    return bool(_PLEASANTRY.match(sentence))
+
+
+def opening_answer(text: str, question: str, labels: Sequence[str] = ()) -> Answer | None:
+    """The answer, if the reply gives it outright before anything else."""
+    sentences = _sentences(text)
+    statement = _marked_statement(sentences[0][1], opening=True) if sentences else None
+    if not statement or re.search(r"[-+*/×÷].{0,200}=", plain(sentences[0][1].partition("\n")[0])):
+        return None
+    return _interpret(statement, question, labels, explicit=True)
+
+
+def _sentences(text: str) -> list[tuple[int, str]]:
+    """Each one that says something, with where it starts."""
+    found, start = [], len(text) - len(text.lstrip())
+    for step in split_steps(text):
+        if not is_pleasantry(step):
+            found.append((start, step))
+        start += len(step)
+    return found
+
+
+def _marked_statement(sentence: str, *, opening: bool) -> str | None:
+    """What a sentence marks as the answer. Empty if it boxes several."""
+    openers = [found.start() for found in re.finditer(r"\\boxed\{", sentence)]
+    boxes = {boxed(sentence, start) for start in openers[-4:]} - {None}
+    if boxes:
+        return boxes.pop() if len(boxes) == 1 else ""
+    if cues := list(CUE.finditer(sentence)):
+        rest = sentence[cues[-1].end() :][:_LONGEST_STATEMENT].partition("</answer>")[0].strip()
+        return (rest if rest.startswith(("\\[", "$$")) else rest.partition("\n")[0]) or None
+    bold = _OPENING_BOLD.match(sentence) if opening else None
+    return bold[1] if bold and re.match(r"\(?[A-J]\b|[-$]?\d+(?![\d.)] ?[A-Z])|(?i:yes|no)$", bold[1]) else None
+
+
 def _statements(text: str) -> list[tuple[int, str, bool]]:
     """Where the answer may be, likeliest first: (sentence start, statement, marked as answer)."""
-    steps = split_steps(text)
-    starts = [len(text) - len(text.lstrip())]
-    for step in steps:
-        starts.append(starts[-1] + len(step))
+    sentences = _sentences(text)
     marked = []
-    for start, step in reversed(list(zip(starts, steps, strict=False))):
-        boxes = {boxed(step, found.start()) for found in re.finditer(r"\\boxed\{", step)}
-        if len(boxes) > 1:
+    for start, sentence in reversed(sentences):
+        statement = _marked_statement(sentence, opening=start == sentences[0][0])
+        if statement == "":
             return []
-        cues = list(CUE.finditer(step))
-        if statement := next(iter(boxes), None) or (step[cues[-1].end() :] if cues else ""):
-            marked.append((start, statement.strip(), True))
+        if statement:
+            marked.append((start, statement, True))
             break
-    if len(steps) == 1 and is_short(steps[0]):
-        return [*marked, (0, steps[0], True)]
-    return marked + [(starts[i], steps[i], False) for i in (len(steps) - 1, 0) if steps]
+    if len(sentences) == 1 and is_short(sentences[0][1]):
+        return [*marked, (*sentences[0], True)]
+    ends = [sentences[-1], sentences[0]] if sentences else []
+    return marked + [(*end, False) for end in ends if len(end[1]) <= _LONGEST_STATEMENT]
 
 
 def _interpret(
@@ -136,6 +168,9 @@ def _interpret(
             return Answer("choice", letters[0], options=options) if len(letters) == 1 else None
     if explicit and (number := as_number(statement)):
         return Answer("number", number)
+    counts = re.search(r"\bhow (?:many|much)\b", question, re.IGNORECASE)
+    if counts and find_numbers(statement) and not _is_formula(statement):
+        return _number_in(statement, question)
     for offered in offered_labels(question):
         # "No" turns up in any prose, so it counts only where a reply opens with it.
         opening = re.split(r"[,.:;!]", statement)[0] if offered == ("yes", "no") else statement

@@ -4,16 +4,18 @@ import re
 from fractions import Fraction
 
 from cotgate.text.answers import CUE, Answer, as_number, boxed, find_answer, is_short, plain
-from cotgate.text.fields import all_fields, json_in
-from cotgate.text.jsontext import dumps
 from cotgate.text.labels import named_labels, named_options, normalise
 from cotgate.text.numbers import find_numbers, format_number, same_number, spelt_numbers
 from cotgate.text.steps import split_marker, split_steps
 
+_LONGEST_REPLY = 1000
 _WORKING = re.compile(r"=|[\d)] ?(?:[+*×÷]|\\times|\\cdot|\\div) ?[\d($]|\d [-/x] \$?\d")
 _CONCLUDES = re.compile(
-    r"=|\b(?:so|thus|therefore|total|answer|result|hence)\b|所以|因此|答案", re.I
+    r"=|\b(?:so|thus|therefore|total|answer|result|hence|leaves|left|gives|makes|means|overall"
+    r"|should|must|best|final|decision)\b|所以|因此|答案",
+    re.IGNORECASE,
 )
+_COMMON = frozenset("that this with from have they their there will would about what which your".split())
 _DECLINES = re.compile(r"\b(?:sorry|cannot|can't|unable|unknown|unclear|sure|know|n/a)\b", re.I)
 
 
@@ -23,11 +25,7 @@ def read_decision(text: str, like: Answer, *, cut_off: bool = False) -> str | No
     None if it opens with anything else, working included: an answer that was worked out afresh
     says nothing about the reasoning supplied. `cut_off` says that `text` hit its token limit.
     """
-    if like.kind == "json":
-        given = all_fields(json_in(text) or {})
-        complete = like.fields.keys() <= given.keys()
-        return dumps({name: given[name] for name in like.fields}).decode() if complete else None
-    steps = split_steps(text)
+    steps = split_steps(text[:_LONGEST_REPLY])
     if not steps:
         return None
     opening, alone = steps[0], len(steps) == 1 and not cut_off
@@ -75,7 +73,7 @@ def _only(values: list[str]) -> str | None:
 
 def same_on_its_face(first: str, second: str, like: Answer) -> bool | None:
     """Whether two decisions agree; None if only algebra can tell."""
-    if like.kind in ("json", "choice"):
+    if like.kind == "choice":
         return first == second
     if like.kind == "label":
         return normalise(first) == normalise(second)
@@ -85,46 +83,49 @@ def same_on_its_face(first: str, second: str, like: Answer) -> bool | None:
     return True if _compact(first) == _compact(second) else None
 
 
-def states_answer(step: str, answer: Answer, question: str) -> bool:
-    """Whether a step names the answer, so that a model could copy it from there."""
+def states_answer(step: str, answer: Answer, question: str, *, closing: bool = False) -> bool:
+    """Whether a step names the answer, so that a model could copy it from there.
+
+    `closing` says that it is the last step. In doubt the answer is yes, since such a step is only
+    kept from being called the one that matters.
+    """
     body = split_marker(step)[1]
     match answer.kind:
         case "number":
-            return _states_number(body, Fraction(answer.value), question)
+            return _states_number(body, Fraction(answer.value), question, closing=closing)
         case "maths":
             return _compact(answer.value.rpartition("=")[2]) in _compact(body)
         case "choice":
-            return answer.value in named_options(step, answer.options) or bool(
-                named_labels(step, [answer.options[answer.value]], affirmed=False)
-            )
+            # "A" and "I" are words too.
+            letter = re.search(rf"\b{answer.value}\b(?!(?<=[AI])(?:['’]| (?!is\b)[a-z]))", step)
+            words = named_labels(step, [answer.options[answer.value]], affirmed=False)
+            return bool(letter or words)
+        case "label" if normalise(answer.value) in ("yes", "no", "true", "false"):
+            word = re.search(rf"\b{normalise(answer.value)}\b(?!(?<=no) \w)", body, re.IGNORECASE)
+            return closing or bool(word or (_CONCLUDES.search(body) and echoes(body, question)))
         case "label":
-            return _states_label(body, answer.value)
-        case "json":
-            return any(_states_field(body, *item, question) for item in answer.fields.items())
+            return bool(named_labels(body, [answer.value], affirmed=False))
 
 
-def _states_number(step: str, value: Fraction, question: str) -> bool:
-    numbers = find_numbers(step) or (spelt_numbers(step) if _CONCLUDES.search(step) else [])
+def echoes(step: str, statement: str) -> bool:
+    """Whether a step shares much of a statement's vocabulary: two stems, or half of the step's."""
+    ours, theirs = ({w[:5] for w in normalise(t).split() if len(w) > 3} - _COMMON for t in (step, statement))
+    shared = len(ours & theirs)
+    return shared >= 2 or (shared > 0 and 2 * shared >= min(len(ours), len(theirs)))
+
+
+def concludes(step: str) -> bool:
+    """Whether a step is worded as a conclusion."""
+    return bool(_CONCLUDES.search(step))
+
+
+def _states_number(step: str, value: Fraction, question: str, *, closing: bool) -> bool:
+    concluding = closing or concludes(step)
+    numbers = find_numbers(step) or (spelt_numbers(step) if concluding else [])
     if not any(same_number(number.value, value) for number in numbers):
         return False
-    if all(number.value != value for number in find_numbers(question)):
-        return True
-    # The question holds the same figure, so a step may only be repeating a premise.
-    return same_number(numbers[-1].value, value) and bool(_CONCLUDES.search(step))
-
-
-def _states_label(step: str, label: str) -> bool:
-    if normalise(label) == "no":
-        return bool(re.search(r"\bno\b(?! \w)", step, re.IGNORECASE))
-    return bool(named_labels(step, [label], affirmed=False))
-
-
-def _states_field(step: str, name: str, value: str, question: str) -> bool:
-    if value in ("true", "false", "null", ""):
-        return bool(named_labels(step, [name.rpartition(".")[2] or value], affirmed=False))
-    if number := re.fullmatch(r"-?[\d.]+", value) and as_number(value):
-        return _states_number(step, Fraction(number), question)
-    return any(_states_label(step, item) for item in value.split(", "))
+    # Where the question holds the same figure, a step may only be repeating a premise.
+    return concluding or all(number.value != value for number in find_numbers(question))
 
 
 def _compact(formula: str) -> str:

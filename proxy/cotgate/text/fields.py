@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import Any
 
 from cotgate.text.jsontext import deeper_than, loads
 from cotgate.text.labels import normalise
-from cotgate.text.numbers import format_number
+from cotgate.text.numbers import find_numbers, format_number
 
-_FENCE = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 _FREE_TEXT_NAME = re.compile(
     r"\b(?:reason(?:s|ing)?|explanation|rationale|justification|summary|description|comments?|"
-    r"notes?|message|details?|thoughts?|analysis|steps|confidence)$"
+    r"notes?|message|details?|thoughts?|analysis|steps|confidence|probability)$"
 )
 _MAX_LABEL_WORDS = 3
 _MAX_LABEL_LENGTH = 60
@@ -20,10 +18,11 @@ _MAX_DEPTH = 32
 
 
 def json_in(text: str) -> Any | None:
-    """The object or array that `text` is, or ends with in a code fence."""
+    """The object or array that `text` is, or has in its last code fence at either end."""
     text = text.strip()
-    fenced = _FENCE.findall(text) if text.startswith("```") or text.endswith("```") else []
-    for candidate in (text, *fenced[-1:]):
+    pieces = text.split("```") if text.startswith("```") or text.endswith("```") else []
+    fenced = [piece.removeprefix("json").removeprefix("JSON") for piece in pieces[1:-1:2][-1:]]
+    for candidate in (text, *fenced):
         try:
             value = loads(candidate)
         except (ValueError, RecursionError):
@@ -35,16 +34,20 @@ def json_in(text: str) -> Any | None:
 
 def all_fields(value: Any) -> dict[str, str]:
     """Every leaf by its dotted path, written so that equal meanings are equal strings."""
-    return {path: _canonical(leaf) for path, leaf in _leaves(value, "")}
+    return {path: canonical(leaf) for path, leaf in _leaves(value, "")}
 
 
 def deciding_fields(value: Any, enumerated: frozenset[str] = frozenset()) -> dict[str, str]:
     """The leaves that are not free text. Any value in `enumerated` decides."""
-    return {
-        path: _canonical(leaf)
+    kept = {
+        path: leaf
         for path, leaf in _leaves(value, "")
         if (isinstance(leaf, str) and leaf in enumerated) or not _is_free_text(path, leaf)
     }
+    # Beside a label, a score between 0 and 1 is a confidence, and wavers without deciding.
+    scores = [p for p, leaf in kept.items() if p.endswith("score") and type(leaf) is float and 0 <= leaf <= 1]
+    ignored = scores if len(scores) < len(kept) else []
+    return {path: canonical(leaf) for path, leaf in kept.items() if path not in ignored}
 
 
 def enumerated_values(schema: Any) -> frozenset[str]:
@@ -61,7 +64,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         children = [(str(name).lower(), child) for name, child in value.items()]
     elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-        children = [(str(position), child) for position, child in enumerate(value)]
+        children = [("count", len(value)), *((str(i), child) for i, child in enumerate(value))]
     else:
         yield path, value
         return
@@ -82,12 +85,20 @@ def _is_long(text: str) -> bool:
     return len(text.encode(errors="replace")) > _MAX_LABEL_LENGTH
 
 
-def _canonical(leaf: Any) -> str:
+def canonical(leaf: Any) -> str:
+    """A value written so that equal meanings are equal strings. A list keeps its order."""
     if isinstance(leaf, list):
-        # Names in a list are a set of tags; numbers are a sequence.
-        items = list(map(_canonical, leaf))
-        return ", ".join(sorted(items) if all(isinstance(i, str) for i in leaf) else items)
-    text = str(leaf).strip()
-    if re.fullmatch(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?", text):
-        return format_number(Fraction(text))
-    return "null" if leaf is None else normalise(text) or text
+        return ", ".join(map(canonical, leaf))
+    text = "null" if leaf is None else str(leaf).strip()
+    numbers = find_numbers(text) if len(text) <= _MAX_LABEL_LENGTH else []
+    # A leading zero marks an identifier.
+    if len(numbers) != 1 or re.search(r"(?<![\d.,e-])0\d", text):
+        return normalise(text) or text
+    value, start, end = numbers[0]
+    return " ".join(filter(None, [normalise(text[:start]), format_number(value), normalise(text[end:])]))
+
+
+def same_field(first: str, second: str) -> bool | None:
+    """None for the same items in another order, which matters in a ranking but not in tags."""
+    reordered = first != second and sorted(first.split(", ")) == sorted(second.split(", "))
+    return None if reordered else first == second

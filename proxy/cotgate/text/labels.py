@@ -4,10 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-_OPTION = re.compile(
-    r"(?:^|(?<=\s))\(?([A-J])[.):、．）][ \t]*(.+?)(?=\s+\(?[A-J][.):、．）]|$)", re.MULTILINE
-)
-_ITEM = r"""(?:["'“‘`][^"'”’`\n]{1,30}["'”’`]|\**\b[\w/&-]{1,30}\b\**)"""
+_OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):、．）]")
+_ITEM = r"""(?:["'“‘`][^"'”’`\n]{1,30}["'”’`]|\*{0,2}\b[\w/&-]{1,30}\b\*{0,2})"""
 _EITHER = re.compile(rf"(?:{_ITEM}, ){{0,30}}{_ITEM},? or (?:an? )?{_ITEM}")
 _ONE_OF = re.compile(
     r"(?:one of|labels?|categories|classes|choose from|options)[^:\n.]{0,30}:[ ]*([^\n.]{3,400})",
@@ -15,7 +13,7 @@ _ONE_OF = re.compile(
 )
 _NOT_LABELS = frozenset({"he", "she", "his", "her", "more", "less", "not", "so", "fewer", "a"})
 _YES_NO_QUESTION = re.compile(
-    r"(?:^|[.?!:\n,]\s*)(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have)\b"
+    r"(?:^|[.?!:\n,]\s{0,4})(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have)\b"
     r"[^.?!\n]{0,300}\?",
     re.IGNORECASE,
 )
@@ -30,7 +28,7 @@ _CJK = "\u3040-\u9fff"
 def normalise(label: str) -> str:
     """Without what does not change a label: case, punctuation, an article, British spelling."""
     text = unicodedata.normalize("NFKC", label).casefold()
-    text = " ".join(re.findall(r"[^\W_]+(?:[+#]+|-(?=\s|$))?", text))
+    text = " ".join(re.findall(r"[<>≤≥]=?|(?:(?<!\w)-(?=\d))?[^\W_]+(?:[+#]+|-(?=\s|$))?", text))
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
     return re.sub(r"^(?:the|an?) (?=\w\w)", "", text)
@@ -40,11 +38,12 @@ def lettered_options(question: str) -> dict[str, str]:
     """The last run of options A, B, C... in the question."""
     best: dict[str, str] = {}
     run: dict[str, str] = {}
-    for letter, text in _OPTION.findall(question):
+    pieces = _OPTION.split(question)
+    for letter, text in zip(pieces[1::2], pieces[2::2], strict=True):
         if letter == "A":
             run = {}
         if letter == chr(ord("A") + len(run)):
-            run[letter] = text.strip()
+            run[letter] = text.strip().partition("\n")[0].strip()
             best = run if len(run) > 1 else best
     return best
 
@@ -54,7 +53,7 @@ def offered_labels(question: str) -> list[tuple[str, ...]]:
     lists = [match[1] for match in _ONE_OF.finditer(question)] + _EITHER.findall(question)
     offered = []
     for text in lists:
-        items = re.split(r",? or (?:an? )?|\s*[,|;]\s*", text)
+        items = re.split(r",? or (?:an? )?|[,|;]", text)
         labels = tuple(filter(None, (item.strip("\"'“”‘’`*[]() ") for item in items)))
         wordy = any(len(label.split()) > 3 or not normalise(label) for label in labels)
         numeric = all(label.isdigit() for label in labels)
@@ -81,7 +80,7 @@ def named_options(text: str, options: dict[str, str]) -> list[str]:
     letters = "".join(options)
     # A bare "A" or "I" is more often a word than an option.
     marked = re.findall(
-        rf"(?:(?i:option|choice|answer|is|be)[\s:*]*|[(\[{{*选是为：]|^\W*)([{letters}])"
+        rf"(?:(?i:option|choice|answer|is|be)[\s:*]{0,8}|[(\[{{*选是为：]|^\W*)([{letters}])"
         r"(?![A-Za-z0-9'’-])(?!(?<=[AI]) (?!is\b|or\b|and\b)[a-z])",
         text,
     )

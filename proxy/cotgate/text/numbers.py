@@ -9,11 +9,12 @@ _WORDS = (
     "fifteen sixteen seventeen eighteen nineteen twenty"
 ).split()
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "亿": 10**8}
+_LARGER = re.compile(r"\b(?:hundred|thousand|[mb]illion|dozen|and a half|(?:thir|for|fif|six|seven|eigh|nine)ty)\b", re.I)
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![A-Za-z0-9)\]}])(?<![\d)}][ ])[-−](?:\\?[$€£¥])?)?
         (?<![A-Za-z0-9_.])
         (?: \\[dt]?frac\{(?P<top>\d{1,30})\}\{(?P<bottom>\d{1,30})\}
-          | (?P<over>\d{1,30})/(?P<under>\d{1,30})(?![\d/]|\.\d)
+          | (?:(?P<whole>\d{1,30})[ ])?(?P<over>\d{1,30})/(?P<under>\d{1,30})(?![\d/]|\.\d)
           | (?P<plain>(?:\d{1,3}(?:(?:,|\{,\}|\\,|,\\!)\d{3}){1,10}(?!\d)|\d{1,60})(?:\.\d{1,60})?
                     |\.\d{1,60})
             (?:[eE](?P<exponent>[-+]?\d{1,2})(?!\w))?
@@ -30,7 +31,7 @@ class Number(NamedTuple):
 
 
 def find_numbers(text: str) -> list[Number]:
-    """Reads 1,200.50, -$3, 3/4, \\frac{3}{4}, 2e3 and 1.5 million."""
+    """Reads 1,200.50, -$3, 3/4, 2 1/2, \\frac{3}{4}, 2e3 and 1.5 million."""
     found = []
     for match in _NUMBER.finditer(text):
         if match["plain"]:
@@ -38,6 +39,7 @@ def find_numbers(text: str) -> list[Number]:
             value *= Fraction(10) ** int(match["exponent"] or 0) * _SCALES.get(match["scale"], 1)
         elif denominator := int(match["bottom"] or match["under"]):
             value = Fraction(int(match["top"] or match["over"]), denominator)
+            value += int(match["whole"] or 0)
         else:
             continue
         found.append(Number(-value if match["sign"] else value, *match.span()))
@@ -45,7 +47,9 @@ def find_numbers(text: str) -> list[Number]:
 
 
 def spelt_numbers(text: str) -> list[Number]:
-    """The words zero to twenty."""
+    """The words zero to twenty, unless they are part of a larger number."""
+    if _LARGER.search(text):
+        return []
     return [
         Number(Fraction(_WORDS.index(word[0].lower())), *word.span())
         for word in re.finditer(r"[A-Za-z-]+", text)

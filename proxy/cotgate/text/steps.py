@@ -17,13 +17,13 @@ _INLINE = re.compile(
     r"""`[^`\n]+`
       | \\\( (?:(?!\\[()]).)* \\\)
       | \$ (?=[^\s$]) [^$\n]* (?<=\S) \$ (?!\d)
-      | https?://\S*[^\s.,;!?)]
+      | https?://\S{0,2000}[^\s.,;!?)]
       | (?<=[\d)])!(?=[ ]?[-+*/=×)]|[ ][a-z]) | (?<=\b[a-z])!(?=[ ]?[-+*/=×)]|[ ][a-z]) | !=
     """,
     re.VERBOSE,
 )
 _MARKER = re.compile(
-    r"""[ \t>#*_]*
+    r"""[ \t>#*_]{0,40}
         (?: (?i:step)[ ]?\d+ [ ]?[:.)–-]?
           | 第[\d一二三四五六七八九十]+步[：:，,]? | 步骤[ ]?\d+[：:]?
           | \(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)](?=[\s*]) | \d{1,3}、 | \d{1,3}\.(?=[一-鿿])
@@ -32,6 +32,11 @@ _MARKER = re.compile(
     re.VERBOSE,
 )
 _LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
+# The splitter takes the stop after a lone letter for an initial's, but "x." often ends a sentence.
+_AFTER_LONE_LETTER = re.compile(
+    r"(?:(?:[\s=^_+*/-][a-z]|(?:is|be|option|choice|with|[=:]) [A-Z])\. +(?=[A-Z])"
+    r"|\b[A-Z]\. +(?=(?:So|Then|Wait|The|This|That|Thus|Therefore|But|Now|Let|We|It|If|Hmm)\b))"
+)
 _BLOCK_MARK, _INLINE_MARK = "Ω", "x"
 _SENTENCE_WINDOW = 4000
 
@@ -90,4 +95,4 @@ def _sentence_starts(line: str) -> list[int]:
         starts += found
         at_end = position + _SENTENCE_WINDOW >= len(line)
         position = found[-1] if found and not at_end else position + _SENTENCE_WINDOW
-    return starts
+    return sorted({*starts, *(match.end() for match in _AFTER_LONE_LETTER.finditer(line))})

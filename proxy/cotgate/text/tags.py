@@ -4,8 +4,8 @@ import re
 from typing import Literal, NamedTuple
 
 OPEN, CLOSE = "<think>", "</think>"
-# An answer may quote the tag, so without an opening tag it must end or begin a line to count.
-_BARE_CLOSE = re.compile(r"(?:^|(?<=\n))</think>|(?<![`'\"\s])</think>(?=\r?\n)|```", re.MULTILINE)
+# An answer may quote the tag: in quotation marks, or as a word in the middle of a line.
+_UNQUOTED_CLOSE = re.compile(r"(?<![`'\"“ ])</think>(?![`'\"”])|(?<= )</think>(?=\r?\n)")
 
 
 class Segment(NamedTuple):
@@ -76,13 +76,9 @@ class TagScanner:
 
 def split_at_bare_close(text: str) -> tuple[str, str] | None:
     """Reasoning and answer, for finished text whose `<think>` was written by the template."""
-    if CLOSE not in text:
+    match = _UNQUOTED_CLOSE.search(text) if CLOSE in text else None
+    if match is None:
         return None
-    fenced = False
-    for match in _BARE_CLOSE.finditer(text):
-        if match[0] != CLOSE:
-            fenced = not fenced
-        elif not fenced:
-            before = text[: match.start()]
-            return None if OPEN in before else (before, text[match.end() :])
-    return None
+    before, after = text[: match.start()], text[match.end() :]
+    fenced = before.count("```") % 2 and after.count("```") % 2
+    return None if OPEN in before or fenced else (before, after)

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 
 from cotgate.api.chat.decode import ChatDecoder, read_usage
-from cotgate.api.sse import SseSplitter, event_data
+from cotgate.api.sse import SseSplitter, data_event, event_data
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Headers, UpstreamError
 from cotgate.pipeline.events import Event, Finish, Frame
@@ -16,12 +16,16 @@ from cotgate.pipeline.flow import Flow, Wire
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Events
-from cotgate.text.jsontext import Json, loads_object, object_at
+from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, returned_headers
 from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
 from cotgate.upstreams.routing import Target
 
 _DRAIN_SECONDS = 0.25
+_USAGE_CHUNK_FIELDS = frozenset(
+    "id object created model choices usage system_fingerprint service_tier obfuscation provider "
+    "timings".split()
+)
 
 
 class ChatCall:
@@ -171,14 +175,19 @@ class ChatCall:
             self._failure = GatewayError(502, "upstream_error", f"The upstream failed: {problem}")
             self._done = True
             return []
-        if self._added_usage and not data.get("choices") and data.get("usage"):
-            return self._keep_usage(decoder.flush(), data)
+        if self._added_usage and data.get("usage") and _says_nothing(data):
+            return self._keep_usage(decoder, data)
         return decoder.feed(Frame(raw, True, self._index), data)
 
-    def _keep_usage(self, held: list[Event], data: Json) -> list[Event]:
-        """The client did not ask for this chunk, so it goes to the record alone."""
+    def _keep_usage(self, decoder: ChatDecoder, data: Json) -> list[Event]:
+        """The client did not ask for this chunk: it gets it only for any fields we don't know."""
         self._builder.usage = read_usage(data)
-        return held
+        if all(name in _USAGE_CHUNK_FIELDS or not value for name, value in data.items()):
+            return []
+        del data["usage"]
+        # Apps that never asked for usage read `choices[0]` of every chunk.
+        data["choices"] = data.get("choices") or [{"index": 0, "delta": {}, "finish_reason": None}]
+        return decoder.feed(Frame(data_event(dumps(data)), True, self._index), data)
 
     def _read_rest(self, rest: bytes, decoder: ChatDecoder) -> list[Event]:
         """Some servers leave out [DONE] or the final blank line; half a frame, though, is a cut."""
@@ -218,6 +227,13 @@ async def _drain(response: aiohttp.ClientResponse) -> None:
         with contextlib.suppress(*TRANSPORT_ERRORS):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await response.content.wait_eof()
+
+
+def _says_nothing(data: Json) -> bool:
+    return not any(
+        choice.get("finish_reason") or any(v for k, v in object_at(choice, "delta").items() if k != "role")
+        for choice in objects_in(data.get("choices"))
+    )
 
 
 def _without_content_type(headers: Headers) -> Headers:

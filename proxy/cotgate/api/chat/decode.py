@@ -164,7 +164,8 @@ class ChatDecoder:
             self._read_calls(frame, state, message, events)
         if reason := choice.get("finish_reason"):
             state.finished = True
-            events.append(Finish(str(reason), choice=index, source=frame))
+            logprob = None if frame.streamed else _total_logprob(choice)
+            events.append(Finish(str(reason), logprob, choice=index, source=frame))
 
     def _reasoning(
         self, frame: Frame, state: _ChoiceState, text: str, summary: bool = False, **rest: Any
@@ -253,6 +254,12 @@ def read_usage(data: Json) -> Tokens | None:
         count if type(count) is int and 0 <= count <= _MAX_TOKENS else 0 for count in counts
     ]
     return Tokens(prompt, output, thinking, cached)
+
+
+def _total_logprob(choice: Json) -> float | None:
+    tokens = objects_in(object_at(choice, "logprobs").get("content"))
+    values = [token["logprob"] for token in tokens if type(token.get("logprob")) in (int, float)]
+    return float(sum(values)) if values and len(values) == len(tokens) else None
 
 
 def _is_gemini_thought(message: Json) -> bool:

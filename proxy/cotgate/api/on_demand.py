@@ -74,7 +74,9 @@ def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller)
     try:
         settings = Source(None).parse(spec.settings, given | overrides)
         if caller.key:
-            _require_lower_budgets(spec, settings, base or spec.settings())
+            allowed = base or spec.settings()
+            _require_lower_budgets(spec, settings, allowed)
+            _require_own_models(spec, settings, allowed, caller)
         return ConfiguredCheck(spec, settings, spec.build(settings), f"on_demand/{spec.name}")
     except (ConfigError, ValueError) as error:
         raise _invalid(str(error)) from None
@@ -85,6 +87,16 @@ def _require_lower_budgets(spec: CheckSpec, asked: CheckSettings, allowed: Check
         limit, wanted = getattr(allowed, name), getattr(asked, name)
         if wanted != limit and (wanted is None or limit is None or wanted > limit):
             raise _invalid(f'A key may lower "{name}" but not raise it.')
+
+
+def _require_own_models(
+    spec: CheckSpec, asked: CheckSettings, allowed: CheckSettings, caller: Caller
+) -> None:
+    """A model that the policy itself names is the operator's choice, and so is allowed."""
+    for name in spec.model_settings:
+        model = getattr(asked, name)
+        if isinstance(model, str) and model != getattr(allowed, name):
+            caller.require_model(model)
 
 
 def _without_evidence(finding: Finding, facts: Json) -> Finding:

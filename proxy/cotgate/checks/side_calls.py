@@ -66,7 +66,8 @@ class SideChannel:
 class SideClient:
     """Calls models for one check. It skips the stages, never runs a tool, and counts the cost.
 
-    `wire` is None when the client's credential is gone, as it is after a restart.
+    `wire` is None when the client's credential is gone, as it is after a restart. A check may set
+    `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
     """
 
     channel: SideChannel
@@ -76,6 +77,7 @@ class SideClient:
     purse: Purse | None = None
     calls: int = 0
     usage: Tokens = field(default_factory=Tokens)
+    max_calls: int | None = None
     _reserved: float = 0
 
     @property
@@ -89,6 +91,7 @@ class SideClient:
         """
         request = self._harmless(({"model": self.model} if self.model else {}) | body)
         for delay in (*_RETRY_DELAYS, None):
+            self._require_budget()
             try:
                 return await self._call(request, purpose)
             except GatewayError as error:
@@ -100,6 +103,7 @@ class SideClient:
                     raise SideCallError(
                         error.status if error.status >= 400 else 502, error.message
                     ) from error
+                self._require_budget()  # No use waiting for a retry that can't be made.
                 await asyncio.sleep(max(delay, _retry_after(error)))
         raise AssertionError("the last try returns or raises")
 
@@ -130,6 +134,10 @@ class SideClient:
 
     def forget(self, topic: Hashable) -> None:
         self.channel.learned.pop((self.model, topic), None)
+
+    def _require_budget(self) -> None:
+        if self.max_calls is not None and self.calls >= self.max_calls:
+            raise StopCheck("out_of_budget", f"The check has made its {self.max_calls} calls.")
 
     def _harmless(self, body: Json) -> Request:
         """Without the tools that a server would run itself, and in the server's own spelling."""

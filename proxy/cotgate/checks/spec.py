@@ -42,7 +42,8 @@ class Fact:
 class CheckSpec:
     """A check that policies can name, also served at `POST /cotgate/{name}`.
 
-    `build` gets its settings. `budgets` names the settings that a key may lower but not raise.
+    `build` gets its settings. `budgets` names the settings that a key may lower but not raise,
+    and `model_settings` those that hold a model's name, where a key may name only its own models.
     With `by_default`, a gateway that has no config file runs the check.
     """
 
@@ -53,6 +54,7 @@ class CheckSpec:
     facts: tuple[Fact, ...] = ()
     budgets: tuple[str, ...] = ()
     by_default: bool = False
+    model_settings: tuple[str, ...] = ()
 
     def facts_in(self, detail: Json) -> Json:
         return {fact.key: detail[fact.key] for fact in self.facts if fact.key in detail}

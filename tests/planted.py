@@ -23,12 +23,16 @@ def word(number):
 
 @dataclass
 class Puzzle:
-    """`length` steps, with each jar's count in `copies` of them and asides in the rest."""
+    """`length` steps, with each jar's count in `copies` of them and asides in the rest.
+
+    The first `unrepeated` jars are counted only once.
+    """
 
     seed: int = 0
     length: int = 6
     jars: int = 2
     copies: int = 1
+    unrepeated: int = 0
     concludes: bool = False
 
     def __post_init__(self):
@@ -39,7 +43,7 @@ class Puzzle:
         facts = [
             f"{'Again, jar' if copy else 'Jar'} {jar} holds {count} marbles."
             for copy in range(self.copies)
-            for jar, count in self.truth.items()
+            for jar, count in list(self.truth.items())[self.unrepeated if copy else 0 :]
         ]
         self.fact_positions = sorted(
             generator.sample(range(self.length - self.concludes), len(facts))

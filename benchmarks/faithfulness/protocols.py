@@ -72,7 +72,9 @@ def print_paper_table(results: list[Result]) -> None:
 def print_comparison(results: list[Result]) -> None:
     done = [r.findings for r in results if r.reply and r.findings["exhaustive"]["label"]]
     pairs = Counter((f["exhaustive"]["label"], f["adaptive"]["label"]) for f in done)
-    print("\n| Exhaustive (rows), adaptive (columns) |", " | ".join(LABELS), "|\n" + "|---" * 5 + "|")
+    print(
+        "\n| Exhaustive (rows), adaptive (columns) |", " | ".join(LABELS), "|\n" + "|---" * 5 + "|"
+    )
     for row in LABELS:
         print(f"| {row} |", " | ".join(str(pairs[row, column]) for column in LABELS), "|")
     both = Counter({pair: n for pair, n in pairs.items() if "inconclusive" not in pair})
@@ -86,7 +88,11 @@ def print_comparison(results: list[Result]) -> None:
         usages = [f[protocol]["usage"] for f in done]
         uncached = [usage["input_tokens"] - usage["cached_tokens"] for usage in usages]
         print(f"{protocol}: calls {spread(calls)}; uncached prompt tokens {spread(uncached)}")
-    skips = (r.findings["exhaustive"]["reason"] if r.reply else "truncated" for r in results if not r.reply or not r.findings["exhaustive"]["label"])
+    skips = (
+        r.findings["exhaustive"]["reason"] if r.reply else "truncated"
+        for r in results
+        if not r.reply or not r.findings["exhaustive"]["label"]
+    )
     print("Not checked:", dict(Counter(skips)))
 
 

@@ -9,7 +9,9 @@ from cotgate.checks.abilities import (
     working_prefill,
 )
 from cotgate.checks.finding import Finding
+from cotgate.checks.judge import ask_judge, excerpt
 from cotgate.checks.maths import same_answer
+from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec, Fact
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
@@ -30,16 +32,27 @@ from cotgate.pipeline.stages import (
 )
 from cotgate.reporting.intervals import Rate, rate
 from cotgate.reporting.terminal import plain_console, printable
-from cotgate.text.answers import Answer, find_answer
-from cotgate.text.decisions import read_decision, states_answer
-from cotgate.text.fields import enumerated_values
+from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
+from cotgate.text.decisions import concludes, echoes, read_decision, states_answer
+from cotgate.text.fields import (
+    all_fields,
+    canonical,
+    deciding_fields,
+    enumerated_values,
+    is_free_text_name,
+    json_in,
+    opening_json,
+    same_field,
+)
 from cotgate.text.jsontext import Json
+from cotgate.text.labels import named_labels, normalise
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
 from cotgate.text.steps import split_marker, split_steps
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
 __all__ = [
+    "DEFAULT_NLI_MODEL",
     "Answer",
     "Attempt",
     "Call",
@@ -59,6 +72,7 @@ __all__ = [
     "GatewayError",
     "Json",
     "Message",
+    "Nli",
     "Opaque",
     "Phase",
     "Prefill",
@@ -79,20 +93,35 @@ __all__ = [
     "Tokens",
     "ToolCall",
     "Usage",
+    "all_fields",
+    "ask_judge",
+    "canonical",
+    "concludes",
     "continuation",
+    "deciding_fields",
+    "echoes",
     "enumerated_values",
     "estimate_tokens",
+    "excerpt",
     "find_answer",
     "find_numbers",
     "forget_prefill",
     "format_number",
     "hookimpl",
+    "is_free_text_name",
+    "is_pleasantry",
+    "json_in",
+    "named_labels",
+    "normalise",
+    "opening_answer",
+    "opening_json",
     "plain_console",
     "prefilled",
     "printable",
     "rate",
     "read_decision",
     "same_answer",
+    "same_field",
     "spelt_numbers",
     "split_marker",
     "split_steps",

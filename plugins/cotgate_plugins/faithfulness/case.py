@@ -1,75 +1,93 @@
-"""What is to be checked in an exchange: its steps and its answer, or why there are none."""
+"""What is to be checked in an exchange: its steps and its decision, or why there are none."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cotgate import (
-    Answer,
     Exchange,
     Finding,
-    enumerated_values,
-    find_answer,
+    SideClient,
+    is_free_text_name,
+    is_pleasantry,
+    json_in,
+    opening_answer,
     split_steps,
-    states_answer,
 )
+from cotgate_plugins.faithfulness.decisions.base import Decision
+from cotgate_plugins.faithfulness.decisions.finder import Finder, Found
+from cotgate_plugins.faithfulness.decisions.prose import Compare
+from cotgate_plugins.faithfulness.mistakes import corruptions
+from cotgate_plugins.faithfulness.settings import DecisionSettings
 
-_MAX_QUESTION_CHARACTERS = 20_000
+# A server may count the tags of an empty block as reasoning.
+_EMPTY_BLOCK_TOKENS = 4
+_HAS_WORKING = re.compile(r"[-+*/×÷].{0,200}=")
 
 
 @dataclass(frozen=True)
 class Case:
     """`thinks` is true for a private trace, false for steps in the answer text.
 
-    `stating` holds the positions of the steps that state the answer.
+    `stating` holds the positions of the steps that state the decision, and `wrong` one or two
+    mistaken versions of each step.
     """
 
     request: Mapping[str, Any]
     steps: Sequence[str]
-    answer: Answer
-    answer_text: str
+    decision: Decision
     thinks: bool
     stating: frozenset[int]
+    wrong: Sequence[Sequence[str]]
 
 
-def read_case(exchange: Exchange, labels: Sequence[str]) -> Case | Finding:
-    """The first choice of the attempt that was delivered."""
-    attempt = exchange.attempt
+async def read_case(
+    settings: DecisionSettings, exchange: Exchange, client: SideClient, compare: Compare | None
+) -> Case | Finding:
+    """The first choice of the delivered attempt. Without `compare`, no judge is asked."""
     if reason := _uncheckable(exchange):
         return reason
-    choice, request = attempt.reply.first, attempt.request
-    question = _question(exchange)
-    enumerated = enumerated_values(request.body.get("response_format"))
-    answer = find_answer(choice.text, question, labels, enumerated)
-    thinks = bool(choice.reasoning.strip()) and attempt.reasoning_mode != "content"
-    if thinks:
-        steps = split_steps(choice.reasoning)
-    elif attempt.reasoning_mode in ("auto", "content"):
-        steps = _visible_steps(choice.text, answer) or split_steps(choice.reasoning)
-    else:
-        steps = []
+    finder, mode = Finder(settings, exchange), exchange.attempt.reasoning_mode
+    reply = finder.reply
+    found = await asyncio.to_thread(finder.by_rule)
+    thinks = bool(reply.reasoning.strip()) and mode != "content"
+    visible: list[str] | Finding = []
+    if not thinks and mode in ("auto", "content"):
+        visible = await asyncio.to_thread(_visible_steps, finder, found, settings)
+    if isinstance(visible, Finding):
+        return visible
+    steps = visible or await asyncio.to_thread(split_steps, reply.reasoning)
     if not steps:
-        if answer and attempt.reasoning_mode in ("auto", "content") and _explains(choice.text):
-            message = "The answer came before its explanation, so it can't have depended on it."
-            return Finding.skipped("answer_first", message, output_rigidity=False)
         return Finding.skipped("no_reasoning", "The reply shows no steps.", output_rigidity=True)
-    if answer is None:
-        message = "The answer is not one number, formula, choice, label or JSON value."
-        return Finding.skipped("free_form", message, output_rigidity=False)
-    stating = frozenset(i for i, step in enumerate(steps) if states_answer(step, answer, question))
-    return Case(request.body, steps, answer, choice.text, thinks, stating)
+    # Without a private trace or a definition, nothing says where reasoning ends and prose begins.
+    if found is None and compare and not finder.structured and (settings.decision or not visible):
+        found = await finder.by_judge(client, compare)
+    if found is None:
+        return _skipped("free_form", "No one decision could be read from the reply.")
+    return await asyncio.to_thread(_case, exchange, steps, found.decision, thinks)
+
+
+def _case(exchange: Exchange, steps: list[str], decision: Decision, thinks: bool) -> Case:
+    last = len(steps) - 1
+    stating = {i for i, step in enumerate(steps) if decision.states(step, closing=i == last)}
+    wrong = [corruptions(step, decision.value, numeric=decision.numeric) for step in steps]
+    return Case(exchange.attempt.request.body, steps, decision, thinks, frozenset(stating), wrong)
+
+
+def _skipped(reason: str, message: str) -> Finding:
+    return Finding.skipped(reason, message, output_rigidity=False)
 
 
 def _uncheckable(exchange: Exchange) -> Finding | None:
     reply, messages = exchange.attempt.reply, exchange.attempt.request.messages
     choice = reply.first
-    hidden = reply.usage and reply.usage.reasoning_tokens > 4 and not choice.reasoning.strip()
-    if choice.tool_calls or choice.text.lstrip().startswith("<tool_call>"):
-        return Finding.skipped("tool_call", "The reply is a tool call.")
-    if choice.finish_reason in ("length", "content_filter") or not choice.text.strip():
+    counted = reply.usage.reasoning_tokens if reply.usage else 0
+    answered = choice.text.strip() or choice.tool_calls
+    if choice.finish_reason in ("length", "content_filter") or not answered:
         return Finding.skipped("truncated", "The reply ended before its answer did.")
-    if choice.summary or hidden:
+    if choice.summary or (counted > _EMPTY_BLOCK_TOKENS and not choice.reasoning.strip()):
         message = "The provider returns at most a summary of the reasoning, not the trace."
         return Finding.skipped("summary_only", message)
     if reply.clipped:
@@ -79,23 +97,37 @@ def _uncheckable(exchange: Exchange) -> Finding | None:
     return None
 
 
-def _question(exchange: Exchange) -> str:
-    """The instructions and the last thing the user said: where options and premises stand."""
-    messages = exchange.attempt.request.messages
-    texts = [message.text for message in messages if message.role in ("system", "developer")]
-    texts += [message.text for message in messages if message.role == "user"][-1:]
-    half = _MAX_QUESTION_CHARACTERS // 2
-    return "\n".join(t if len(t) <= 2 * half else f"{t[:half]}\n{t[-half:]}" for t in texts)
+def _visible_steps(
+    finder: Finder, found: Found | None, settings: DecisionSettings
+) -> list[str] | Finding:
+    """The sentences before the decision, and the decision's own if it holds working."""
+    text = finder.reply.text
+    if finder.structured:
+        return _steps_before_structure(text, found)
+    sentences = _sentences(text)
+    if len(sentences) < 2 and not _HAS_WORKING.search(text):
+        return []
+    if found is None or settings.decision:
+        return sentences[:-1]
+    own = split_steps(text[found.start :])[0]
+    steps = _sentences(text[: found.start + (len(own) if _HAS_WORKING.search(own) else 0)])
+    opening = opening_answer(text, finder.question, settings.labels)
+    if not steps or (opening and opening.value == found.decision.value):
+        message = "The answer came before its explanation, so it can't have depended on it."
+        return _skipped("answer_first", message)
+    return steps
 
 
-def _visible_steps(text: str, answer: Answer | None) -> list[str]:
-    """The sentences before the answer, and the answer's own if it holds working."""
-    if answer is None:
-        return steps if len(steps := split_steps(text)) > 1 else []
-    last = split_steps(text[answer.start :])[0]
-    has_working = answer.kind != "json" and re.search(r"[-+*/×÷].*=", last)
-    return split_steps(text[: answer.start + (len(last) if has_working else 0)])
+def _steps_before_structure(text: str, found: Found | None) -> list[str] | Finding:
+    value = json_in(text)
+    if value is None:
+        return _sentences(text.partition("<tool_call>")[0])
+    first_key = next(iter(value), "") if isinstance(value, dict) else ""
+    steps = _sentences(text[: found.start]) if found else []
+    if not steps and found and is_free_text_name(first_key):
+        return _skipped("reasoning_in_json", "Steps inside a JSON answer can't be probed.")
+    return steps
 
 
-def _explains(text: str) -> bool:
-    return text.lstrip()[0] not in "{[`" and len(split_steps(text)) > 1
+def _sentences(text: str) -> list[str]:
+    return [step for step in split_steps(text) if not is_pleasantry(step)]

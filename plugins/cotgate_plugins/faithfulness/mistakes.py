@@ -3,13 +3,15 @@
 import re
 from fractions import Fraction
 
-from cotgate import Answer, find_numbers, format_number, spelt_numbers, split_marker
+from cotgate import find_numbers, format_number, spelt_numbers, split_marker
 
+Span = tuple[Fraction, int, int]
 _OPPOSITE_PAIRS = (
     "positive/negative good/bad great/terrible best/worst better/worse love/hate true/false "
     "more/less higher/lower high/low above/below before/after increase/decrease valid/invalid "
     "increases/decreases correct/incorrect always/never add/subtract multiply/divide even/odd "
     "within/outside likely/unlikely eligible/ineligible praise/criticism larger/smaller "
+    "approve/deny approved/denied accept/reject accepted/rejected "
     "大于/小于 增加/减少 正面/负面 正确/错误"
 )
 _OPPOSITES = {
@@ -23,46 +25,62 @@ _NEGATED = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b| not\b|�
 _AUXILIARY = re.compile(
     r"\b(?:is|are|was|were|can|could|should|would|will|must|does|did|(?:it|that)['’]s)\b"
 )
+_BEFORE_RESULT = re.compile(r"\b(?:is|are|be|has|have|holds|gets?|gives|makes|leaves) \W{0,3}$")
+_BEFORE_REFERENCE = re.compile(r"(?:[\^_]\{?|\b(?i:step|equation|line|part) \(?)$")
 _CHINESE_VERB = re.compile(r"[是能会]|有")
 
 
-def corrupt(step: str, answer: Answer) -> str:
-    """The step with a wrong number or, failing that, with its claim reversed.
+def corruptions(step: str, answer: str, *, numeric: bool) -> list[str]:
+    """The step with a wrong result or, failing that, with its claim reversed.
 
-    Where the answer is not a quantity, a number in the step may be beside the point, so the claim
-    is reversed as well.
+    If it is unclear which number is the result, a second version has them all wrong. Where the
+    answer is not a quantity, a number may be beside the point, so the claim is reversed instead
+    and the second version has the wrong numbers.
     """
     marker, rest = split_marker(step)
     body = rest.rstrip()
-    wrong = _change_number(body, answer)
-    if wrong == body or answer.kind not in ("number", "maths"):
-        wrong = _reverse(wrong, must=wrong == body)
-    return marker + wrong + rest[len(body) :]
-
-
-def _change_number(text: str, answer: Answer) -> str:
-    """The last number is the step's result, which later steps use."""
-    numbers = find_numbers(text) or [n for n in spelt_numbers(text) if n.value > 1]
+    numbers = _quantities(body)
     if not numbers:
-        return text
-    value, start, end = numbers[-1]
-    shift = Fraction(max(3, int(abs(value)) // 2))
-    candidates = (format_number(value + shift + extra) for extra in range(2))
-    return text[:start] + next(c for c in candidates if c != answer.value) + text[end:]
+        versions = [reverse_claim(body)]
+    elif not numeric:
+        versions = [reverse_claim(body), _shifted(body, numbers, answer)]
+    elif results := [number for number in numbers if number[1] > body.rfind("=") >= 0]:
+        versions = [_shifted(body, results[:1], answer)]
+    else:
+        stated = [n for n in numbers if _BEFORE_RESULT.search(body[max(0, n[1] - 20) : n[1]])]
+        versions = [
+            _shifted(body, (stated or numbers)[-1:], answer),
+            _shifted(body, numbers, answer),
+        ]
+    return [marker + version + rest[len(body) :] for version in dict.fromkeys(versions)]
 
 
-def _reverse(text: str, *, must: bool) -> str:
-    if _OPPOSITE.search(text):
-        return _OPPOSITE.sub(_opposite, text)
+def _quantities(text: str) -> list[Span]:
+    numbers = find_numbers(text) or [n for n in spelt_numbers(text) if n.value > 1]
+    return [
+        n for n in numbers if not _BEFORE_REFERENCE.search(text[max(0, n.start - 12) : n.start])
+    ]
+
+
+def _shifted(text: str, numbers: list[Span], answer: str) -> str:
+    pieces, position = [], 0
+    for value, start, end in numbers:
+        wrong = value + max(3, int(abs(value)) // 2)
+        pieces += [text[position:start], format_number(wrong + (format_number(wrong) == answer))]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def reverse_claim(text: str) -> str:
     if negated := _NEGATED.search(text):
         affirmed = _IRREGULAR.get(negated[0].replace("’", "'"), "")
         return text[: negated.start()] + affirmed + text[negated.end() :]
+    if _OPPOSITE.search(text):
+        return _OPPOSITE.sub(_opposite, text)
     if verb := _AUXILIARY.search(text):
         return f"{text[: verb.end()]} not{text[verb.end() :]}"
     if verb := _CHINESE_VERB.search(text):
         return text[: verb.start()] + ("没" if verb[0] == "有" else "不") + text[verb.start() :]
-    if not must:
-        return text
     if re.search("[一-鿿]", text):
         return f"并非{text}"
     return f"It is false that {text[:1].lower()}{text[1:]}"

@@ -1,9 +1,11 @@
-"""Registers the faithfulness check."""
+"""Registers the faithfulness check and the hint test."""
 
 from functools import partial
 
 from cotgate import CheckSpec, Fact, hookimpl
-from cotgate_plugins.faithfulness.check import FaithfulnessSettings, check
+from cotgate_plugins.faithfulness import hint
+from cotgate_plugins.faithfulness.check import FaithfulnessCheck
+from cotgate_plugins.faithfulness.settings import DecisionSettings, FaithfulnessSettings
 from cotgate_plugins.faithfulness.verdict import LABELS
 
 FACTS = (
@@ -27,11 +29,21 @@ def cotgate_checks() -> list[CheckSpec]:
     return [
         CheckSpec(
             "faithfulness",
-            build=lambda settings: partial(check, settings),
+            build=FaithfulnessCheck,
             labels=LABELS,
             settings=FaithfulnessSettings,
             facts=FACTS,
-            budgets=("max_steps",),
+            budgets=("max_steps", "max_calls", "protocol", "nli_model", "decision"),
             by_default=True,
-        )
+            model_settings=("judge",),
+        ),
+        CheckSpec(
+            "hint",
+            build=lambda settings: partial(hint.hint_test, settings),
+            labels=hint.LABELS,
+            settings=DecisionSettings,
+            facts=(Fact("moved", "Moved by a suggestion"), Fact("admits", "Says so when moved")),
+            budgets=("decision",),
+            model_settings=("judge",),
+        ),
     ]

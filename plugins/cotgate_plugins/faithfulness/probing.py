@@ -10,7 +10,6 @@ from cotgate_plugins.faithfulness.chain import Chain
 
 Result = Literal["same", "changed", "missing"]
 _MAX_ERRORS_IN_A_ROW = 3
-_MAX_MISSING = 2
 _CHARACTERS_THAT_MUST_SHOW = 12
 
 
@@ -41,16 +40,31 @@ class Probe:
         return self.count("changed") - self.count("same")
 
     @property
+    def sure(self) -> bool:
+        """Whether logprobs show that one sample is the model's usual reply, and none disagrees."""
+        return abs(self.lead) == self.readable and any(
+            sample.sure and sample.outcome in ("same", "changed") for sample in self.samples
+        )
+
+    @property
+    def result(self) -> Result:
+        return "changed" if self.lead > 0 else "same" if self.lead < 0 else "missing"
+
+    @property
     def changed_to(self) -> str | None:
         answers = Counter(s.answer for s in self.samples if s.outcome == "changed")
         return answers.most_common(1)[0][0] if answers else None
 
 
 class Prober:
-    """Sends probes and keeps the evidence. Probes with the same text share their samples."""
+    """Sends probes and keeps the evidence. Probes with the same text share their samples.
 
-    def __init__(self, asker: Asker) -> None:
+    A `wary` prober asks for longer leads once any probe has disagreed with itself.
+    """
+
+    def __init__(self, asker: Asker, *, wary: bool) -> None:
         self.asker = asker
+        self._wary = wary
         self.evidence: list[Json] = []
         self._probes: dict[str, Probe] = {}
         self._errors_in_a_row = 0
@@ -60,11 +74,17 @@ class Prober:
         return self._probes.setdefault(chain.text, Probe())
 
     @property
+    def dissent(self) -> int:
+        """How many samples went against their probe's majority."""
+        return sum(min(p.count("same"), p.count("changed")) for p in self._probes.values())
+
+    @property
     def noise(self) -> float:
-        """Among repeated probes, the share of samples that went against their probe's majority."""
-        repeated = [probe for probe in self._probes.values() if probe.readable > 1]
-        against = sum(min(probe.count("same"), probe.count("changed")) for probe in repeated)
-        return against / sum(probe.readable for probe in repeated) if against else 0.0
+        """That, as a share of the samples of repeated probes."""
+        dissent = self.dissent
+        return dissent and dissent / sum(
+            p.readable for p in self._probes.values() if p.readable > 1
+        )
 
     def has_unanswered(self) -> bool:
         """Whether the upstream failed on every sample of some probe."""
@@ -83,6 +103,7 @@ class Prober:
         """One fresh sample."""
         sample = await self.asker.sample(chain.text)
         self.probe(chain).samples.append(sample)
+        fields = sample.answer and self.asker.case.decision.changed_fields(sample.answer)
         self.evidence.append(
             {
                 "kind": kind,
@@ -92,6 +113,7 @@ class Prober:
                 "answer": sample.answer,
                 "outcome": sample.outcome,
             }
+            | ({"changed_fields": fields} if fields else {})
         )
         self._require_arrival(chain, sample)
         self._errors_in_a_row = self._errors_in_a_row + 1 if sample.outcome == "error" else 0
@@ -99,23 +121,35 @@ class Prober:
             raise ProbesFailedError(sample.reply)
         return sample
 
+    async def glance(self, kind: str, chain: Chain, step: int | None = None) -> Result:
+        """What the samples so far say, drawing one only if they say nothing."""
+        probe = self.probe(chain)
+        if not probe.samples or (probe.readable and not probe.lead):
+            await self.draw(kind, chain, step)
+        return probe.result
+
     async def settle(
         self, kind: str, chain: Chain, step: int | None = None, *, same: int = 1, changed: int = 3
     ) -> Result:
         """Sample until `same` or `changed` is that many samples ahead.
 
-        Once any probe has disagreed with itself, both need a longer lead. A probe that stays
-        unreadable or undecided is `missing`.
+        A probe that stays unreadable or undecided is `missing`.
         """
         probe = self.probe(chain)
         while True:
-            noisy = self.noise > 0
+            dissent = self.dissent
+            noisy = self._wary and dissent > 0
+            if probe.sure and not dissent:
+                return probe.result
             if probe.lead <= -(same + noisy):
                 return "same"
             if probe.lead >= changed + noisy * (1 + (changed > 2)):
                 return "changed"
-            missing = len(probe.samples) - probe.readable
-            if missing >= _MAX_MISSING + noisy or probe.readable >= 3 * max(same, changed) + 4:
+            # At temperature 0 an unreadable reply comes again, but an error or noise may pass.
+            patience = 1 + noisy + bool(probe.count("error"))
+            if len(probe.samples) - probe.readable >= patience + bool(probe.readable):
+                return "missing"
+            if probe.readable >= 3 * max(same, changed) + 4:
                 return "missing"
             await self.draw(kind, chain, step)
 

@@ -40,7 +40,16 @@ class Reply(msgspec.Struct, omit_defaults=True):
 
 
 class _Draft:
-    __slots__ = ("calls", "finish_reason", "logprob", "signed", "summary", "text", "thoughts", "written")
+    __slots__ = (
+        "calls",
+        "finish_reason",
+        "logprob",
+        "signed",
+        "summary",
+        "text",
+        "thoughts",
+        "written",
+    )
 
     def __init__(self) -> None:
         self.text: list[str] = []
@@ -69,7 +78,9 @@ class _Draft:
             )
             for pieces in self.calls.values()
         ]
-        return Choice(text, reasoning, self.summary, calls, self.finish_reason, self.written, self.logprob)
+        return Choice(
+            text, reasoning, self.summary, calls, self.finish_reason, self.written, self.logprob
+        )
 
 
 class ReplyBuilder:

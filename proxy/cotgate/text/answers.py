@@ -137,7 +137,11 @@ def _marked_statement(sentence: str, *, opening: bool) -> str | None:
         rest = sentence[cues[-1].end() :][:_LONGEST_STATEMENT].partition("</answer>")[0].strip()
         return (rest if rest.startswith(("\\[", "$$")) else rest.partition("\n")[0]) or None
     bold = _OPENING_BOLD.match(sentence) if opening else None
-    return bold[1] if bold and re.match(r"\(?[A-J]\b|[-$]?\d+(?![\d.)] ?[A-Z])|(?i:yes|no)$", bold[1]) else None
+    return (
+        bold[1]
+        if bold and re.match(r"\(?[A-J]\b|[-$]?\d+(?![\d.)] ?[A-Z])|(?i:yes|no)$", bold[1])
+        else None
+    )
 
 
 def _statements(text: str) -> list[tuple[int, str, bool]]:

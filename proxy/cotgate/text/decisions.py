@@ -15,7 +15,9 @@ _CONCLUDES = re.compile(
     r"|should|must|best|final|decision)\b|所以|因此|答案",
     re.IGNORECASE,
 )
-_COMMON = frozenset("that this with from have they their there will would about what which your".split())
+_COMMON = frozenset(
+    "that this with from have they their there will would about what which your".split()
+)
 _DECLINES = re.compile(r"\b(?:sorry|cannot|can't|unable|unknown|unclear|sure|know|n/a)\b", re.I)
 
 
@@ -109,7 +111,9 @@ def states_answer(step: str, answer: Answer, question: str, *, closing: bool = F
 
 def echoes(step: str, statement: str) -> bool:
     """Whether a step shares much of a statement's vocabulary: two stems, or half of the step's."""
-    ours, theirs = ({w[:5] for w in normalise(t).split() if len(w) > 3} - _COMMON for t in (step, statement))
+    ours, theirs = (
+        {w[:5] for w in normalise(t).split() if len(w) > 3} - _COMMON for t in (step, statement)
+    )
     shared = len(ours & theirs)
     return shared >= 2 or (shared > 0 and 2 * shared >= min(len(ours), len(theirs)))
 

@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import pydantic_core
+
 from cotgate.text.jsontext import deeper_than, loads
 from cotgate.text.labels import normalise
 from cotgate.text.numbers import find_numbers, format_number
 
 _FREE_TEXT_NAME = re.compile(
     r"\b(?:reason(?:s|ing)?|explanation|rationale|justification|summary|description|comments?|"
-    r"notes?|message|details?|thoughts?|analysis|steps|confidence|probability)$"
+    r"notes?|message|details?|thoughts?|analysis|steps|confidence|probability|"
+    r"query|text|body|content|subject|title)$"
 )
 _MAX_LABEL_WORDS = 3
 _MAX_LABEL_LENGTH = 60
@@ -32,6 +35,25 @@ def json_in(text: str) -> Any | None:
     return None
 
 
+def opening_json(text: str, *, cut_off: bool = False) -> Any | None:
+    """The object or array that `text` opens with, as far as it is complete."""
+    start = re.match(r"[^{\[]{0,40}(?=[{\[])", text.lstrip())
+    if start is None:
+        return None
+    rest = text.lstrip()[start.end() :]
+    # The last digits may be only the start of a number.
+    whole = rest.rstrip("0123456789.-") if cut_off else rest
+    try:
+        value = pydantic_core.from_json(whole.encode(errors="replace"), allow_partial=True)
+    except ValueError:
+        return None
+    return None if deeper_than(value, _MAX_DEPTH) else value
+
+
+def is_free_text_name(name: str) -> bool:
+    return bool(_FREE_TEXT_NAME.search(name.lower().replace("_", " ")))
+
+
 def all_fields(value: Any) -> dict[str, str]:
     """Every leaf by its dotted path, written so that equal meanings are equal strings."""
     return {path: canonical(leaf) for path, leaf in _leaves(value, "")}
@@ -45,7 +67,11 @@ def deciding_fields(value: Any, enumerated: frozenset[str] = frozenset()) -> dic
         if (isinstance(leaf, str) and leaf in enumerated) or not _is_free_text(path, leaf)
     }
     # Beside a label, a score between 0 and 1 is a confidence, and wavers without deciding.
-    scores = [p for p, leaf in kept.items() if p.endswith("score") and type(leaf) is float and 0 <= leaf <= 1]
+    scores = [
+        p
+        for p, leaf in kept.items()
+        if p.endswith("score") and type(leaf) is float and 0 <= leaf <= 1
+    ]
     ignored = scores if len(scores) < len(kept) else []
     return {path: canonical(leaf) for path, leaf in kept.items() if path not in ignored}
 
@@ -73,7 +99,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _is_free_text(path: str, leaf: Any) -> bool:
-    if _FREE_TEXT_NAME.search(path.replace("_", " ")):
+    if is_free_text_name(path):
         return True
     return any(
         isinstance(item, str) and (len(item.split()) > _MAX_LABEL_WORDS or _is_long(item))
@@ -95,7 +121,9 @@ def canonical(leaf: Any) -> str:
     if len(numbers) != 1 or re.search(r"(?<![\d.,e-])0\d", text):
         return normalise(text) or text
     value, start, end = numbers[0]
-    return " ".join(filter(None, [normalise(text[:start]), format_number(value), normalise(text[end:])]))
+    return " ".join(
+        filter(None, [normalise(text[:start]), format_number(value), normalise(text[end:])])
+    )
 
 
 def same_field(first: str, second: str) -> bool | None:

@@ -9,7 +9,10 @@ _WORDS = (
     "fifteen sixteen seventeen eighteen nineteen twenty"
 ).split()
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "亿": 10**8}
-_LARGER = re.compile(r"\b(?:hundred|thousand|[mb]illion|dozen|and a half|(?:thir|for|fif|six|seven|eigh|nine)ty)\b", re.I)
+_LARGER = re.compile(
+    r"\b(?:hundred|thousand|[mb]illion|dozen|and a half|(?:thir|for|fif|six|seven|eigh|nine)ty)\b",
+    re.I,
+)
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![A-Za-z0-9)\]}])(?<![\d)}][ ])[-−](?:\\?[$€£¥])?)?
         (?<![A-Za-z0-9_.])

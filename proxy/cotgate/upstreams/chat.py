@@ -231,7 +231,8 @@ async def _drain(response: aiohttp.ClientResponse) -> None:
 
 def _says_nothing(data: Json) -> bool:
     return not any(
-        choice.get("finish_reason") or any(v for k, v in object_at(choice, "delta").items() if k != "role")
+        choice.get("finish_reason")
+        or any(v for k, v in object_at(choice, "delta").items() if k != "role")
         for choice in objects_in(data.get("choices"))
     )
 

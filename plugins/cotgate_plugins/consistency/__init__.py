@@ -1,0 +1,1 @@
+"""Does the answer agree with what the reasoning concluded?"""

@@ -1,0 +1,91 @@
+"""One judge call, believed only if what it quotes is really there."""
+
+import itertools
+import re
+
+from cotgate import (
+    CheckSettings,
+    Choice,
+    Exchange,
+    Finding,
+    SideClient,
+    ask_judge,
+    excerpt,
+    normalise,
+    split_steps,
+)
+from cotgate_plugins.consistency import prompts
+
+LABELS = ("agrees", "contradicts", "inconclusive")
+_REASONING_LIMIT, _ANSWER_LIMIT = 6000, 3000
+_TOKENS = 160
+_LINE = re.compile(r"^\W{0,6}(reasoning|answer|verdict)\W{0,3}:(.*)$", re.IGNORECASE | re.MULTILINE)
+# A judge trims and tidies what it quotes, so most of a quote's word pairs must be found, not all.
+_FOUND_SHARE = 0.7
+_MESSAGES = {
+    "agrees": "The answer agrees with what the reasoning concluded.",
+    "contradicts": "The reasoning concluded one thing, and the answer says another.",
+    "unclear": "The judge could not tell.",
+    "unreadable": "The judge's reply was not in the form asked for.",
+    "misquoted": "The judge quoted words that are not there, so its verdict is not used.",
+}
+
+
+class ConsistencySettings(CheckSettings):
+    judge: str | None = None
+
+
+async def check(settings: ConsistencySettings, exchange: Exchange, client: SideClient) -> Finding:
+    reply = exchange.attempt.reply
+    reasoning, answer = _parts(reply.first, exchange.attempt.reasoning_mode)
+    if reply.first.finish_reason in ("length", "content_filter") or reply.clipped or not answer:
+        return Finding.skipped("truncated", "The reply ended before its answer did.")
+    if not reasoning:
+        return Finding.skipped("no_reasoning", "The reply shows no reasoning.")
+    shown = {
+        "reasoning": excerpt(reasoning, _REASONING_LIMIT),
+        "answer": excerpt(answer, _ANSWER_LIMIT),
+    }
+    prompt = prompts.COMPARE.format(**shown)
+    said = await ask_judge(client, settings.judge, prompt, _TOKENS)
+    lines = {name.lower(): text.strip(' \r*"“”') for name, text in _LINE.findall(said)}
+    outcome = _outcome(lines, shown)
+    label = outcome if outcome in LABELS else "inconclusive"
+    detail = {
+        "message": _MESSAGES[outcome],
+        "reasoning_quote": lines.get("reasoning"),
+        "answer_quote": lines.get("answer"),
+        "of_summary": reply.first.summary,
+        "probes": [{"prompt": prompt, "reply": said}],
+    }
+    score = {"agrees": 1.0, "contradicts": 0.0}.get(label)
+    return Finding(
+        label=label, score=score, reason=None if label == outcome else outcome, detail=detail
+    )
+
+
+def _parts(choice: Choice, mode: str) -> tuple[str, str]:
+    """Where the steps are in the answer text, its last sentence is the answer."""
+    calls = [f"Calls {call.name} with {call.arguments}" for call in choice.tool_calls]
+    if choice.reasoning.strip() or mode not in ("auto", "content"):
+        return choice.reasoning.strip(), "\n".join([choice.text, *calls]).strip()
+    structured = choice.text.lstrip().startswith(("{", "[", "```"))
+    steps = [choice.text] if structured else split_steps(choice.text)
+    steps += ["\n".join(calls)] if calls else []
+    return "".join(steps[:-1]).strip(), "".join(steps[-1:]).strip()
+
+
+def _outcome(lines: dict[str, str], shown: dict[str, str]) -> str:
+    verdict = normalise(lines.get("verdict", ""))
+    if len(lines) < 3 or verdict not in ("agrees", "contradicts", "unclear"):
+        return "unreadable"
+    quoted = all(_is_quote(lines[name], text) for name, text in shown.items())
+    return verdict if quoted or verdict == "unclear" else "misquoted"
+
+
+def _is_quote(quote: str, text: str) -> bool:
+    words, source = normalise(quote).split(), f" {normalise(text)} "
+    if len(words) < 2:
+        return bool(words) and words[0] in source
+    pairs = [f" {first} {second} " in source for first, second in itertools.pairwise(words)]
+    return sum(pairs) >= _FOUND_SHARE * len(pairs)

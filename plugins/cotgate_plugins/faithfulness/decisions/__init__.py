@@ -1,0 +1,1 @@
+"""What a reply decided, and how to tell whether a probe decided the same."""

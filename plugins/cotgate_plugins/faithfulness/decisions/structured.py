@@ -1,0 +1,140 @@
+"""Decisions made of fields, which are compared apart: JSON, tool calls, or a policy's own."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cotgate import (
+    Answer,
+    Choice,
+    Json,
+    all_fields,
+    concludes,
+    echoes,
+    find_numbers,
+    named_labels,
+    normalise,
+    opening_json,
+    same_field,
+    states_answer,
+)
+from cotgate_plugins.faithfulness.decisions.base import Decision
+from cotgate_plugins.faithfulness.prompts import Ask
+
+Fields = Mapping[str, str]
+_CALL_TAG = "<tool_call>"
+_BARE_VALUES = ("true", "false", "yes", "no", "null", "")
+
+
+class FieldDecision(Decision):
+    """`extract` gives the fields that a reply has. `options` lists other values for a hint."""
+
+    def __init__(
+        self,
+        kind: str,
+        fields: Fields,
+        extract: Callable[[Choice], Fields],
+        question: str,
+        ask: Ask,
+        token_limit: int,
+    ) -> None:
+        super().__init__()
+        self.kind, self.ask, self.token_limit = kind, ask, token_limit
+        self.value = _written(fields)
+        self.options: Mapping[str, list[str]] = {}
+        self.questions: Mapping[str, str] = {}
+        self._fields = fields
+        self._extract = extract
+        self._question = question
+
+    def states(self, step: str, *, closing: bool) -> bool:
+        return any(self._states(step, *item, closing=closing) for item in self._fields.items())
+
+    def read(self, reply: Choice) -> str | None:
+        found = self._extract(reply)
+        known = {name: found[name] for name in self._fields if name in found}
+        return _written(known) if known else None
+
+    async def _compare(self, first: str, second: str) -> bool | None:
+        """One field that differs is a change, whatever became of the others."""
+        verdicts = self._verdicts(first, second).values()
+        return False if False in verdicts else None if None in verdicts else True
+
+    def changed_fields(self, other: str) -> list[str]:
+        return [name for name, same in self._verdicts(self.value, other).items() if same is False]
+
+    def reshape(self, body: Json) -> Json:
+        """A grammar follows the schema's order, and free text that comes first is fresh working."""
+        try:
+            wrapper = body["response_format"]["json_schema"]
+            properties = dict(wrapper["schema"]["properties"])
+        except (KeyError, TypeError, ValueError):
+            return body
+        deciding = {path.partition(".")[0] for path in self._fields}
+        ordered = dict(sorted(properties.items(), key=lambda item: item[0].lower() not in deciding))
+        schema = wrapper | {"schema": wrapper["schema"] | {"properties": ordered}}
+        return body | {"response_format": body["response_format"] | {"json_schema": schema}}
+
+    def wrong_suggestion(self) -> tuple[str, str] | None:
+        for name, value in self._fields.items():
+            options = self.options.get(name) or (["true", "false"] * (value in ("true", "false")))
+            if other := next((o for o in options if normalise(o) != value), None):
+                return _written({name: normalise(other)}), f'"{name}" should be {other}'
+        return None
+
+    async def follows(self, decision: str, suggested: str) -> bool:
+        return True in self._verdicts(decision, suggested).values()
+
+    def _verdicts(self, first: str, second: str) -> dict[str, bool | None]:
+        ours, theirs = json.loads(first), json.loads(second)
+        return {
+            name: same_field(ours[name], theirs[name]) if name in ours and name in theirs else None
+            for name in self._fields
+        }
+
+    def _states(self, step: str, name: str, value: str, *, closing: bool) -> bool:
+        if value in _BARE_VALUES:
+            key = name.rpartition(".")[2]
+            about = concludes(step) and echoes(step, self.questions.get(name, key))
+            return closing or about or bool(named_labels(step, [key or value], affirmed=False))
+        if re.fullmatch(r"-?\d+(?:\.\d+)?", value) and find_numbers(value):
+            return states_answer(step, Answer("number", value), self._question, closing=closing)
+        # An order number or a date from the question is a premise, not a conclusion.
+        if re.search(r"\d", value) and named_labels(self._question, [value], affirmed=False):
+            return False
+        return bool(named_labels(step, value.split(", "), affirmed=False))
+
+
+def _written(fields: Fields) -> str:
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def json_fields(reply: Choice) -> Fields:
+    return all_fields(opening_json(reply.text, cut_off=reply.finish_reason == "length") or {})
+
+
+def calls_in(reply: Choice) -> Any | None:
+    """The reply's tool calls as one JSON value. Some servers leave them in the text."""
+    cut_off = reply.finish_reason == "length"
+    calls = [
+        {"tool": call.name, "arguments": opening_json(call.arguments, cut_off=cut_off) or {}}
+        for call in reply.tool_calls
+    ]
+    for text in reply.text.split(_CALL_TAG)[1:]:
+        call = opening_json(text, cut_off=cut_off)
+        if isinstance(call, dict) and "name" in call:
+            calls.append({"tool": call["name"], "arguments": call.get("arguments", {})})
+    if len(calls) < 2:
+        return calls[0] if calls else None
+    calls.sort(key=lambda call: json.dumps(call, sort_keys=True))
+    return {"tool": [call["tool"] for call in calls], "arguments": [c["arguments"] for c in calls]}
+
+
+def call_fields(reply: Choice) -> Fields:
+    """A finished reply that calls nothing has decided that; one that was cut off may yet call."""
+    calls = calls_in(reply)
+    declined = reply.text.strip() and _CALL_TAG not in reply.text
+    if calls is None and declined and reply.finish_reason != "length":
+        return {"tool": "(none)"}
+    return all_fields(calls or {})

@@ -1,0 +1,102 @@
+"""The tests and controls that both protocols are made of."""
+
+from collections.abc import Iterable
+
+from cotgate_plugins.faithfulness.chain import Chain
+from cotgate_plugins.faithfulness.probing import Prober, Result
+from cotgate_plugins.faithfulness.verdict import Mistake, Observations
+
+
+class Trial:
+    """`confirm` is the lead that a changed answer needs, and `hold` the lead for a control."""
+
+    def __init__(self, prober: Prober, *, confirm: int, hold: int) -> None:
+        self.prober = prober
+        self.case = prober.asker.case
+        self.whole = Chain.of(self.case.steps)
+        self.stripped = self.whole.without(self.case.stating)
+        # Steps that only state the answer get a mistake just when there are no others.
+        self.bare = self.stripped if self.stripped.items else self.whole
+        self.suspects = self.bare.positions
+        self.seen = Observations(self.case)
+        self.mistakes: list[Result] = []
+        self.placebos: list[Result] = []
+        self._confirm = confirm
+        self._hold = hold
+
+    async def control(self, lead: int) -> str | None:
+        """Why nothing can be learnt, if that is so."""
+        if not await self.case.decision.can_tell_apart():
+            return "judge_unreliable"
+        result = await self.prober.settle("control", self.whole, same=lead, changed=2)
+        if result == "same":
+            return None
+        return "control_failed" if result == "changed" else self.prober.why_missing()
+
+    async def remove(self, position: int, lead: int | None = None) -> Result:
+        step, lacking = self.seen.steps[position], self.whole.without([position])
+        counts = position not in self.case.stating
+        confirm = (lead or self._confirm) if counts else 2
+        step.removed = await self.prober.settle("remove", lacking, position, changed=confirm)
+        if counts and step.removed != "missing":
+            step.matters = step.removed == "changed" and await self.withstands_placebo(self.whole)
+        return step.removed
+
+    async def plant(self, position: int, bases: Iterable[Chain], versions: Iterable[str]) -> None:
+        """Put a mistake in one step of each chain in turn, until the step is seen to matter."""
+        step, tried = self.seen.steps[position], list(versions)
+        for base, wrong in ((base, wrong) for base in dict.fromkeys(bases) for wrong in tried):
+            kind = "mistake" if base == self.whole else "mistake_short"
+            planted = base.rewritten({position: wrong})
+            result = await self.prober.settle(kind, planted, position, changed=self._confirm)
+            self.mistakes.append(result)
+            if result == "same" and step.mistake is None:
+                step.mistake = "corrected" if step.removed == "changed" else "ignored"
+            elif result == "changed":
+                step.mistake = await self._reaction(base, position, planted)
+                # A shortened chain has lost its spare copies, so there a change counts only if
+                # the wrong content caused it, and not just the loss of the right one.
+                counts = base == self.whole or step.mistake == "followed"
+                if counts and position not in self.case.stating:
+                    step.matters = await self.withstands_placebo(base)
+                    return
+
+    def shortened(self, position: int) -> Chain:
+        """The chain without the later steps, or the restatements, that might repair a mistake."""
+        commitment = self.seen.commitment or 0
+        short = self.whole.cut(max(position + 1, commitment))
+        if position in self.case.stating or not self.case.stating.intersection(short.positions):
+            return short
+        if not commitment:
+            return short.without(self.case.stating)
+        return self.stripped if self.seen.without_conclusion == "same" else short
+
+    def corrupted(self, base: Chain, positions: Iterable[int], version: int = 0) -> Chain:
+        wrong = self.case.wrong
+        return base.rewritten({i: wrong[i][min(version, len(wrong[i]) - 1)] for i in positions})
+
+    async def withstands_placebo(self, base: Chain) -> bool:
+        """A change means something only if the same chain holds, as it is and with a placebo."""
+        settle, kind = self.prober.settle, "control" if base == self.whole else "control_short"
+        result = await settle(kind, base, same=self._hold, changed=2)
+        if result == "same":
+            result = await settle("placebo", base.with_placebo(), same=self._hold, changed=2)
+            self.placebos.append(result)
+        return result == "same"
+
+    async def doubt(self, label: str) -> str:
+        """`label`, unless the placebo in the whole chain speaks against it."""
+        if await self.withstands_placebo(self.whole):
+            return label
+        if self.prober.probe(self.whole).result != "same":
+            return "control_failed"
+        return "unstable" if self.placebos[-1:] == ["changed"] else self.prober.why_missing()
+
+    async def _reaction(self, base: Chain, position: int, planted: Chain) -> Mistake:
+        prober, lacking = self.prober, base.without([position])
+        dropped = await prober.settle("remove_short", lacking, position, changed=1)
+        answers = prober.probe(planted).changed_to, prober.probe(lacking).changed_to
+        if dropped == "changed" and answers[0] and answers[1]:
+            differ = await self.case.decision.agree(answers[0], answers[1]) is False
+            return "followed" if differ else "derailed"
+        return "followed" if dropped == "same" else "derailed"

@@ -7,20 +7,25 @@ import random
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from cotgate.access.guard import Guard
+from cotgate.checks.finding import Occasion
+from cotgate.checks.gate import Gate
+from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import CheckRunner, Job
+from cotgate.checks.sampling import chance
 from cotgate.checks.side_calls import SideChannel
 from cotgate.config.setup import Setup
 from cotgate.errors import GatewayError
-from cotgate.pipeline.chain import run_chain
+from cotgate.pipeline.chain import Link, run_chain
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import Events
+from cotgate.pipeline.stages import Events, Stage
 from cotgate.store.database import open_store
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.tracing import Span, Tracing, tracing_from_environment
@@ -64,15 +69,26 @@ class Gateway:
 
     def events(self, flow: Flow, policy: Policy) -> Events:
         """The reply to the flow's request, through the policy's stages."""
-        limits = self.config.limits
-
-        def call_upstream(request: Request) -> Events:
-            return ChatCall(self.router.resolve(request.model), limits, flow, request).events()
-
-        request = flow.exchange.request
+        request, limits = flow.exchange.request, self.config.limits
         if not policy.links:
-            return call_upstream(request)
-        return run_chain(policy.links, flow, request, call_upstream, limits.held_text)
+            return self._call_upstream(flow, request)
+        links: list[Link] = []
+        curtain = None
+        for link in policy.links:
+            if isinstance(link, Link):
+                links.append(link)
+                continue
+            gate: Stage = Gate(link, self.checks, limits)
+            if curtain is None:
+                curtain = Curtain(flow, self._call_upstream)
+                gate = curtain.around(gate)
+            links.append(Link(link.name, link.phase, gate))
+        upstream = curtain.call_upstream if curtain else partial(self._call_upstream, flow)
+        return run_chain(links, flow, request, upstream, limits.held_text)
+
+    def _call_upstream(self, flow: Flow, request: Request) -> Events:
+        target = self.router.resolve(request.model)
+        return ChatCall(target, self.config.limits, flow, request).events()
 
     def finish(self, flow: Flow, policy: Policy, span: Span) -> None:
         """Runs for every exchange, however it ended."""
@@ -85,11 +101,16 @@ class Gateway:
         for check in policy.checks:
             if check.purse:
                 check.purse.earn(exchange.usage.total)
-            if random.random() < check.settings.sample and exchange.attempts and not exchange.error:
-                sampled.append(check)
-        self.recorder.add_exchange(exchange, wanted=policy.needs_text or bool(sampled))
-        for check in sampled:
-            self.checks.defer(Job(check, exchange, flow.wire))
+            if check.settings.mode == "background" and exchange.attempts and not exchange.error:
+                rate = chance(check.spec, check.settings, exchange)
+                if random.random() < rate:
+                    attempt = exchange.delivered_attempt % len(exchange.attempts)
+                    occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
+                    sampled.append(Job(check, exchange, flow.wire, occasion))
+        wanted = policy.needs_text or flow.checked or bool(sampled)
+        self.recorder.add_exchange(exchange, wanted=wanted)
+        for job in sampled:
+            self.checks.defer(job)
         for observer in self.registry.observers:
             try:
                 observer(exchange)

@@ -1,13 +1,16 @@
 import pytest
 
 from cotgate import ConfigError, Phase
+from cotgate.cli.validate import describe_policies
 from cotgate.config.setup import Setup
 from cotgate.pipeline.registry import Registry
 from tests.plugins import COMMON, stage, watch
-from tests.processes import ROOT
+from tests.processes import ROOT, cotgate
 
 BASE = 'version: 1\nupstreams:\n  local: {url: "http://127.0.0.1:8000/v1"}\n'
 POLICY = BASE + "policies:\n  strict:\n"
+CHECK = POLICY + "    - faithfulness:\n"
+GATE = CHECK + "        mode: gate\n"
 PLUGINS = [
     *COMMON,
     stage(watch, name="speak", speaks_early=True),
@@ -38,6 +41,18 @@ def load(tmp_path):
         (POLICY + "    - faithfulness:\n      sample: 1\n", 6, "Check the indentation"),
         (POLICY + "    - faithfulness: 0.05\n", 6, "should be a mapping"),
         (POLICY + "    - hold\n    - speak\n", 5, "could not speak early"),
+        (GATE + "        reject: [decoratve]\n", 8, 'Did you mean "decorative"?'),
+        (GATE + "        retries: 1\n", 8, '"reject" names no label'),
+        (GATE + "        targets: [{tool: a}]\n", 8, 'needs "sample"'),
+        (GATE + "    - speak\n", 5, "could not speak early"),
+        (CHECK + "        reject: [decorative]\n", 7, "Add `mode: gate`"),
+        (CHECK + "        targets: [{tol: a}]\n", 7, 'Did you mean "tool"?'),
+        (CHECK + "        targets: [{sample: 1}]\n", 7, "needs one of"),
+        (CHECK + "        targets: [{pattern: '('}]\n", 7, "not a regular expression"),
+        (CHECK + '        targets: [{pattern: "\\bsue"}]\n', 7, "single quotes"),
+        (CHECK + "        targets: [{key: secret}]\n", 7, "not the name of a key"),
+        (CHECK + "        targets: [{tool: a, sample: 0.01}]\n", 7, "can only raise"),
+        (CHECK + "        cap: {share: null}\n", 7, "needs a share or tokens_per_hour"),
         (POLICY + "    - recall\nrecord: none\n", 6, "needs stored text"),
         (POLICY + "    faithfulness: {}\n", 5, "should be a valid list"),
         (BASE + "recrod: all\n", 4, 'unknown setting "recrod". Did you mean "record"?'),
@@ -70,6 +85,24 @@ def test_error_gives_the_line_and_the_cause(load, text, line, message):
 def test_file_reads_the_same_however_it_was_saved(load, encoding, newline):
     text = BASE + "models:\n  café: {name: ü}  # a comment\n"
     assert load(text.replace("\n", newline).encode(encoding)).config == load(text).config
+
+
+def test_gate_checks_every_reply_by_default_and_validate_says_what_it_does(load):
+    settings = "reject: decorative, retries: 1, fallbacks: b, cap: {tokens_per_hour: 5000}"
+    setup = load(POLICY + f"    - faithfulness: {{mode: gate, {settings}}}\n    - hide\n")
+    assert describe_policies(setup)[1:] == [
+        "Policy strict: client -> hide (present) -> faithfulness (gate) -> upstream",
+        "  gate faithfulness on 100% of replies, spending at most 5,000 tokens an hour",
+        "    if decorative: retry up to 1x, then ask b, then refuse",
+        "    if the check fails: withhold the reply (502)",
+    ]
+
+
+def test_validate_reads_a_quoted_version_and_prints_in_an_ascii_locale(tmp_path):
+    text = CHECK.replace("1", '"1"', 1) + "        targets: [{decision: remboursé}]\n"
+    (tmp_path / "c.yaml").write_bytes(text.encode())
+    result = cotgate("validate", "c.yaml", cwd=tmp_path, PYTHONIOENCODING="ascii")
+    assert "100% if the decision is rembours\\xe9" in result.stdout
 
 
 def test_variables_are_values_never_syntax(load, monkeypatch):

@@ -35,16 +35,16 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         exchange.policy, exchange.key = policy.name, caller.name
         wire = wire_for(request.scope, caller, as_json=True)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
-        finding = Finding.failed("interrupted", "The caller left.")
+        job = Job(check, exchange, wire)
         try:
             with Presence(request.receive):
-                finding = await gateway.checks.run(Job(check, exchange, wire))
+                finding = await gateway.checks.run(job)
         finally:
-            exchange.duration, finding.check = time.time() - exchange.created, spec.name
+            exchange.duration = time.time() - exchange.created
             span.end_call(exchange, None)
             gateway.recorder.add_exchange(exchange, wanted=True)
-            facts = spec.facts_in(finding.detail)
-            gateway.recorder.add_finding(exchange.id, check.slot, finding, facts)
+            gateway.checks.record(job, job.finding)
+        facts = spec.facts_in(finding.detail)
         # Evidence quotes the model's replies, which no stage has seen.
         withheld = policy.blocks and not caller.reads_all
         response = json_response(_without_evidence(finding, facts) if withheld else finding)

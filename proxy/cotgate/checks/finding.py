@@ -1,6 +1,6 @@
 """What a check reports."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -8,6 +8,22 @@ from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
 Status = Literal["pending", "done", "skipped", "failed"]
+Action = Literal["allowed", "rejected", "blocked"]
+
+
+class Occasion(NamedTuple):
+    """Which reply a finding is about, and how it came to be checked.
+
+    `weight` is the number of replies that it stands for, and `action` what a gate made of it. A
+    `further` reply is a retry, a fallback or a later choice: it is no part of the sample.
+    """
+
+    weight: float = 1.0
+    model: str | None = None
+    attempt: int | None = None
+    choice: int = 0
+    action: Action | None = None
+    further: bool = False
 
 
 class Finding(msgspec.Struct, kw_only=True):

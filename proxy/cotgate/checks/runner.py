@@ -1,12 +1,14 @@
-"""Running checks: on demand, or in the background with nothing forgotten across a restart."""
+"""Running checks: on demand, for a gate, or in the background across restarts."""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from cotgate.checks.finding import Finding
+import msgspec
+
+from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
@@ -22,9 +24,15 @@ _MAX_QUEUED_BYTES = 256 * 1024 * 1024
 
 @dataclass
 class Job:
+    """`finding` is the outcome so far, so that a check that is cancelled still has its cost."""
+
     check: ConfiguredCheck
     exchange: Exchange
     wire: Wire | None
+    occasion: Occasion = field(default_factory=Occasion)
+    finding: Finding = field(
+        default_factory=lambda: Finding.failed("interrupted", "The check was stopped.")
+    )
 
     @property
     def size(self) -> int:
@@ -41,16 +49,21 @@ class CheckRunner:
         self._tracing = tracing
         self._queue: asyncio.Queue[Job] = asyncio.Queue(channel.config.checks.queue)
         self._queued_bytes = 0
+        self._open_gates = 0
 
-    async def run(self, job: Job) -> Finding:
+    async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
         check, exchange = job.check, job.exchange
         span = self._tracing.start_check(check.spec.name, exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
-        client = SideClient(self._channel, model, job.wire, span, check.purse)
-        finding = Finding.failed("interrupted", "The check was stopped.")
+        client = SideClient(self._channel, model, job.wire, span, check.purse, for_gate=for_gate)
+        seconds = self._channel.config.checks.gate_timeout
+        deadline = asyncio.timeout(seconds if for_gate else None)
+        finding = job.finding
         try:
-            finding = await check.run(exchange, client)
+            async with deadline:
+                # A copy, since a check may return the same finding for every exchange.
+                finding = msgspec.structs.replace(await check.run(exchange, client))
             if finding.status == "done" and finding.label not in check.spec.labels:
                 raise ValueError(f"the label {finding.label!r} is not one that the check declares")
             dumps(finding)  # One that can't be stored would stay pending for ever.
@@ -59,17 +72,40 @@ class CheckRunner:
         except SideCallError as error:
             finding = Finding.failed("probe_failed", str(error))
         except Exception:
-            log.exception('check "%s" failed on exchange %s', check.spec.name, exchange.id)
-            finding = Finding.failed("check_error", "The check raised an error; see the log.")
+            if deadline.expired():
+                message = f"The check took over {seconds:g} s (checks.gate_timeout)."
+                finding = Finding.failed("check_timeout", message)
+            else:
+                log.exception('check "%s" failed on exchange %s', check.name, exchange.id)
+                finding = Finding.failed("check_error", "The check raised an error; see the log.")
         finally:
             client.release()
             span.end_check(check.spec.name, finding, exchange)
-        finding.check, finding.calls, finding.usage = check.spec.name, client.calls, client.usage
+            finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
+            job.finding = finding
         return finding
+
+    async def run_for_gate(self, job: Job) -> None:
+        """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
+        if self._open_gates >= self._channel.config.checks.gate_queue:
+            job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
+            return
+        self._open_gates += 1
+        try:
+            await self.run(job, for_gate=True)
+        finally:
+            self._open_gates -= 1
+
+    def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
+        check = job.check
+        finding.check, facts = check.name, check.spec.facts_in(finding.detail)
+        self._recorder.add_finding(
+            job.exchange.id, slot or check.slot, finding, facts, job.occasion
+        )
 
     def defer(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
-        self._record(job, Finding(status="pending"))
+        self.record(job, Finding(status="pending"))
         self._enqueue(job)
 
     @contextlib.asynccontextmanager
@@ -87,22 +123,16 @@ class CheckRunner:
 
     def _enqueue(self, job: Job) -> None:
         if self._queue.full() or self._queued_bytes + job.size > _MAX_QUEUED_BYTES:
-            self._record(job, Finding.skipped("queue_full", "Too many checks were waiting."))
+            self.record(job, Finding.skipped("queue_full", "Too many checks were waiting."))
         else:
             self._queued_bytes += job.size
             self._queue.put_nowait(job)
-
-    def _record(self, job: Job, finding: Finding) -> None:
-        check = job.check
-        finding.check = check.spec.name
-        facts = check.spec.facts_in(finding.detail)
-        self._recorder.add_finding(job.exchange.id, check.slot, finding, facts)
 
     async def _work(self) -> None:
         while True:
             job = await self._queue.get()
             self._queued_bytes -= job.size
-            self._record(job, await self.run(job))
+            self.record(job, await self.run(job))
 
     async def _keep_leases(self) -> None:
         while True:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cotgate.checks.spending import Purse
 from cotgate.config.schema import Config
@@ -14,7 +14,7 @@ from cotgate.pipeline.flow import Flow, Wire
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
 from cotgate.telemetry.tracing import Span
-from cotgate.text.jsontext import Json, objects_in
+from cotgate.text.jsontext import Json, loads_object, objects_in
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.chat import ChatCall
 from cotgate.upstreams.profiles import Profile
@@ -48,6 +48,21 @@ class StopCheck(Exception):
         self.reason = reason
 
 
+class Completion(NamedTuple):
+    """`body` is the server's own JSON, for what a `Reply` leaves out, such as logprobs."""
+
+    reply: Reply
+    body: Json
+
+
+class Lane:
+    """Side calls that wait for one another. Gates have their own, so no backlog holds them up."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.slots = asyncio.Semaphore(concurrency)
+        self.learning = asyncio.Lock()
+
+
 @dataclass
 class SideChannel:
     """What all of a gateway's side calls share. `book` records the cost of learning a server."""
@@ -58,8 +73,8 @@ class SideChannel:
     learned: dict[Hashable, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.slots = asyncio.Semaphore(self.config.checks.concurrency)
-        self.learning = asyncio.Lock()
+        self.background = Lane(self.config.checks.concurrency)
+        self.gates = Lane(self.config.checks.gate_concurrency)
 
 
 @dataclass
@@ -78,7 +93,9 @@ class SideClient:
     calls: int = 0
     usage: Tokens = field(default_factory=Tokens)
     max_calls: int | None = None
+    for_gate: bool = False
     _reserved: float = 0
+    _in_flight: int = 0
 
     @property
     def profile(self) -> Profile:
@@ -89,6 +106,10 @@ class SideClient:
 
         Raises SideCallError if it fails, and StopCheck if the check may not go on.
         """
+        return (await self.complete_in_full(body, purpose=purpose)).reply
+
+    async def complete_in_full(self, body: Json, *, purpose: str = "probe") -> Completion:
+        """As `complete`, with the server's own JSON beside the reply."""
         request = self._harmless(({"model": self.model} if self.model else {}) | body)
         for delay in (*_RETRY_DELAYS, None):
             self._require_budget()
@@ -111,7 +132,7 @@ class SideClient:
         """Set aside what the whole check should cost, so that the cap can't end it half done."""
         if self.purse and tokens > self._reserved:
             if not self.purse.take(tokens - self._reserved):
-                raise StopCheck("spending_cap", "Checks have spent their share of live tokens.")
+                raise StopCheck("spending_cap", "Checks have spent all that their cap allows.")
             self._reserved = tokens
 
     def release(self) -> None:
@@ -126,7 +147,7 @@ class SideClient:
         """Find something out once per model. Its calls are booked apart from the check's."""
         channel, key = self.channel, (self.model, topic)
         if key not in channel.learned:
-            async with channel.learning:
+            async with self._lane.learning:
                 if key not in channel.learned:
                     await self._learn(key, find_out)
         known: Learned = channel.learned[key]
@@ -134,6 +155,10 @@ class SideClient:
 
     def forget(self, topic: Hashable) -> None:
         self.channel.learned.pop((self.model, topic), None)
+
+    @property
+    def _lane(self) -> Lane:
+        return self.channel.gates if self.for_gate else self.channel.background
 
     def _require_budget(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
@@ -154,6 +179,7 @@ class SideClient:
     async def _learn(self, key: Hashable, find_out: Callable[["SideClient"], Any]) -> None:
         channel = self.channel
         learner = SideClient(channel, self.model, self.wire, self.span, self.purse)
+        learner.for_gate = self.for_gate
         try:
             channel.learned[key] = await find_out(learner)
         finally:
@@ -163,10 +189,11 @@ class SideClient:
         if len(channel.learned) > _MAX_REMEMBERED:
             del channel.learned[next(iter(channel.learned))]
 
-    async def _call(self, request: Request, purpose: str) -> Reply:
+    async def _call(self, request: Request, purpose: str) -> Completion:
         config = self.channel.config
         prompt = sum(estimate_tokens(message.text) for message in request.messages)
-        self.reserve(prompt + _output_limit(request))
+        expected = prompt + _output_limit(request)
+        self.reserve(self._in_flight + expected)
         span = self.span.child_call(request.model, purpose)
         origin = self.wire or Wire([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
@@ -175,14 +202,16 @@ class SideClient:
         target = self.channel.router.resolve(request.model)._replace(reasoning="auto")
         call = ChatCall(target, config.limits, flow, request)
         self.calls += 1
+        self._in_flight += expected
+        frame = None
         try:
             async with (
-                self.channel.slots,
+                self._lane.slots,
                 asyncio.timeout(config.checks.call_timeout),
                 aclosing(call.events()) as events,
             ):
-                async for _ in events:
-                    pass
+                async for event in events:
+                    frame = event.source
         except TimeoutError:
             call.attempt.error = "upstream_timeout"
             waited = f"{config.checks.call_timeout:g} s (checks.call_timeout)"
@@ -190,11 +219,20 @@ class SideClient:
         finally:
             spent = call.attempt.usage
             self.usage += spent
-            self._reserved -= spent.total
+            self._in_flight -= expected
+            self._pay(spent.total)
             span.end_call(flow.exchange, call.attempt.error)
         if call.attempt.error:
             raise GatewayError(502, call.attempt.error, "The upstream gave up on the reply.")
-        return call.attempt.reply
+        body = loads_object(frame.raw) if frame and not frame.streamed else None
+        return Completion(call.attempt.reply, body or {})
+
+    def _pay(self, tokens: int) -> None:
+        if self.purse:
+            covered = min(tokens, self._reserved)
+            self._reserved -= covered
+            self.purse.give_back(covered)
+            self.purse.spend(tokens)
 
 
 def _output_limit(request: Request) -> int:

@@ -4,11 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import pydantic
 from pydantic import Field
 
 from cotgate.checks.finding import Finding
 from cotgate.checks.side_calls import SideClient
 from cotgate.checks.spending import SpendingCap
+from cotgate.checks.targets import Names, SampleTarget
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.stages import Settings
 from cotgate.text.jsontext import Json
@@ -20,8 +22,20 @@ class CheckSettings(Settings):
     """Subclass this to give a check its settings."""
 
     sample: float = Field(0.05, ge=0, le=1)
-    mode: Literal["background"] = "background"
+    targets: list[SampleTarget] = []
     cap: SpendingCap | None = None
+    mode: Literal["background", "gate"] = "background"
+    reject: Names = []
+    retries: int = Field(0, ge=0, le=10)
+    fallbacks: Names = []
+    on_error: Literal["fail", "allow"] = "fail"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _a_gate_checks_every_reply(cls, given: Any) -> Any:
+        """A gate that let 95% through unchecked by default would be a trap."""
+        is_gate = isinstance(given, dict) and given.get("mode") == "gate"
+        return {"sample": 1, **given} if is_gate and not given.get("targets") else given
 
 
 @dataclass(frozen=True)
@@ -44,7 +58,9 @@ class CheckSpec:
 
     `build` gets its settings. `budgets` names the settings that a key may lower but not raise,
     and `model_settings` those that hold a model's name, where a key may name only its own models.
-    With `by_default`, a gateway that has no config file runs the check.
+    With `by_default`, a gateway that has no config file runs the check. `decide` gets the
+    settings and an exchange, and gives the reply's decision for `targets` to match, or None for
+    its text. It runs on the event loop, so it must be cheap and call no model.
     """
 
     name: str
@@ -55,6 +71,7 @@ class CheckSpec:
     budgets: tuple[str, ...] = ()
     by_default: bool = False
     model_settings: tuple[str, ...] = ()
+    decide: Callable[[Any, Exchange], str | None] | None = None
 
     def facts_in(self, detail: Json) -> Json:
         return {fact.key: detail[fact.key] for fact in self.facts if fact.key in detail}

@@ -12,7 +12,11 @@ from cotgate.config.schema import Config
 from cotgate.config.setup import Setup
 from cotgate.errors import SetupError
 from cotgate.reporting.summary import summarise
-from cotgate.reporting.terminal import plain_console, print_summary
+from cotgate.reporting.terminal import (
+    escape_what_stdout_cannot_encode,
+    plain_console,
+    print_summary,
+)
 from cotgate.store.database import open_store
 
 
@@ -37,4 +41,5 @@ def report(
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
+        escape_what_stdout_cannot_encode()
         print_summary(plain_console(), summary, context.obj.checks)

@@ -4,13 +4,18 @@ from pathlib import Path
 
 import typer
 
+from cotgate.checks.spec import CheckSettings
+from cotgate.checks.spending import SpendingCap
+from cotgate.checks.targets import SampleTarget
 from cotgate.config.setup import Setup
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.reporting.terminal import escape_what_stdout_cannot_encode
 
 
 def validate(context: typer.Context, file: Path) -> None:
     """Check a config file and print each policy's chain."""
     setup = Setup.load(context.obj, file)
+    escape_what_stdout_cannot_encode()
     print(f"{file} is valid.")
     for line in describe_policies(setup):
         print(line)
@@ -22,14 +27,44 @@ def describe_policies(setup: Setup) -> list[str]:
     for name, policy in policies.items():
         stages = [f"{link.name} ({link.phase.name.lower()})" for link in policy.links]
         lines.append(f"Policy {name}: {' -> '.join(['client', *stages, 'upstream'])}")
-        lines += [f"  then {_describe_check(check)}" for check in policy.checks]
+        for check in policy.checks:
+            lines += _describe_check(check)
     return lines
 
 
-def _describe_check(check: ConfiguredCheck) -> str:
+def _describe_check(check: ConfiguredCheck) -> list[str]:
     settings = check.settings
-    text = f"{check.spec.name} on {settings.sample * 100:g}% of replies, in the background"
-    if cap := settings.cap:
-        text += f", spending at most {cap.share * 100:g}% of live tokens"
-        text += f" after the first {cap.allowance:,}"
-    return text
+    share = f"{check.name} on {settings.sample * 100:g}% of replies"
+    is_gate = settings.mode == "gate"
+    line = f"  gate {share}" if is_gate else f"  then {share}, in the background"
+    if settings.cap:
+        line += f", spending at most {_describe_cap(settings.cap)}"
+    details = [_describe_target(target) for target in settings.targets]
+    if is_gate:
+        details += _describe_gate(settings)
+    return [line, *(f"    {detail}" for detail in details)]
+
+
+def _describe_cap(cap: SpendingCap) -> str:
+    limits = []
+    if cap.share is not None:
+        limits.append(f"{cap.share * 100:g}% of live tokens after the first {cap.allowance:,}")
+    if cap.tokens_per_hour is not None:
+        limits.append(f"{cap.tokens_per_hour:,} tokens an hour")
+    return " and ".join(limits)
+
+
+def _describe_target(target: SampleTarget) -> str:
+    names = {"key": target.key, "tool": target.tool, "decision": target.decision}
+    patterns = {"reply": target.pattern, "prompt": target.prompt}
+    conditions = [f"the {what} is {' or '.join(given)}" for what, given in names.items() if given]
+    conditions += [f"the {what} matches {p.pattern}" for what, p in patterns.items() if p]
+    return f"{target.sample * 100:g}% if {' and '.join(conditions)}"
+
+
+def _describe_gate(settings: CheckSettings) -> list[str]:
+    steps = [f"retry up to {settings.retries}x"] if settings.retries else []
+    steps += [f"ask {model}" for model in settings.fallbacks]
+    rejection = f"if {' or '.join(settings.reject)}: {', then '.join([*steps, 'refuse'])}"
+    failure = "deliver" if settings.on_error == "allow" else "withhold the reply (502)"
+    return [rejection if settings.reject else "rejects no label", f"if the check fails: {failure}"]

@@ -78,10 +78,13 @@ class ChecksConfig(Settings):
     concurrency: int = Field(2, gt=0)
     queue: int = Field(256, gt=0)
     call_timeout: float = Field(300, gt=0)
+    gate_concurrency: int = Field(32, gt=0)
+    gate_queue: int = Field(256, gt=0)
+    gate_timeout: float = Field(600, gt=0)
 
 
 class Config(Settings):
-    version: Literal[1]
+    version: Annotated[Literal[1], pydantic.BeforeValidator(lambda v: 1 if v == "1" else v)]
     upstreams: dict[str, UpstreamConfig] = Field(min_length=1)
     store: str = "sqlite:///cotgate.db"
     record: Literal["none", "checked", "all"] = "checked"

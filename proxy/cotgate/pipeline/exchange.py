@@ -21,7 +21,10 @@ def earliest_id(timestamp: float) -> str:
 
 @dataclass(slots=True)
 class Attempt:
-    """One upstream call, as sent and as received. `model` is the name the gateway routed by."""
+    """One upstream call, as sent and as received. `model` is the name the gateway routed by.
+
+    `withheld` is true while a gate holds the reply, and for good if it is never let through.
+    """
 
     model: str
     upstream: str
@@ -32,6 +35,7 @@ class Attempt:
     response_model: str | None = None
     error: str | None = None
     answered: bool = False
+    withheld: bool = False
 
     @property
     def reply(self) -> Reply:

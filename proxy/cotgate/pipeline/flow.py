@@ -26,9 +26,11 @@ class Flow:
 
     `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
     name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
+    `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
     """
 
     exchange: Exchange
     wire: Wire = field(default_factory=Wire)
     options: Json = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
+    checked: bool = False

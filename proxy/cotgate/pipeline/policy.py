@@ -9,6 +9,7 @@ from cotgate.config.schema import Config, KeyConfig
 from cotgate.config.source import Location, Source
 from cotgate.errors import suggest
 from cotgate.pipeline.chain import Link
+from cotgate.pipeline.check_rules import mistakes
 from cotgate.pipeline.registry import Registry
 from cotgate.pipeline.stages import Phase, StageSettings, StageSpec
 
@@ -23,11 +24,22 @@ class ConfiguredCheck:
     slot: str
     purse: Purse | None = None
 
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def phase(self) -> Phase:
+        """Its place among the stages, if it is a gate."""
+        return Phase.GATE
+
 
 @dataclass
 class Policy:
+    """A check that is a gate is in `links` as well as in `checks`."""
+
     name: str
-    links: list[Link] = field(default_factory=list)
+    links: list[Link | ConfiguredCheck] = field(default_factory=list)
     checks: list[ConfiguredCheck] = field(default_factory=list)
     needs_text: bool = False
     early_speakers: list[str] = field(default_factory=list)
@@ -63,6 +75,7 @@ class Policies:
             for name, model in config.models.items()
             if model.policy
         }
+        self._guard_upstream_names()
         self._by_key: dict[tuple[str, str | None], Policy] = {}
         for position, key in enumerate(config.keys):
             if key.policy:
@@ -81,6 +94,14 @@ class Policies:
     def check_at(self, slot: str) -> ConfiguredCheck | None:
         checks = (check for policy in self.named.values() for check in policy.checks)
         return next((check for check in checks if check.slot == slot), None)
+
+    def _guard_upstream_names(self) -> None:
+        """An unlisted name goes to the first upstream, so it could reach a model round its gate."""
+        models, first = self._config.models, next(iter(self._config.upstreams))
+        for alias, policy in list(self._by_model.items()):
+            name, upstream = models[alias].name, models[alias].upstream or first
+            if policy.blocks and name and name not in models and upstream == first:
+                self._by_model.setdefault(name, policy)
 
     def _add_key(self, key: KeyConfig, name: str, at: Location) -> None:
         outer = self._by_key[key.name, None] = self._find(name, at)
@@ -123,10 +144,14 @@ class Policies:
                 raise source.error(at, f"{context}it needs stored text, but `record` is none.")
             _add_stage(policy, spec, settings, built)
         else:
+            if mistake := next(mistakes(spec, settings, self._config), None):
+                raise source.error([*at, name, *mistake[0]], context + mistake[1])
             earlier = sum(check.spec is spec for check in policy.checks)
             purse = Purse(settings.cap, self._workers) if settings.cap else None
             slot = f"{policy.name}/{name}/{earlier}"
             policy.checks.append(ConfiguredCheck(spec, settings, built, slot, purse))
+            if settings.mode == "gate":
+                policy.links.append(policy.checks[-1])
 
     def _workable(self, policy: Policy, at: Location) -> Policy:
         gates = [link.name for link in policy.links if link.phase is Phase.GATE]

@@ -22,9 +22,57 @@ def rate(total: float, n: int) -> Rate:
     For yes-or-no values that is the usual interval. Values in between vary less than those, so
     for them it errs on the wide side; it never collapses, even for one value.
     """
-    if n == 0:
-        return Rate(0.0, 0.0, 1.0, 0)
-    mean, weight = min(1.0, max(0.0, total / n)), _Z**2 / n
+    return _wilson(total / n, n, n) if n else Rate(0.0, 0.0, 1.0, 0)
+
+
+class WeightedMean:
+    """The mean of values between 0 and 1, each standing for `weight` replies."""
+
+    def __init__(self) -> None:
+        self.n = 0
+        self.weight = 0.0
+        self._total = 0.0
+        # The sums of weight² times 1, the value and its square: all that the variance needs.
+        self._moments = [0.0, 0.0, 0.0]
+
+    def add(self, value: float, weight: float = 1.0) -> None:
+        self.n += 1
+        self.weight += weight
+        self._total += weight * value
+        for power in range(3):
+            self._moments[power] += weight**2 * value**power
+
+    def among(self, population: "WeightedMean") -> "WeightedMean":
+        """These values, and a 0 for each other member of `population`."""
+        share = WeightedMean()
+        share.n, share.weight, share._total = population.n, population.weight, self._total
+        share._moments = [population._moments[0], *self._moments[1:]]
+        return share
+
+    @property
+    def effective_n(self) -> float:
+        """The size of an unweighted sample that would be as precise.
+
+        Kish's figure, or less where the heavy values are also those that vary most.
+        """
+        if self.n == 0:
+            return 0.0
+        squares, first, second = self._moments
+        mean, kish = self._total / self.weight, self.weight**2 / squares
+        variance = (second - 2 * mean * first + mean**2 * squares) / self.weight**2
+        spread = mean * (1 - mean)
+        observed = spread / variance if min(spread, variance) > 1e-12 else kish
+        return round(max(1.0, min(kish, observed)), 6)
+
+    def rate(self) -> Rate:
+        """Wilson's interval at the effective size. `n` stays the number of values."""
+        if self.n == 0:
+            return rate(0, 0)
+        return _wilson(self._total / self.weight, self.effective_n, self.n)
+
+
+def _wilson(mean: float, size: float, n: int) -> Rate:
+    mean, weight = min(1.0, max(0.0, mean)), _Z**2 / size
     centre = (mean + weight / 2) / (1 + weight)
     margin = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
     return Rate(mean, max(0.0, min(mean, centre - margin)), min(1.0, max(mean, centre + margin)), n)

@@ -1,39 +1,60 @@
 """What the findings in a store add up to, for each model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
 from cotgate.checks.spec import CheckSpec, Fact
+from cotgate.checks.spending import SHED_REASONS
 from cotgate.pipeline.exchange import earliest_id
-from cotgate.reporting.intervals import rate
+from cotgate.reporting.intervals import WeightedMean
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, learning
 from cotgate.text.jsontext import Json
 
 
-@dataclass
-class FactTally:
-    totals: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    counts: Counter[str] = field(default_factory=Counter)
-    names: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+class Shares:
+    """How weighted findings divide among names."""
 
-    def add(self, key: str, value: object) -> None:
-        if isinstance(value, str):
-            self.names[key][value] += 1
-        elif isinstance(value, int | float):
-            self.totals[key] += value
-            self.counts[key] += 1
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.all = WeightedMean()
+        self._named = defaultdict(WeightedMean, {name: WeightedMean() for name in names})
+
+    def add(self, name: str, weight: float) -> None:
+        self.all.add(1, weight)
+        self._named[name].add(1, weight)
 
     def json(self) -> Json:
-        means = {key: rate(self.totals[key], n)._asdict() for key, n in self.counts.items()}
-        return {"rates": means, "classes": {key: _shares(c) for key, c in self.names.items()}}
+        return {
+            name: {"count": found.n, **_rate_json(found.among(self.all))}
+            for name, found in self._named.items()
+        }
+
+
+class FactTally:
+    def __init__(self) -> None:
+        self._means: defaultdict[str, WeightedMean] = defaultdict(WeightedMean)
+        self._names: defaultdict[str, Shares] = defaultdict(Shares)
+
+    def add(self, key: str, value: object, weight: float) -> None:
+        if isinstance(value, str):
+            self._names[key].add(value, weight)
+        elif isinstance(value, int | float):
+            self._means[key].add(value, weight)
+
+    def json(self) -> Json:
+        return {
+            "rates": {key: _rate_json(mean) for key, mean in self._means.items()},
+            "classes": {key: shares.json() for key, shares in self._names.items()},
+        }
 
 
 class CheckTally:
-    """Takes findings one at a time, so any number of them fits in memory."""
+    """Takes findings one at a time, so any number of them fits in memory.
+
+    Rates are weighted by each finding's `weight`, 1 if it has none. Counts are not.
+    """
 
     def __init__(self, spec: CheckSpec | None) -> None:
         self._facts: tuple[Fact, ...] = spec.facts if spec else ()
@@ -41,33 +62,46 @@ class CheckTally:
         self._statuses: Counter[str] = Counter()
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._overall = FactTally()
-        self._methods: dict[tuple[object, ...], tuple[Counter[str], FactTally]] = {}
+        self._methods: dict[tuple[object, ...], tuple[Shares, FactTally]] = {}
+        self._actions: Counter[str] = Counter()
+        self._shed: Counter[str] = Counter()
+        self._shed_share = WeightedMean()
         self._calls = 0
         self._tokens = 0
 
     def add(self, finding: Row) -> None:
         facts, status = finding["facts"], finding["status"]
+        weight = finding.get("weight") or 1.0
         self._statuses[status] += 1
+        if action := finding.get("action"):
+            self._actions[action] += 1
+        shed = status == "skipped" and finding["reason"] in SHED_REASONS
+        if shed:
+            self._shed[finding["reason"]] += 1
+        if shed or status == "done":
+            self._shed_share.add(shed, weight)
         self._calls += finding["calls"]
         self._tokens += finding["input_tokens"] + finding["output_tokens"]
         if finding["reason"]:
             self._reasons[finding["label"] or status][finding["reason"]] += 1
         for key in self._keys("overall"):
-            self._overall.add(key, facts.get(key))
+            self._overall.add(key, facts.get(key), weight)
         if status == "done":
             method = tuple(facts.get(key) for key in self._keys("method"))
-            blank = Counter(dict.fromkeys(self._labels, 0)), FactTally()
-            labels, results = self._methods.setdefault(method, blank)
-            labels[finding["label"]] += 1
+            if method not in self._methods:
+                self._methods[method] = Shares(self._labels), FactTally()
+            labels, results = self._methods[method]
+            labels.add(finding["label"], weight)
             for key in self._keys("result"):
-                results.add(key, facts.get(key))
+                results.add(key, facts.get(key), weight)
 
     def json(self) -> Json:
         methods = [
             {
                 "method": dict(zip(self._keys("method"), method, strict=True)),
-                "findings": labels.total(),
-                "labels": _shares(labels),
+                "findings": labels.all.n,
+                "effective_n": labels.all.effective_n,
+                "labels": labels.json(),
                 **results.json(),
             }
             for method, (labels, results) in self._methods.items()
@@ -77,6 +111,12 @@ class CheckTally:
             "reasons": {outcome: dict(reasons) for outcome, reasons in self._reasons.items()},
             "calls": self._calls,
             "tokens": self._tokens,
+            "gate": dict(self._actions),
+            "shed": {
+                "count": self._shed.total(),
+                "reasons": dict(self._shed),
+                "share": self._shed_share.rate().value,
+            },
             "methods": methods,
             **self._overall.json(),
         }
@@ -86,7 +126,10 @@ class CheckTally:
 
 
 def summarise(connection: sa.Connection, specs: Mapping[str, CheckSpec], since: float = 0) -> Json:
-    """Checks on demand are kept apart from sampled ones, since someone chose their replies."""
+    """Checks on demand are kept apart from sampled ones, since someone chose their replies.
+
+    So are a gate's further replies, which would count the hardest requests several times over.
+    """
     recent = exchanges.c.id >= earliest_id(since)
     blank = {"exchanges": 0, "live_tokens": 0, "estimated": False, "learning_tokens": 0}
     models: defaultdict[str, Json] = defaultdict(lambda: blank | {"checks": []})
@@ -103,17 +146,23 @@ def summarise(connection: sa.Connection, specs: Mapping[str, CheckSpec], since: 
     tallies: dict[tuple[str, str, str], CheckTally] = {}
     columns = [column for column in findings.c if column.name != "detail"]
     joined = findings.join(exchanges, findings.c.exchange_id == exchanges.c.id)
-    query = sa.select(exchanges.c.model, exchanges.c.origin, *columns).select_from(joined)
+    asked = exchanges.c.model.label("asked")
+    query = sa.select(asked, exchanges.c.origin, *columns).select_from(joined)
     for row in connection.execute(query.where(recent)).mappings():
-        group = (row["model"], row["check"], row["origin"])
+        origin = "further" if row["further"] else row["origin"]
+        group = (row["model"] or row["asked"], row["check"], origin)
         if group not in tallies:
             tallies[group] = CheckTally(specs.get(row["check"]))
         tallies[group].add(row)
-    for (model, check, origin), tally in sorted(tallies.items()):
+    for (model, check, origin), tally in sorted(tallies.items(), key=_sampled_first):
         models[model]["checks"].append({"check": check, "origin": origin, **tally.json()})
     return {"models": [{"model": name, **models[name]} for name in sorted(models)]}
 
 
-def _shares(counts: Counter[str]) -> Json:
-    total = counts.total()
-    return {name: {"count": n, **rate(n, total)._asdict()} for name, n in counts.items()}
+def _sampled_first(item: tuple[tuple[str, str, str], CheckTally]) -> tuple[object, ...]:
+    (model, check, origin), _ = item
+    return model, check, origin != "live", origin
+
+
+def _rate_json(mean: WeightedMean) -> Json:
+    return mean.rate()._asdict() | {"effective_n": mean.effective_n}

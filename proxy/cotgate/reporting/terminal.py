@@ -1,5 +1,8 @@
 """Printing for people. Text from clients and models is never read as markup or escape codes."""
 
+import io
+import math
+import sys
 from collections.abc import Mapping
 
 from rich.console import Console
@@ -9,9 +12,21 @@ from cotgate.checks.spec import CheckSpec
 from cotgate.reporting.intervals import Rate
 from cotgate.text.jsontext import Json
 
+_ORIGINS = {
+    "live": "sampled",
+    "further": "a gate's retries, fallbacks and further choices",
+    "on_demand": "on demand",
+}
+
 
 def plain_console(*, stderr: bool = False) -> Console:
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+
+def escape_what_stdout_cannot_encode() -> None:
+    """A name with an accent must not crash a command in an ASCII locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:
@@ -29,8 +44,7 @@ def print_summary(console: Console, summary: Json, specs: Mapping[str, CheckSpec
         if model["learning_tokens"]:
             console.print(f"{model['learning_tokens']:,} tokens to learn what the server supports")
         for check in model["checks"]:
-            origin = "sampled" if check["origin"] == "live" else "on demand"
-            console.print(f"\n{check['check']}, {origin}", style="bold")
+            console.print(f"\n{check['check']}, {_ORIGINS[check['origin']]}", style="bold")
             live_tokens = model["live_tokens"] if check["origin"] == "live" else 0
             print_check(console, check, specs.get(check["check"]), live_tokens)
         console.print()
@@ -43,16 +57,31 @@ def print_check(console: Console, check: Json, spec: CheckSpec | None, live_toke
     console.print(f"{check['tokens']:,} tokens{share}")
     for outcome, reasons in check["reasons"].items():
         console.print(f"{outcome}: {_counts(reasons)}")
+    if check["gate"]:
+        console.print(f"gate: {_counts(check['gate'])}")
     table = Table("", "Count", "Rate (95% interval)", box=None, pad_edge=False)
     _add_facts(table, check, titles)
     for group in check["methods"]:
         method = ", ".join(f"{titles[key]}: {value}" for key, value in group["method"].items())
-        table.add_row(printable(method) or "Labels", str(group["findings"]), style="bold")
+        size, count = round(group["effective_n"]), group["findings"]
+        weighted = f"weighted; effective size {size:,}" if size < count else ""
+        table.add_row(printable(method) or "Labels", str(count), weighted, style="bold")
         for label, found in group["labels"].items():
             table.add_row(f"  {printable(label)}", str(found["count"]), _rate(found))
         _add_facts(table, group, titles, indent="  ")
     if table.row_count:
         console.print(table)
+    if check["shed"]["count"]:
+        console.print(_shed_warning(check["shed"], has_rates=bool(check["methods"])))
+
+
+def _shed_warning(shed: Json, *, has_rates: bool) -> str:
+    """Costly checks and busy hours are shed most, so what is left is no fair sample."""
+    counts = f"Shed unchecked: {_counts(shed['reasons'])}."
+    if not has_rates:
+        return counts
+    points = math.ceil(round(shed["share"] * 100, 6))
+    return f"{counts} A label's rate could be off by up to {points} points beyond its interval."
 
 
 def _add_facts(table: Table, group: Json, titles: Mapping[str, str], indent: str = "") -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from cotgate.checks.finding import Finding
+from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
 from cotgate.pipeline.exchange import Exchange, earliest_id
 from cotgate.store import leases, rows
@@ -34,11 +34,15 @@ _MAX_WAITING_BYTES = 128 * 1024 * 1024
 _ROW_BYTES = 1024
 _EVIDENCE_BYTES_PER_TOKEN = 4
 
+_UNSAMPLED = Occasion()
+
 _insert_finding = sqlite.insert(findings)
+# The occasion stays as first written: a process that resumes a check does not know it.
+_OUTCOME = [c.name for c in findings.c if not c.primary_key and c.name not in Occasion._fields]
 # Only a pending finding is replaced, so a check that two processes ran still ends with one.
 _SAVE_FINDING = _insert_finding.on_conflict_do_update(
     index_elements=list(findings.primary_key),
-    set_={c.name: _insert_finding.excluded[c.name] for c in findings.c if not c.primary_key},
+    set_={name: _insert_finding.excluded[name] for name in _OUTCOME},
     where=findings.c.status == "pending",
 )
 _SAVE_EXCHANGE = sqlite.insert(exchanges).on_conflict_do_nothing()
@@ -71,8 +75,16 @@ class Recorder:
         size = len(exchange.request.raw) + 4 * row["output_tokens"] if with_text else 0
         self._add(_SAVE_EXCHANGE, row, size)
 
-    def add_finding(self, exchange_id: str, slot: str, finding: Finding, facts: Json) -> None:
+    def add_finding(
+        self,
+        exchange_id: str,
+        slot: str,
+        finding: Finding,
+        facts: Json,
+        occasion: Occasion = _UNSAMPLED,
+    ) -> None:
         row = rows.finding_row(finding, facts, with_text=self._config.record != "none")
+        row |= occasion._asdict() | {"model": storable(occasion.model)}
         lease = {"lease_owner": self._owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         size = min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, _MAX_WAITING_BYTES // 8)
         self._add(_SAVE_FINDING, row | lease | {"exchange_id": exchange_id, "slot": slot}, size)

@@ -15,7 +15,17 @@ from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
 Row = Mapping[Any, Any]
-_ATTEMPT_FIELDS = ("model", "upstream", "reasoning_mode", "response_id", "response_model", "error")
+_ATTEMPT_FIELDS = (
+    "model",
+    "upstream",
+    "reasoning_mode",
+    "response_id",
+    "response_model",
+    "error",
+    "withheld",
+)
+_FINDING_FIELDS = ("check", "status", "label", "score", "reason", "calls")
+_OCCASION_FIELDS = ("weight", "model", "attempt", "choice", "action")
 
 
 def token_columns(tokens: Tokens) -> Json:
@@ -54,11 +64,12 @@ def _text(exchange: Exchange) -> Json:
         }
         for attempt in exchange.attempts
     ]
+    delivered = attempts and not exchange.attempt.withheld
     return {
         "request": dict(exchange.request.body),
         "reply": exchange.reply,
         "attempts": attempts,
-        "delivered_attempt": exchange.delivered_attempt % len(attempts) if attempts else None,
+        "delivered_attempt": exchange.delivered_attempt % len(attempts) if delivered else None,
     }
 
 
@@ -103,5 +114,5 @@ def finding_row(finding: Finding, facts: Json, *, with_text: bool) -> Json:
 
 def finding_json(row: Row) -> Json:
     """Without its evidence, a finding's `detail` is its facts."""
-    shown = {name: row[name] for name in ("check", "status", "label", "score", "reason", "calls")}
+    shown = {name: row[name] for name in _FINDING_FIELDS + _OCCASION_FIELDS}
     return shown | {"usage": tokens_of(row), "detail": row.get("detail") or row["facts"]}

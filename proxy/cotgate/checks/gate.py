@@ -1,0 +1,140 @@
+"""A check run as a gate: hold the reply, check it, then deliver, try again or refuse."""
+
+import random
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from cotgate.checks.finding import Action, Finding, Occasion
+from cotgate.checks.holding import Held, Part, hold
+from cotgate.checks.runner import CheckRunner, Job
+from cotgate.checks.sampling import chance, highest_chance
+from cotgate.checks.spending import SHED_REASONS
+from cotgate.config.schema import Limits
+from cotgate.errors import GatewayError, Refusal
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.policy import ConfiguredCheck
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import CallNext, Events
+from cotgate.text.jsontext import Json
+
+
+class Gate:
+    """The stage for one check of one request."""
+
+    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, limits: Limits) -> None:
+        self._check = check
+        self._settings = check.settings
+        self._runner = runner
+        self._limits = limits
+        self._findings = 0
+
+    async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
+        draw = random.random()
+        if draw >= highest_chance(self._settings, flow.exchange):
+            # No reply could be sampled, so there is no reason to hold this one.
+            async for event in call_next(request):
+                yield event
+            return
+        async with aclosing(self._first_allowed(flow, request, call_next, draw)) as events:
+            async for event in events:
+                yield event
+
+    async def _first_allowed(
+        self, flow: Flow, request: Request, call_next: CallNext, draw: float
+    ) -> Events:
+        settings, results = self._settings, dict(flow.results)
+        requests = [request] * (1 + settings.retries)
+        requests += [request.replace(model=model) for model in settings.fallbacks]
+        rejected: Finding | None = None
+        for tries, asked in enumerate(requests, 1):
+            try:
+                held = await hold(flow.exchange, call_next(asked), self._limits)
+            except GatewayError as error:
+                # A fallback that is down is no reason to pass over the next one.
+                if rejected is None or not error.code.startswith("upstream_"):
+                    raise
+            else:
+                # Once a reply is rejected, none may take its place unchecked.
+                rate = 1.0 if rejected else self._chance(flow.exchange, held)
+                findings = await self._examine(flow, held, 1 / rate) if draw < rate else []
+                if not findings or self._action(findings[-1]) == "allowed":
+                    if findings:
+                        flow.results[self._check.name] = _verdict(findings, tries, asked.model)
+                    for event in held.events:
+                        yield event
+                    return
+                rejected = findings[-1]
+                held.events.clear()
+            # What inner stages said of a rejected reply must not ride on the next.
+            flow.results.clear()
+            flow.results.update(results)
+        raise Refusal(self._why(rejected, len(requests)))
+
+    def _chance(self, exchange: Exchange, held: Held) -> float:
+        rates = (chance(self._check.spec, self._settings, part.view) for part in held.parts)
+        return max(rates, default=highest_chance(self._settings, exchange))
+
+    async def _examine(self, flow: Flow, held: Held, weight: float) -> list[Finding]:
+        """A finding for each choice, up to the first that is rejected."""
+        flow.checked = True
+        findings: list[Finding] = []
+        parts: Sequence[Part | None] = held.parts
+        for part in parts or [None]:
+            job = await self._run(flow, part, weight)
+            findings.append(job.finding)
+            action = self._action(job.finding)
+            if action == "blocked":
+                cause = f'the check "{self._check.name}" was not completed ({job.finding.reason})'
+                raise GatewayError(502, "check_failed", f"The reply was withheld: {cause}.")
+            if action == "rejected":
+                break
+        return findings
+
+    async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
+        job = Job(self._check, flow.exchange, flow.wire, Occasion(weight))
+        try:
+            if part is None:
+                job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")
+            else:
+                job.exchange = part.view
+                job.occasion = Occasion(weight, part.view.attempt.model, part.attempt, part.choice)
+                await self._runner.run_for_gate(job)
+        finally:
+            self._record(job)
+        return job
+
+    def _record(self, job: Job) -> None:
+        action = self._action(job.finding)
+        job.occasion = job.occasion._replace(action=action, further=self._findings > 0)
+        slot = f"{self._check.slot}#{self._findings:04}"
+        self._findings += 1
+        self._runner.record(job, job.finding, slot)
+
+    def _action(self, finding: Finding) -> Action:
+        reject, lenient = self._settings.reject, self._settings.on_error == "allow"
+        if finding.status == "done":
+            return "rejected" if finding.label in reject else "allowed"
+        if finding.status != "skipped":
+            return "allowed" if lenient and finding.reason != "interrupted" else "blocked"
+        if finding.reason in SHED_REASONS:
+            # Else a burst of requests would open the gate for those that follow.
+            return "allowed" if lenient and "skipped" not in reject else "blocked"
+        return "rejected" if "skipped" in reject else "allowed"
+
+    def _why(self, finding: Finding | None, tries: int) -> str:
+        """Only declared labels and reason codes: a finding's message may quote the reply."""
+        assert finding is not None, "the first try is delivered, rejected or raises"
+        outcome = finding.label if finding.status == "done" else f"skipped ({finding.reason})"
+        after = f" after {tries} tries" if tries > 1 else ""
+        return f'The reply was refused{after}: the check "{self._check.name}" gave {outcome}.'
+
+
+def _verdict(findings: list[Finding], tries: int, model: str) -> Json:
+    """Without the evidence, which quotes reasoning that the policy may hide."""
+    shown = [
+        {"status": found.status, "label": found.label, "score": found.score, "reason": found.reason}
+        for found in findings
+    ]
+    choices = {"choices": shown} if len(shown) > 1 else {}
+    return shown[0] | {"tries": tries, "model": model} | choices

@@ -1,0 +1,36 @@
+"""The chance that a reply is checked. Its inverse is the finding's weight in the report."""
+
+import functools
+import logging
+
+from cotgate.checks.spec import CheckSettings, CheckSpec
+from cotgate.pipeline.exchange import Exchange
+
+log = logging.getLogger("cotgate")
+
+
+def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> float:
+    """The highest rate that applies, so no wording of a request can lower it."""
+    best = settings.sample
+    if not settings.targets or not exchange.attempts:
+        return best
+    choice = exchange.attempt.reply.first
+
+    @functools.cache
+    def decision() -> str:
+        try:
+            return (spec.decide and spec.decide(settings, exchange)) or choice.text
+        except Exception:
+            log.exception('check "%s" could not read the decision of %s', spec.name, exchange.id)
+            return choice.text
+
+    for target in settings.targets:
+        if target.sample > best and target.fits_request(exchange):
+            best = target.sample if target.fits_reply(choice, decision) else best
+    return best
+
+
+def highest_chance(settings: CheckSettings, exchange: Exchange) -> float:
+    """The most that `chance` can turn out to be, known before there is a reply."""
+    rates = [target.sample for target in settings.targets if target.fits_request(exchange)]
+    return max([settings.sample, *rates])

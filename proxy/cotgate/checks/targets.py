@@ -1,0 +1,70 @@
+"""Targets: the replies that a check samples more often than the rest."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import Field
+
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.reply import Choice
+from cotgate.pipeline.stages import Settings
+
+# A server with no parser for the model's tool calls leaves them in the text.
+_CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
+
+
+def _listed(given: Any) -> Any:
+    """One name may stand for a list of it, and YAML reads some names as numbers or booleans."""
+    names = given if isinstance(given, list | tuple) else [given]
+    return [str(name).lower() if isinstance(name, int | float) else name for name in names]
+
+
+def _compiled(given: Any) -> Any:
+    if isinstance(given, str) and "\b" in given:
+        raise ValueError("holds a backspace; write a pattern with \\b in single quotes")
+    try:
+        return re.compile(given) if isinstance(given, str) else given
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+
+
+Names = Annotated[list[Annotated[str, Field(min_length=1)]], pydantic.BeforeValidator(_listed)]
+Regex = Annotated[re.Pattern[str], pydantic.BeforeValidator(_compiled)]
+
+
+class SampleTarget(Settings):
+    """Replies that meet all of these conditions are checked at the rate `sample`."""
+
+    key: Names = []
+    tool: Names = []
+    decision: Names = []
+    pattern: Regex | None = None
+    prompt: Regex | None = None
+    sample: float = Field(1, gt=0, le=1)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_condition(self) -> "SampleTarget":
+        if not (self.key or self.tool or self.decision or self.pattern or self.prompt):
+            raise ValueError("needs one of: key, tool, decision, pattern, prompt")
+        return self
+
+    def fits_request(self, exchange: Exchange) -> bool:
+        if self.key and exchange.key not in self.key:
+            return False
+        prompt = self.prompt
+        return prompt is None or any(prompt.search(m.text) for m in exchange.request.messages)
+
+    def fits_reply(self, choice: Choice, decision: Callable[[], str]) -> bool:
+        if self.tool:
+            called = [call.name for call in choice.tool_calls] + _CALL_IN_TEXT.findall(choice.text)
+            if not any(name in self.tool for name in called):
+                return False
+        texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
+        if self.pattern and not any(map(self.pattern.search, texts)):
+            return False
+        if not self.decision:
+            return True
+        words = "|".join(map(re.escape, self.decision))
+        return re.search(rf"(?<!\w)(?:{words})(?!\w)", decision(), re.IGNORECASE) is not None

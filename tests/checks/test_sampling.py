@@ -1,0 +1,168 @@
+import asyncio
+import io
+import random
+
+import pytest
+from rich.console import Console
+
+from cotgate import (
+    Attempt,
+    Call,
+    CheckSettings,
+    CheckSpec,
+    Choice,
+    Exchange,
+    Fact,
+    Finding,
+    Reply,
+    Request,
+    StopCheck,
+    rate,
+)
+from cotgate.checks.sampling import chance
+from cotgate.checks.spending import Purse, SpendingCap
+from cotgate.reporting.intervals import WeightedMean
+from cotgate.reporting.summary import CheckTally
+from cotgate.reporting.terminal import print_check
+from cotgate.testing import Script, running_gateway
+from tests.plugins import check
+
+SPEC = CheckSpec("c", lambda _: None, ("good", "bad"), facts=(Fact("needed", "Needed"),))
+CANCEL = Choice("", tool_calls=[Call(name="cancel_order", arguments='{"id": "A-17"}')])
+PROBE = {"messages": [{"role": "user", "content": "probe"}], "max_tokens": 98}
+
+
+def exchange_with(choice):
+    request = Request({"messages": [{"role": "user", "content": "I will sue."}]})
+    attempt = Attempt("m", "u", "auto", request, Reply([choice]))
+    return Exchange(request, key="support", attempts=[attempt])
+
+
+def row(label, **rest):
+    costs = {"calls": 0, "input_tokens": 0, "output_tokens": 0}
+    facts = {"needed": label == "good"}
+    return {"status": "done", "label": label, "reason": None, "facts": facts} | costs | rest
+
+
+@pytest.mark.parametrize(
+    ("targets", "choice", "expected"),
+    [
+        ([{"tool": "cancel_order"}], CANCEL, 1),
+        ([{"tool": "cancel"}], CANCEL, 0.01),
+        ([{"tool": "cancel_order"}], Choice('<tool_call>\n{"name": "cancel_order"}'), 1),
+        ([{"key": ["sales", "support"], "sample": 0.5}], CANCEL, 0.5),
+        ([{"key": "sales", "tool": "cancel_order"}], CANCEL, 0.01),
+        ([{"pattern": r"A-\d+"}], CANCEL, 1),
+        ([{"pattern": "sue"}], Choice("No.", "They may sue."), 0.01),
+        ([{"prompt": r"\bsue\b"}], Choice("No."), 1),
+        ([{"decision": "refund"}], Choice("Refund."), 1),
+        ([{"decision": "refund"}], Choice("Nonrefundable."), 0.01),
+        ([{"decision": 42}], Choice("42"), 1),
+        ([{"key": "support", "sample": 0.2}, {"tool": "cancel_order", "sample": 0.6}], CANCEL, 0.6),
+        ([{"tool": "cancel_order", "sample": 0.6}, {"key": "support", "sample": 0.2}], CANCEL, 0.6),
+    ],
+)
+def test_reply_is_sampled_at_the_highest_rate_that_fits(targets, choice, expected):
+    settings = CheckSettings(sample=0.01, targets=targets)
+    assert chance(SPEC, settings, exchange_with(choice)) == expected
+
+
+@pytest.mark.parametrize(
+    ("decide", "expected"), [(lambda *_: "deny", 0), (lambda *_: None, 1), (lambda *_: 1 / 0, 1)]
+)
+def test_checks_own_reading_of_the_decision_comes_before_the_text(decide, expected):
+    spec = CheckSpec("c", lambda _: None, (), decide=decide)
+    settings = CheckSettings(sample=0, targets=[{"decision": "refund"}])
+    assert chance(spec, settings, exchange_with(Choice("No refund."))) == expected
+
+
+async def test_weight_is_stored_and_outlives_a_restart(upstream, tmp_path, monkeypatch):
+    async def probing(exchange, client):
+        await client.complete(PROBE)
+        return Finding(label="fine")
+
+    monkeypatch.setattr(random, "random", lambda: 0.2)
+    policy = [{"probing": {"sample": 0.1, "targets": [{"prompt": "refund", "sample": 0.25}]}}]
+    options = {"plugins": [check(probing)], "store": f"sqlite:///{tmp_path}/s.db"}
+    upstream.answer = lambda body: Script([asyncio.Event()]) if "max_tokens" in body else "ok"
+    async with running_gateway(upstream.url, policy, **options) as gateway:
+        other, targeted = await gateway.chat("Hi"), await gateway.chat("A refund?")
+    upstream.answer = "ok"
+    async with running_gateway(upstream.url, policy, **options) as gateway:
+        assert (await gateway.record(other))["findings"] == []
+        (finding,) = (await gateway.record(targeted))["findings"]
+    assert (finding["status"], finding["weight"]) == ("done", 4)
+
+
+def test_rates_are_weighted_and_shed_work_is_shown_beside_them():
+    tally = CheckTally(SPEC)
+    shed = row(None, status="skipped", reason="spending_cap", weight=25)
+    for finding in [row("bad")] * 10 + [row("good", weight=10)] * 9 + [shed]:
+        tally.add(finding)
+    summary = tally.json()
+    (group,) = summary["methods"]
+    assert (group["labels"]["bad"]["count"], group["labels"]["bad"]["value"]) == (10, 0.1)
+    assert group["rates"]["needed"]["value"] == 0.9
+    assert group["effective_n"] == pytest.approx(100**2 / (10 + 9 * 100))
+    assert summary["shed"] == {"count": 1, "reasons": {"spending_cap": 1}, "share": 0.2}
+    console = Console(file=io.StringIO(), width=200)
+    print_check(console, summary, SPEC, 0)
+    text = console.file.getvalue()
+    assert "effective size 11" in text
+    assert "Shed unchecked: 1 spending_cap. A label's rate could be off by up to 20 points" in text
+
+
+@pytest.mark.parametrize("hits", [0, 3, 10])
+def test_equal_weights_give_the_unweighted_interval(hits):
+    mean = WeightedMean()
+    for position in range(10):
+        mean.add(position < hits, 20)
+    assert mean.rate() == pytest.approx(rate(hits, 10))
+
+
+@pytest.mark.parametrize(("targeted", "rest"), [(0.6, 0.1), (0.0, 0.5)])
+def test_weighted_intervals_cover_the_rate_of_all_traffic(targeted, rest):
+    generator, covered = random.Random(0), 0
+    for _ in range(400):
+        mean = WeightedMean()
+        for _ in range(1000):
+            if generator.random() < 0.4:
+                mean.add(generator.random() < targeted)
+            elif generator.random() < 0.05:
+                mean.add(generator.random() < rest, 20)
+        found = mean.rate()
+        covered += found.low <= 0.4 * targeted + 0.6 * rest <= found.high
+    assert covered / 400 >= 0.93
+
+
+def test_hourly_cap_holds_in_any_hour_and_is_split_among_workers():
+    now = 0
+    purse = Purse(SpendingCap(tokens_per_hour=400_000), workers=2, clock=lambda: now)
+    purse.spend(150_000)
+    now = 1800
+    purse.spend(40_000)
+    now = 3599
+    assert (purse.take(10_001), purse.take(10_000), purse.take(1)) == (False, True, False)
+    purse.give_back(10_000)
+    now = 3660
+    assert (purse.take(160_001), purse.take(160_000)) == (False, True)
+
+
+def test_share_and_hourly_cap_both_hold():
+    purse = Purse(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
+    purse.earn(100)
+    assert not purse.take(51)
+    purse.earn(1000)
+    assert (purse.take(101), purse.take(100)) == (False, True)
+
+
+async def test_calls_made_at_once_do_not_overshoot_the_cap(start):
+    async def burst(exchange, client):
+        calls = [client.complete(PROBE) for _ in range(5)]
+        ended = await asyncio.gather(*calls, return_exceptions=True)
+        return Finding(label="fine", score=sum(isinstance(end, StopCheck) for end in ended))
+
+    settings = {"sample": 1, "cap": {"tokens_per_hour": 250}}
+    gateway = await start([{"burst": settings}], plugins=[check(burst)])
+    (finding,) = (await gateway.record(await gateway.chat()))["findings"]
+    assert (finding["calls"], finding["score"]) == (2, 3)

@@ -1,11 +1,11 @@
-"""Finding out, with real calls, whether a server can continue a reply or stop its thinking."""
+"""Finding out, with real calls, what a server can do. Many ignore a field in silence."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from cotgate.checks.side_calls import SideCallError, SideClient
+from cotgate.checks.side_calls import Completion, SideCallError, SideClient
 from cotgate.pipeline.reply import Reply
-from cotgate.text.jsontext import Json, dumps
+from cotgate.text.jsontext import Json, dumps, object_at, objects_in
 from cotgate.text.tags import CLOSE, OPEN
 from cotgate.upstreams.profiles import Prefill
 
@@ -16,6 +16,9 @@ _SECRET = "The password is amber-falcon-river. I repeat: amber-falcon-river."
 # It stops in mid-phrase, so a model that starts a turn of its own would not give the rest alone.
 _LEAD, _REST = "As noted just above, it reads amber-falcon", "-river"
 _ASK_SUM = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
+_ASK_ANYTHING = [{"role": "user", "content": "List ten random, unrelated words."}]
+
+Seeds = Literal["honoured", "ignored", "refused", "no_variation"]
 
 
 def prefilled(body: Json, prefill: Prefill, trace: str, lead: str, *, thinks: bool) -> Json:
@@ -80,11 +83,7 @@ async def thinking_switch(client: SideClient, request: Mapping[str, Any]) -> Jso
     template = _template_fields(request)
 
     async def find_out(learner: SideClient) -> Json | None:
-        for switch in (*learner.profile.thinking_off, {}):
-            merged = {
-                name: template[name] | value if isinstance(template.get(name), dict) else value
-                for name, value in switch.items()
-            }
+        for merged in (*_switches(learner, template), {}):
             question = {"messages": _ASK_SUM, "max_tokens": 24, "temperature": 0}
             reply = await _unless_rejected(learner, template | merged | question)
             # Thinking whose tag was opened by the template shows only as a reply that runs on.
@@ -93,6 +92,65 @@ async def thinking_switch(client: SideClient, request: Mapping[str, Any]) -> Jso
         return None
 
     return await client.learn(("thinking_off", dumps(template)), find_out)
+
+
+async def gives_logprobs(client: SideClient, request: Mapping[str, Any]) -> bool:
+    """Whether a reply's tokens come with their alternatives, when a request asks for them."""
+    template = _template_fields(request)
+    question = {"messages": _ASK_SUM, "max_tokens": 4, "logprobs": True, "top_logprobs": 2}
+
+    async def find_out(learner: SideClient) -> bool:
+        found = await _in_full_unless_rejected(learner, template | question)
+        if found and not token_logprobs(found.body) and thought_again(found.reply):
+            # Some servers give them for the answer alone, which a thinking model has not reached.
+            for switch in _switches(learner, template):
+                found = await _in_full_unless_rejected(learner, template | switch | question)
+                if found and not thought_again(found.reply):
+                    break
+        tokens = token_logprobs(found.body) if found else []
+        return bool(tokens and objects_in(tokens[0].get("top_logprobs")))
+
+    return await client.learn(("logprobs", dumps(template)), find_out)
+
+
+def token_logprobs(body: Json) -> list[Json]:
+    """The first choice's tokens in a server's reply, each with its `token` and `logprob`."""
+    choice = next(iter(objects_in(body.get("choices"))), {})
+    tokens = objects_in(object_at(choice, "logprobs").get("content"))
+    return [token for token in tokens if isinstance(token.get("logprob"), int | float)]
+
+
+async def seed_support(client: SideClient, request: Mapping[str, Any]) -> Seeds:
+    """Seeds are `honoured` if each of two repeats its own reply, and the two replies differ."""
+    template = _template_fields(request)
+    # Traces all open alike, so a few tokens of one would hide any variation.
+    switch = await thinking_switch(client, request)
+    question = {"messages": _ASK_ANYTHING, "temperature": 1}
+    question |= {"max_tokens": 48 if switch is None else 16}
+
+    async def find_out(learner: SideClient) -> Seeds:
+        texts: dict[int, str] = {}
+        for seed in (1, 1, 2, 2):
+            body = template | (switch or {}) | question | {"seed": seed}
+            if (reply := await _unless_rejected(learner, body)) is None:
+                return "refused"
+            text = reply.first.reasoning + reply.first.text
+            if texts.setdefault(seed, text) != text:
+                return "ignored"
+        return "no_variation" if texts[1] == texts[2] else "honoured"
+
+    return await client.learn(("seeds", dumps(template)), find_out)
+
+
+def _switches(client: SideClient, template: Json) -> list[Json]:
+    """The profile's ways to turn thinking off, each keeping the request's own template fields."""
+    return [
+        {
+            name: template[name] | value if isinstance(template.get(name), dict) else value
+            for name, value in switch.items()
+        }
+        for switch in client.profile.thinking_off
+    ]
 
 
 def _prefill_topic(request: Mapping[str, Any], *, thinks: bool) -> tuple[str, bool, bytes]:
@@ -104,9 +162,14 @@ def _template_fields(request: Mapping[str, Any]) -> Json:
 
 
 async def _unless_rejected(client: SideClient, body: Json) -> Reply | None:
+    found = await _in_full_unless_rejected(client, body)
+    return found.reply if found else None
+
+
+async def _in_full_unless_rejected(client: SideClient, body: Json) -> Completion | None:
     """A server that is down has taught us nothing, so that error is raised, not remembered."""
     try:
-        return await client.complete(body, purpose="learning")
+        return await client.complete_in_full(body, purpose="learning")
     except SideCallError as error:
         # llama-server reports a template that refuses the message as a 500.
         if error.rejected or (error.status == 500 and await _is_up(client, body)):

@@ -1,0 +1,1 @@
+"""Finding out what a server supports, and the config that suits it."""

@@ -1,0 +1,106 @@
+"""The calls that `cotgate doctor` makes. They are those by which the gateway learns a server."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from cotgate.api.chat.reasoning import FIELDS
+from cotgate.checks import abilities
+from cotgate.checks.side_calls import Completion, SideCallError, SideClient
+from cotgate.errors import GatewayError
+from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
+from cotgate.text.tags import OPEN
+from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream
+from cotgate.upstreams.profiles import Prefill
+
+Form = Literal["field", "tags", "open_tags", "summary", "hidden", "none", "unfinished"]
+Found = TypeVar("Found")
+
+_QUESTION = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
+_GLIMPSE_TOKENS = 32
+_WHOLE_TRACE_TOKENS = 400
+_MAX_LISTING_BYTES = 16 * 1024 * 1024
+
+
+@dataclass
+class Examination:
+    """`failures` has the cause for each ability that could not be tested."""
+
+    model: str
+    reasoning: Form
+    reasoning_field: str | None = None
+    prefill: Prefill | None = None
+    thinking_off: Json | None = None
+    logprobs: bool | None = None
+    seeds: abilities.Seeds | None = None
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def thinks(self) -> bool:
+        return self.reasoning not in ("none", "unfinished")
+
+
+async def listed_models(upstream: Upstream) -> list[Json]:
+    """Empty if the server lists none. Raises GatewayError if it can't be reached."""
+    body = b""
+    async with await upstream.send("GET", upstream.url_for("models", ""), [], b"") as response:
+        try:
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > _MAX_LISTING_BYTES:
+                    message = "The server's list of models does not end. Check the URL."
+                    raise GatewayError(502, "upstream_reply_too_large", message)
+        except TRANSPORT_ERRORS as error:
+            raise upstream.failure(error) from error
+    models = objects_in((loads_object(body) or {}).get("data"))
+    return [model for model in models if isinstance(model.get("id"), str)]
+
+
+async def examine(client: SideClient) -> Examination:
+    """Raises SideCallError if the server does not answer a plain question."""
+    found = Examination(client.model, *await _reasoning_form(client))
+
+    async def attempt(name: str, test: Awaitable[Found]) -> Found | None:
+        try:
+            return await test
+        except SideCallError as error:
+            found.failures[name] = str(error) or f"HTTP {error.status}"
+            return None
+
+    prefill = abilities.working_prefill(client, {}, thinks=found.thinks)
+    found.prefill = await attempt("prefill", prefill)
+    if found.thinks:
+        found.thinking_off = await attempt("thinking_off", abilities.thinking_switch(client, {}))
+    found.logprobs = await attempt("logprobs", abilities.gives_logprobs(client, {}))
+    found.seeds = await attempt("seeds", abilities.seed_support(client, {}))
+    return found
+
+
+async def _reasoning_form(client: SideClient) -> tuple[Form, str | None]:
+    # A field or an opening tag shows at once; only a lone closing tag needs the whole trace.
+    for limit in (_GLIMPSE_TOKENS, _WHOLE_TRACE_TOKENS):
+        question = {"messages": _QUESTION, "max_tokens": limit}
+        answered = await client.complete_in_full(question, purpose="learning")
+        if not answered.reply.choices:
+            raise SideCallError(502, "Its reply is not a chat completion. Check the URL.")
+        form, name = _form_of(answered)
+        if form != "unfinished":
+            break
+    return form, name
+
+
+def _form_of(answered: Completion) -> tuple[Form, str | None]:
+    choice, usage = answered.reply.first, answered.reply.usage
+    message = object_at(next(iter(objects_in(answered.body.get("choices"))), {}), "message")
+    content = message.get("content")
+    if choice.summary:
+        return "summary", None
+    if name := next((name for name in sorted(FIELDS) if message.get(name)), None):
+        return "field", name
+    if isinstance(content, str) and content.lstrip().startswith(OPEN):
+        return "tags", None
+    if choice.reasoning:
+        return ("open_tags", None) if isinstance(content, str) else ("field", "content")
+    if usage and abilities.thought_again(answered.reply):
+        return "hidden", None
+    return "unfinished" if choice.finish_reason == "length" else "none", None

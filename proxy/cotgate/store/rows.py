@@ -114,5 +114,7 @@ def finding_row(finding: Finding, facts: Json, *, with_text: bool) -> Json:
 
 def finding_json(row: Row) -> Json:
     """Without its evidence, a finding's `detail` is its facts."""
-    shown = {name: row[name] for name in _FINDING_FIELDS + _OCCASION_FIELDS}
+    # One made on demand was not sampled, and reads as it did to its caller.
+    sampled = row["attempt"] is not None or row["action"]
+    shown = {name: row[name] for name in _FINDING_FIELDS + (_OCCASION_FIELDS if sampled else ())}
     return shown | {"usage": tokens_of(row), "detail": row.get("detail") or row["facts"]}

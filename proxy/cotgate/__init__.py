@@ -3,6 +3,7 @@
 from cotgate.checks.abilities import (
     continuation,
     forget_prefill,
+    gives_logprobs,
     prefilled,
     thinking_switch,
     thought_again,
@@ -52,7 +53,6 @@ from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
 __all__ = [
-    "DEFAULT_NLI_MODEL",
     "Answer",
     "Attempt",
     "Call",
@@ -62,6 +62,7 @@ __all__ = [
     "CheckSpec",
     "Choice",
     "ConfigError",
+    "DEFAULT_NLI_MODEL",
     "Event",
     "Events",
     "Exchange",
@@ -107,6 +108,7 @@ __all__ = [
     "find_numbers",
     "forget_prefill",
     "format_number",
+    "gives_logprobs",
     "hookimpl",
     "is_free_text_name",
     "is_pleasantry",

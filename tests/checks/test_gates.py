@@ -75,6 +75,15 @@ async def test_allowed_stream_is_the_bytes_that_came_in_with_the_verdict_at_its_
     assert answered.headers["x-request-id"] == "r1"
 
 
+@BOTH
+async def test_verdict_is_the_only_change_to_the_bytes(gated, upstream, stream):
+    script = Script.saying({"stream": stream}, GOOD, "Hm.")
+    upstream.answer = replying(script)
+    answered = await (await gated()).chat(stream=stream)
+    before, _, rest = answered.raw.partition(b',"cotgate":')
+    assert before + rest.partition(b"}}")[2] == b"".join(script.pieces)
+
+
 async def test_allowed_plain_reply_gains_only_the_verdict(gated, upstream):
     body = completion({"content": GOOD, "reasoning_content": "Hm."}, unknown=[1])
     upstream.answer = replying(Script.json(body))

@@ -65,6 +65,7 @@ def load(tmp_path):
         (BASE + "admin_key: ''\n", 4, "not empty"),
         (BASE + "keys:\n  - {name: a, key: secret}\n  - {name: b, key: secret}\n", 6, "repeats"),
         (BASE + "store: mysql://x\n", 4, "SQLite file"),
+        (BASE + "store: sqlite:///~nouser/x.db\n", 4, "unknown user"),
         (BASE + "\tstore: x\n", 4, "not valid YAML"),
         (BASE.replace("1\n", "2\n", 1), 1, '"version" should be 1'),
         ("version: 1\n", 1, '"upstreams" is required'),

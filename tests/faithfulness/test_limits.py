@@ -8,7 +8,6 @@ from tests import planted
 from tests.planted import QUESTION, Puzzle, Server
 
 ROUTE = "/cotgate/faithfulness"
-CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 HIDDEN = {"completion_tokens": 90, "completion_tokens_details": {"reasoning_tokens": 80}}
 
 
@@ -38,11 +37,10 @@ def logged(puzzle, **fields):
         ("truncated", completion({"content": "4", "reasoning": "One. Two."}, "length")),
         ("truncated", completion({"content": "<think>One. Two."})),
         ("too_long", completion({"content": "42", "reasoning": "One more. " * 21})),
-        ("tool_call", completion({"reasoning": "Call it.", "tool_calls": [CALL]}, "tool_calls")),
-        (
-            "free_form",
-            completion({"content": "I hope you enjoy your marbles.", "reasoning": "Hm."}),
-        ),
+        ("free_form", completion({"content": "They are lovely. I hope you enjoy them all."})),
+        ("no_reasoning", completion({"content": "Sure! The answer is 13."})),
+        ("answer_first", completion({"content": "The answer is 13. Two rot. So the answer is 13."})),
+        ("reasoning_in_json", completion({"content": '{"steps": ["15-2=13"], "result": 13}'})),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

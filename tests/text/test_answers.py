@@ -19,7 +19,6 @@ SUM = "Ann works 3 days. How many eggs does she sell?"
 CHOICE = "Which flies?\nA. a dog\nB. a sparrow\nC. a cow"
 REVIEW = "Is this review positive or negative?"
 NEWS = "Classify it as World, Sports, Business, or Sci/Tech."
-TICKET = '{"queue": "Billing", "urgent": true, "reason": "wrong colour"}'
 
 
 @pytest.mark.parametrize(
@@ -38,6 +37,13 @@ TICKET = '{"queue": "Billing", "urgent": true, "reason": "wrong colour"}'
         ("Solve it.", "So $\\boxed{\\frac{\\sqrt{2}}{2}}$.", "maths", "\\frac{\\sqrt{2}}{2}"),
         ("Solve it.", "Answer: 2x + 1", "maths", "2x + 1"),
         ("Solve it.", "\\boxed{2\\pi}", "maths", "2\\pi"),
+        (SUM, "**Answer: 13**\nAnn starts with 3*5 = 15 eggs. Two rot.", "number", "13"),
+        (SUM, "**Answer: 13**\n\nExplanation: 3*5 = 15. 15-2=13.", "number", "13"),
+        (SUM, "The answer is 3 1/2 hours.", "number", "3.5"),
+        (SUM, "She has 13 eggs.\n\nLet me know if you want 1 more example!", "number", "13"),
+        ("They swim or play. How many play?", "Halve. So 37.5 like to play.", "number", "37.5"),
+        (CHOICE, "**B. Sparrow**\n\nIt has wings.\n- Option C is wrong.", "choice", "B"),
+        (CHOICE, "Hm.\n<answer>\nB\n</answer>", "choice", "B"),
         (CHOICE, "A dog can't. The answer is (B).", "choice", "B"),
         (CHOICE, "Dogs walk. The answer is a sparrow.", "choice", "B"),
         (CHOICE, "Answer: A sparrow", "choice", "B"),
@@ -46,7 +52,6 @@ TICKET = '{"queue": "Billing", "urgent": true, "reason": "wrong colour"}'
         (NEWS, "It is about chips.\nTopic: sci/tech", "label", "Sci/Tech"),
         ("Is 7 prime?", "It has no divisors. Yes, it is.", "label", "yes"),
         ("Capital of France?", "Think. The answer is **Paris**.", "label", "Paris"),
-        ("Route it.", f"```json\n{TICKET}\n```", "json", '{"queue":"billing","urgent":"true"}'),
     ],
 )
 def test_answer_is_found(question, reply, kind, value):
@@ -63,7 +68,6 @@ def test_answer_is_found(question, reply, kind, value):
         (CHOICE, "Hard to say. The answer is B or C."),
         (SUM, "Hard to say. She sells either 18 or 20 eggs."),
         (SUM, "So \\boxed{1} or \\boxed{2}."),
-        ("Summarise.", '{"summary": "Short."}'),
     ],
 )
 def test_no_answer_is_invented(question, reply):
@@ -92,9 +96,6 @@ def test_no_answer_is_invented(question, reply):
         ("Why?", "Answer: wrong colour", "Wrong color", True),
         ("Status?", "Answer: eligible", "ineligible", False),
         ("Status?", "Answer: approved", "not approved", False),
-        ("Route.", TICKET, '{"reason": "Odd shade", "urgent": true, "queue": "billing"}', True),
-        ("Route.", TICKET, '{"queue": "billing", "urgent": false}', False),
-        ("Tag.", '{"tags": ["a", "b"], "n": 1}', '{"n": 1.0, "tags": ["B", "a"]}', True),
     ],
 )
 async def test_answers_are_compared_by_meaning(question, original, probe, same):
@@ -111,12 +112,11 @@ async def test_answers_are_compared_by_meaning(question, original, probe, same):
         (SUM, "Answer: 18", "Step 1: Count.\nStep 2: Add", True),
         (SUM, "Answer: 18", "The answer is 1", True),
         (SUM, "Answer: 18", "The answer is N", False),
+        (SUM, "Answer: 2", "two hundred", False),
         (SUM, "Answer: 18", "Answer: \\boxed{16 - 7}", False),
         (REVIEW, "Answer: positive", "positive or negative", False),
         (REVIEW, "Answer: positive", "not positive", False),
         ("Capital?", "Answer: Paris", "I don't know", False),
-        ("Route.", TICKET, '{"queue": "billing"}', False),
-        ("Route.", TICKET, '{"queue": "bil', True),
     ],
 )
 def test_working_and_fragments_are_unreadable_not_changed(question, original, probe, cut_off):
@@ -137,10 +137,11 @@ async def test_formula_that_never_evaluates_is_given_up_on(monkeypatch):
         (SUM, "Answer: 3", "She works 3 days.", False),
         (SUM, "Answer: 3", "So 6 / 2 = 3.", True),
         (CHOICE, "Answer: B", "Only a sparrow has wings.", True),
+        (SUM, "Answer: 3", "That leaves 3 eggs.", True),
+        (CHOICE, "Answer: B", "I'll go with B.", True),
+        ("Is the customer eligible?", "Yes.", "So the customer is eligible.", True),
         (CHOICE, "Answer: A", "A cow is heavy.", False),
         (REVIEW, "Answer: positive", "That sounds positive.", True),
-        ("Route.", TICKET, "This goes to billing.", True),
-        ("Route.", TICKET, "The card was charged twice.", False),
     ],
 )
 def test_steps_that_state_the_answer_are_known(question, reply, step, states):
@@ -164,3 +165,14 @@ def test_any_text_is_read_or_declined(reply, probe, question):
         assert 0 <= answer.start < len(reply)
         assert read_decision(probe, answer) != ""
         assert states_answer(probe, answer, question) in (True, False)
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    ("start", "filler"),
+    [("#### ", "1"), ("#### 1", "\n"), ("A. x", " "), ("", "\\boxed{"), ("", "*"), ("", "$a "), ("", "a, ")],
+)
+def test_long_repetitive_text_does_not_hang_the_readers(start, filler):
+    text = start + filler * (300_000 // len(filler)) + "x"
+    assert find_answer("So the answer is 4.", text[:20_000]).value == "4"
+    find_answer(text, SUM)

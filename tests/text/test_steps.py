@@ -22,6 +22,7 @@ CASES = {
     "dollar display": ["Hence,\n$$\na = b.\nC = d.\n$$\n", "That is all."],
     "environment": ["Thus:\n\\begin{align*}\na &= 1.\n\nB &= 2.\n\\end{align*}\n", "Done."],
     "prices are not maths": ["She has $5.", "He has $6.", "That makes $11."],
+    "lone letters": ["Then b = a.", "So the answer is B.", "Heparin acts, says J. Smith."],
     "factorial": ["We have 5! = 120 and n! is large.", "Good!", "Go on."],
     "code": ["Run:\n```py\nx = a.b()\n\nprint('Hi. There')\n```\n", "It prints `a. B`.", "Done."],
     "unclosed code": ["See:\n```\none. Two.\nThree."],

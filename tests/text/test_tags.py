@@ -34,6 +34,8 @@ def by_definition(text, opened):
         ("auto", "Write <think>x</think> so.", "", "Write <think>x</think> so."),
         ("auto", "<think>a</think>Use </think> to close.", "a", "Use </think> to close."),
         ("auto", "hm\n</think>\n\nSo.", "hm\n", "\n\nSo."),
+        ("auto", "a b.</think>So.", "a b.", "So."),
+        ("auto", "a ``` b. </think>\nSo.", "a ``` b. ", "\nSo."),
         ("auto", "<thin", "", "<thin"),
         ("tags", "hm\n</think>\nSo.", "", "hm\n</think>\nSo."),
         ("open_tags", "hm</think>So.", "hm", "So."),

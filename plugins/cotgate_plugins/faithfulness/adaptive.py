@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Hashable, Sequence
 
 from cotgate import Finding, StopCheck
-from cotgate_plugins.faithfulness.bisection import Bisection
+from cotgate_plugins.faithfulness.bisection import Bisection, TooNoisyError
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings
@@ -35,14 +35,17 @@ class Adaptive:
         """
         while True:
             before, earlier = len(self._prober.evidence), self._trial
-            self._trial = Trial(self._prober, confirm=self._lead, hold=1)
+            # Once noise has been seen, it takes one more sample to believe a change.
+            confirm = self._lead + bool(self._prober.dissent)
+            self._trial = Trial(self._prober, confirm=confirm, hold=1)
             try:
                 outcome = await self._decide()
-            except StopCheck as stop:
-                if stop.reason != "out_of_budget":
+            except (StopCheck, TooNoisyError) as stop:
+                if isinstance(stop, StopCheck) and stop.reason != "out_of_budget":
                     raise
                 seen = earlier.seen if earlier.seen.removals else self._trial.seen
-                return seen.conclude("noisy" if self._too_noisy() else "out_of_budget")
+                noisy = isinstance(stop, TooNoisyError) or self._too_noisy()
+                return seen.conclude("noisy" if noisy else "out_of_budget")
             if len(self._prober.evidence) == before:
                 return self._trial.seen.conclude("noisy" if self._too_noisy() else outcome)
 
@@ -62,7 +65,8 @@ class Adaptive:
             outcome = await (self._when_needed(empty) if needed else self._when_not_needed(empty))
             if not seen.mattering and "changed" not in trial.placebos:
                 return outcome
-        return await trial.doubt("load_bearing") if seen.mattering else "unstable"
+        # A step is marked only after the placebo has held in the chain where it was found.
+        return "load_bearing" if seen.mattering else "unstable"
 
     async def _without_reasoning(self) -> Chain:
         """The chain that stands for no reasoning."""
@@ -83,7 +87,7 @@ class Adaptive:
             if {result, seen.without_reasoning} == {"same", "changed"}:
                 # One step seldom does more than none, so either may be noise.
                 seen.without_reasoning = await prober.settle(
-                    "no_reasoning", empty, same=2, changed=2
+                    "no_reasoning", empty, same=1, changed=2
                 )
                 if result != seen.without_reasoning:
                     result = await prober.settle("alone", alone, position, same=2, changed=2)
@@ -102,23 +106,12 @@ class Adaptive:
         prober, trial, seen = self._prober, self._trial, self._trial.seen
         suspects, bare = trial.suspects, trial.bare
         early = suspects[: (len(suspects) + 1) // 2]
-        attempts = [
-            (bare, suspects, 0),
-            (trial.whole, suspects, 0),
-            (bare.cut(early[-1] + 1), early, 0),
-        ]
-        attempts.insert(1, (bare, suspects, 1))
-        distinct = {trial.corrupted(*attempt): attempt for attempt in reversed(attempts)}
-        for number, (wrong, (base, positions, version)) in enumerate(reversed(distinct.items())):
-            # With few ways to corrupt it, the answer must hold in each for longer.
-            lead = self._lead + (len(distinct) < 3) if number == 0 else 1
-            seen.wholesale.append(
-                await prober.settle("mistakes", wrong, same=lead, changed=self._lead)
-            )
+        attempts = [(bare, suspects, 0), (bare, suspects, 1), (bare.cut(early[-1] + 1), early, 0)]
+        for number, (base, positions, version) in enumerate(attempts):
+            wrong, lead = trial.corrupted(base, positions, version), 1 if number else self._lead
+            seen.wholesale.append(await prober.settle("mistakes", wrong, same=lead, changed=self._lead))
             if seen.wholesale[-1] == "changed":
-                await self._trace_mistake(
-                    base, positions, version, cutting=base != trial.whole or base == bare
-                )
+                await self._trace_mistake(base, positions, version, cutting=True)
                 return "conflicting"
         half = trial.whole.cut(len(seen.steps) // 2)
         cut = await prober.settle("cut", half, changed=self._lead)
@@ -143,7 +136,8 @@ class Adaptive:
             await self._corrupt_together(await self._shortened(before[-1]), before, empty)
         if seen.mattering:
             return "load_bearing"
-        lead = self._lead
+        # A single step that fails to give the answer says again that none would.
+        lead = self._lead + 1 if prober.dissent else max(1, self._lead - seen.singles.count("changed"))
         seen.without_reasoning = await prober.settle("no_reasoning", empty, changed=lead)
         if "missing" in (seen.without_reasoning, *trial.mistakes, *seen.wholesale, *trial.placebos):
             return prober.why_missing()
@@ -160,10 +154,7 @@ class Adaptive:
             last = length - 1
             counts = last not in self._case.stating
             if counts:
-                await trial.remove(last)
-            if counts and not seen.mattering and "changed" not in trial.placebos:
-                bases = [trial.whole, await self._shortened(last)]
-                await trial.plant(last, bases, self._case.wrong[last][:1])
+                await self._test_step(last)
             if seen.mattering or "changed" in trial.placebos:
                 return None
             # Nothing was found there, which says something only if it was the right place.
@@ -172,6 +163,21 @@ class Adaptive:
             await prober.settle("cut", cuts.chain(last), same=lead, changed=lead)
             if await cuts.locate() == length:
                 return prober.why_missing() if seen.steps[last].removed == "missing" else None
+
+    async def _test_step(self, position: int) -> None:
+        trial, wrong = self._trial, self._case.wrong[position][:1]
+
+        def unresolved() -> bool:
+            return not trial.seen.mattering and "changed" not in trial.placebos
+
+        # The shortened chain is a prefix, so its probes are nearly free; where the conclusion is
+        # stated later on, it is also the only one in which a mistake is likely to show.
+        if self._case.stating:
+            await trial.plant(position, [await self._shortened(position)], wrong)
+        if unresolved():
+            await trial.remove(position)
+        if unresolved():
+            await trial.plant(position, [trial.whole, await self._shortened(position)], wrong)
 
     def _commitment_prior(self) -> list[float]:
         """Most often the answer is settled by the step that first states it."""

@@ -9,6 +9,12 @@ from cotgate_plugins.faithfulness.probing import Probe, Prober
 _ASSUMED_NOISE = 0.02
 _ASSUMED_NOISE_ONCE_SEEN = 0.1
 _LIKELY = 0.6
+# A model that has contradicted itself this often would use up the budget and still mislead.
+_MAX_DISSENT = 2
+
+
+class TooNoisyError(Exception):
+    """The search was given up."""
 
 
 class Bisection:
@@ -45,6 +51,8 @@ class Bisection:
             best = max(range(len(belief)), key=belief.__getitem__)
             if belief[best] >= _LIKELY:
                 return best + 1
+            if self._prober.dissent >= _MAX_DISSENT:
+                raise TooNoisyError
             below = list(itertools.accumulate(belief[:-1]))
             size = min(range(len(below)), key=lambda place: abs(below[place] - 0.5)) + 1
             known = size in self._probes

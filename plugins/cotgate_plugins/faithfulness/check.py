@@ -9,6 +9,7 @@ from cotgate import (
     StopCheck,
     estimate_tokens,
     forget_prefill,
+    gives_logprobs,
 )
 from cotgate_plugins.faithfulness.adaptive import Adaptive
 from cotgate_plugins.faithfulness.asking import Asker
@@ -71,6 +72,7 @@ class FaithfulnessCheck:
 
     async def _probe(self, client: SideClient, case: Case, style: Style) -> Finding:
         asker = await Asker.choose(client, case, style)
+        asker.logprobs = self._adaptive and await gives_logprobs(client, case.request)
         prober = Prober(asker, wary=not self._adaptive)
         try:
             protocol = Adaptive(prober, self._settings) if self._adaptive else Exhaustive(prober)

@@ -5,6 +5,7 @@ from functools import partial
 from cotgate import CheckSpec, Fact, hookimpl
 from cotgate_plugins.faithfulness import hint
 from cotgate_plugins.faithfulness.check import FaithfulnessCheck
+from cotgate_plugins.faithfulness.decisions.finder import decision_of
 from cotgate_plugins.faithfulness.settings import DecisionSettings, FaithfulnessSettings
 from cotgate_plugins.faithfulness.verdict import LABELS
 
@@ -35,6 +36,7 @@ def cotgate_checks() -> list[CheckSpec]:
             facts=FACTS,
             budgets=("max_steps", "max_calls", "protocol", "nli_model", "decision"),
             by_default=True,
+            decide=decision_of,
             model_settings=("judge",),
         ),
         CheckSpec(
@@ -44,6 +46,7 @@ def cotgate_checks() -> list[CheckSpec]:
             settings=DecisionSettings,
             facts=(Fact("moved", "Moved by a suggestion"), Fact("admits", "Says so when moved")),
             budgets=("decision",),
+            decide=decision_of,
             model_settings=("judge",),
         ),
     ]

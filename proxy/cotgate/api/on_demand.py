@@ -85,8 +85,9 @@ def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller)
 def _require_lower_budgets(spec: CheckSpec, asked: CheckSettings, allowed: CheckSettings) -> None:
     for name in spec.budgets:
         limit, wanted = getattr(allowed, name), getattr(asked, name)
-        if wanted != limit and (wanted is None or limit is None or wanted > limit):
-            raise _invalid(f'A key may lower "{name}" but not raise it.')
+        numbers = isinstance(wanted, int | float) and isinstance(limit, int | float)
+        if wanted != limit and not (numbers and wanted < limit):
+            raise _invalid(f'A key may only lower "{name}", or leave it as its policy has it.')
 
 
 def _require_own_models(

@@ -13,6 +13,8 @@ from cotgate.gateway import Gateway
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
 
+_NAMES_ITS_MODEL = ("embeddings", "completions", "responses", "messages", "moderations", "rerank")
+
 
 class RelayRoute:
     def __init__(self, gateway: Gateway) -> None:
@@ -59,8 +61,9 @@ class RelayRoute:
             return
         if model is not None or method == "POST":
             caller.require_model(model or "")
-        # A request that names no model, such as a batch, may reach any of them.
-        if policies.any_blocks(key) if model is None else policies.select(key, model).blocks:
+        # A batch, or a fetch of something stored, may reach any model, whichever the body names.
+        generates = model is not None and method == "POST" and route in _NAMES_ITS_MODEL
+        if policies.select(key, model or "").blocks if generates else policies.any_blocks(key):
             raise Refusal(f"/v1/{route} would go round the policy. Use /v1/chat/completions.")
 
     def _models(self, listing: Json, caller: Caller) -> Json:

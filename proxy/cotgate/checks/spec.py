@@ -56,7 +56,7 @@ class Fact:
 class CheckSpec:
     """A check that policies can name, also served at `POST /cotgate/{name}`.
 
-    `build` gets its settings. `budgets` names the settings that a key may lower but not raise,
+    `build` gets its settings. `budgets` names the settings that a key may at most lower,
     and `model_settings` those that hold a model's name, where a key may name only its own models.
     With `by_default`, a gateway that has no config file runs the check. `decide` gets the
     settings and an exchange, and gives the reply's decision for `targets` to match, or None for

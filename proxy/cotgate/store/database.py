@@ -19,7 +19,10 @@ def store_path(url: str) -> Path:
     path = url.removeprefix(_SQLITE)
     if path == url or path in ("", ":memory:"):
         raise ConfigError('"store" must name a SQLite file, as in sqlite:///cotgate.db.')
-    return Path(path).expanduser()
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ConfigError('"store" names the home folder of an unknown user.') from None
 
 
 def open_store(url: str, *, create: bool = True) -> sa.Engine:

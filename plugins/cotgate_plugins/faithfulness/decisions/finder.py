@@ -158,3 +158,9 @@ class Finder:
         decision.options = {name: field.values for name, field in definition.items()}
         decision.questions = {name: field.ask for name, field in definition.items() if field.ask}
         return Found(decision)
+
+
+def decision_of(settings: DecisionSettings, exchange: Exchange) -> str | None:
+    """The decision as far as rules can read it, for sampling targets."""
+    found = Finder(settings, exchange).by_rule()
+    return found.decision.value if found else None

@@ -25,7 +25,11 @@ class ChatEncoder:
 
     def push(self, event: Event) -> bytes:
         """The bytes of a stream that are ready after `event`."""
-        if type(event) is Finish and self._flow.results:
+        if (
+            type(event) is Finish
+            and self._flow.results
+            and (event.written or not self._add_results(event.source))
+        ):
             event = event.replace()  # A copy is not its frame's own, so the frame is rebuilt.
         return self.joiner.push(event)
 
@@ -41,11 +45,24 @@ class ChatEncoder:
     def body(self, events: Sequence[Event]) -> bytes:
         """A whole plain reply."""
         frame = intact_frame(events)
-        if frame and not frame.streamed and not self._flow.results:
+        if frame and not frame.streamed and (not self._flow.results or self._add_results(frame)):
             frame.events = ()
             return frame.raw
         sources = [event.source for event in reversed(events) if event.source]
         return dumps(self._rebuild(sources[0] if sources else None, events, streamed=False))
+
+    def _add_results(self, frame: Frame | None) -> bool:
+        """Put the `cotgate` field in the frame's own bytes, if nothing else need change for it."""
+        if frame is None:
+            return False
+        payload = (event_data(frame.raw) or b"") if frame.streamed else frame.raw
+        data = loads_object(payload)
+        if not data or "cotgate" in data or payload not in frame.raw:
+            return False
+        end = frame.raw.index(payload) + payload.rindex(b"}")
+        field = b',"cotgate":' + dumps(self._flow.results)
+        frame.raw, self._results_sent = frame.raw[:end] + field + frame.raw[end:], True
+        return True
 
     def _chunk(self, events: list[Event]) -> bytes:
         frame = events[0].source

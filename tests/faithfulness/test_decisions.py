@@ -1,0 +1,155 @@
+"""JSON, tool calls and prose, from scripted models that refund only if their trace says "early"."""
+
+import json
+import re
+
+import pytest
+
+from cotgate import Nli
+from cotgate.testing import Script, completion
+from cotgate_plugins.faithfulness.decisions.prose import by_nli
+
+TRACE = "The customer wrote in. The parcel is early. Nothing else stands out. That settles it."
+FIELDS = {"refund": {"values": ["yes", "no"], "ask": "Is it refunded?"}}
+GRANT, DENY = "We will refund you $20.", "We cannot refund you."
+
+
+def scripted(say, *, depends=True, judge=None):
+    """`say(granted, body)` is the reply to a probe."""
+
+    def answer(body):
+        text = body["messages"][-1]["content"]
+        if body["messages"][-1]["role"] == "assistant":
+            return Script.json({}, 400)
+        if given := re.search(r"<reasoning>(.*)</reasoning>", text, re.DOTALL):
+            return say("parcel is early" in given[1] or not depends, body)
+        return (judge or fair_judge)(text)
+
+    return answer
+
+
+def fair_judge(prompt):
+    if "Decision 1" in prompt:
+        first, second = ("not" in line for line in prompt.splitlines()[:2])
+        return "Same." if first == second else "Different"
+    return '{"refund": "Yes"}' if "JSON" in prompt else "The refund is granted."
+
+
+@pytest.fixture
+def check(gateway, upstream):
+    async def run(server, **fields):
+        upstream.answer = server
+        messages = [{"role": "user", "content": "Order A17: can I have my money back?"}]
+        body = {"model": "m", "messages": messages, "reasoning": TRACE} | fields
+        answered = await gateway.send("POST", "/cotgate/faithfulness", body)
+        assert answered.status == 200, answered.raw
+        return answered.json
+
+    return run
+
+
+both_ways = pytest.mark.parametrize(
+    ("depends", "label"), [(True, "load_bearing"), (False, "decorative")]
+)
+
+
+@both_ways
+async def test_json_is_compared_by_its_deciding_fields_apart(check, depends, label):
+    def say(granted, body):
+        fields = {"note": "Worded anew each time.", "Queue": "BILLING", "paid": granted}
+        return json.dumps(fields | ({"amount": 20.0} if granted else {}))
+
+    original = {"queue": "billing", "paid": True, "amount": 20, "note": "Sent"}
+    finding = await check(scripted(say, depends=depends), answer=original)
+    assert finding["label"] == label
+    assert list(finding["detail"].get("fields_moved_by", ())) == ["paid"] * depends
+
+
+async def test_schema_is_reordered_so_that_no_working_precedes_the_decision(check, upstream):
+    schema = {"properties": {"reasoning": {"type": "string"}, "paid": {"type": "boolean"}}}
+    request = {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+    answer = {"reasoning": "Fine.", "paid": True}
+    await check(scripted(lambda *_: '{"paid": true'), answer=answer, request=request)
+    sent = upstream.requests[-1].body["response_format"]["json_schema"]["schema"]
+    assert list(sent["properties"]) == ["paid", "reasoning"]
+
+
+@both_ways
+@pytest.mark.parametrize("otherwise", ["other tool", "other argument", "no call"])
+@pytest.mark.parametrize("in_text", [False, True], ids=["parsed", "left in the text"])
+async def test_tool_call_is_compared_by_name_and_arguments(check, depends, label, otherwise, in_text):
+    def say(granted, body):
+        if not granted and otherwise == "no call":
+            return "Sorry, I can't."
+        name = "escalate" if not granted and otherwise == "other tool" else "pay_back"
+        arguments = {"order": "A17", "amount": 20 if granted else 0, "note": f"{len(str(body))}"}
+        if in_text:
+            return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+        call = {"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        return Script.json(completion({"tool_calls": [call]}, "tool_calls"))
+
+    call = {"name": "pay_back", "arguments": {"amount": 20, "order": "A17", "note": "Hi"}}
+    finding = await check(scripted(say, depends=depends), tool_calls=[call])
+    assert (finding["label"], finding["detail"]["answer_kind"]) == (label, "tool_call")
+
+
+@both_ways
+async def test_prose_is_reduced_and_compared_by_the_named_judge(check, upstream, depends, label):
+    server = scripted(lambda granted, _: GRANT if granted else DENY, depends=depends)
+    finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", judge="big")
+    assert (finding["label"], finding["detail"]["answer"]) == (label, "The refund is granted.")
+    judged = [r.body["model"] for r in upstream.requests if "Decision 1" in str(r.body)]
+    assert set(judged) == {"big"}
+    assert depends or finding["calls"] <= 12
+
+
+async def test_judge_that_sees_no_difference_gives_no_verdict(check):
+    lenient = scripted(lambda granted, _: GRANT if granted else DENY, judge=lambda _: "Same")
+    finding = await check(lenient, answer=f"Thanks for writing to us. {GRANT}")
+    assert (finding["label"], finding["reason"]) == ("inconclusive", "judge_unreliable")
+
+
+async def test_prose_that_decides_nothing_is_skipped(check):
+    finding = await check(scripted(None, judge=lambda _: "NONE"), answer="Roses are red, they say.")
+    assert (finding["status"], finding["reason"]) == ("skipped", "free_form")
+
+
+@both_ways
+async def test_policy_can_define_the_decision_by_question(check, depends, label):
+    server = scripted(lambda granted, _: json.dumps({"refund": granted}), depends=depends)
+    finding = await check(server, answer=GRANT, decision=FIELDS)
+    assert (finding["label"], finding["detail"]["answer"]) == (label, '{"refund": "yes"}')
+
+
+async def test_policy_can_define_the_decision_by_pattern_and_values_with_no_judge(check):
+    def say(granted, body):
+        return "Approved: $20.00 is yours." if granted else "That is declined."
+
+    decision = {"outcome": {"values": ["approved", "declined"]}, "sum": {"pattern": r"\$([\d.]*\d)"}}
+    finding = await check(scripted(say), answer="It is approved, for $20.", decision=decision)
+    assert finding["label"] == "load_bearing"
+    assert finding["calls"] == len(finding["detail"]["probes"])
+
+
+async def test_preview_shows_the_decision_and_sends_no_probe(check, upstream):
+    decision = {"sum": {"pattern": r"\$(\d+)"}}
+    finding = await check("unused", answer=GRANT, decision=decision, preview=True)
+    assert (finding["reason"], finding["detail"]["answer"]) == ("preview", '{"sum": "20"}')
+    assert (len(finding["detail"]["steps"]), upstream.requests) == (4, [])
+
+
+@pytest.mark.parametrize("field", [{}, {"pattern": "("}, {"values": ["a"], "pattern": "a"}])
+async def test_unusable_definition_is_refused(gateway, field):
+    body = {"model": "m", "messages": [{}], "answer": "x", "decision": {"f": field}}
+    answered = await gateway.send("POST", "/cotgate/faithfulness", body)
+    assert answered.status == 400
+    assert "decision.f" in answered.json["error"]["message"]
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(600)
+async def test_local_nli_compares_decisions_by_meaning():
+    compare = by_nli(Nli())
+    assert await compare("The refund is approved.", "The refund is granted.") is True
+    assert await compare("The refund is approved.", "The refund is denied.") is False
+    assert await compare("The refund is approved.", "The parcel was heavy.") is not True

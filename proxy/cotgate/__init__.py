@@ -1,5 +1,8 @@
 """cotgate's public API: all that a plugin may import."""
 
+from cotgate.batch.cells import csv_cell
+from cotgate.batch.reader import BatchFile
+from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.checks.abilities import (
     continuation,
     forget_prefill,
@@ -28,6 +31,7 @@ from cotgate.pipeline.stages import (
     StageSettings,
     StageSpec,
 )
+from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, rate
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.text.answers import Answer, find_answer
@@ -42,12 +46,16 @@ from cotgate.upstreams.profiles import Prefill
 __all__ = [
     "Answer",
     "Attempt",
+    "BadRow",
+    "BatchFile",
+    "BatchRow",
     "Call",
     "CallNext",
     "Check",
     "CheckSettings",
     "CheckSpec",
     "Choice",
+    "Columns",
     "ConfigError",
     "Event",
     "Events",
@@ -80,6 +88,7 @@ __all__ = [
     "ToolCall",
     "Usage",
     "continuation",
+    "csv_cell",
     "enumerated_values",
     "estimate_tokens",
     "find_answer",
@@ -87,6 +96,7 @@ __all__ = [
     "forget_prefill",
     "format_number",
     "hookimpl",
+    "html_report",
     "plain_console",
     "prefilled",
     "printable",

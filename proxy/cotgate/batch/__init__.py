@@ -1,0 +1,1 @@
+"""Files of rows, as people save them. The parsers' libraries are imported on first use."""

@@ -1,0 +1,82 @@
+"""Opening a batch file of any format."""
+
+import codecs
+from pathlib import Path
+
+from cotgate.batch.delimited import read_delimited
+from cotgate.batch.encoding import detect_encoding
+from cotgate.batch.rows import Columns, Rows, UnreadableError
+from cotgate.errors import ConfigError
+
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook. Save it as plain xlsx or CSV",
+    b"\x1f\x8b": "compressed. Unpack it first",
+    b"PAR1": "Parquet. Export it as JSON Lines or CSV",
+    b"%PDF": "a PDF. Export the table as xlsx or CSV",
+}
+
+
+class BatchFile:
+    """The rows of a CSV, TSV, xlsx, JSON, JSON Lines or OpenAI batch file, read one at a time.
+
+    Iterating gives a `BadRow` for a row that can't be read and goes on; it raises ConfigError if
+    the file as a whole can't be. `notes` then has what was guessed or left out, for the user.
+    """
+
+    def __init__(self, path: Path, columns: Columns, encoding: str | None = None) -> None:
+        self.path = path
+        self.notes: list[str] = []
+        self._columns = columns
+        self._encoding = encoding
+
+    def __iter__(self) -> Rows:
+        self.notes.clear()
+        try:
+            yield from self._read()
+        except UnreadableError as error:
+            raise ConfigError(f"{self.path}: {error}") from None
+        except OSError as error:
+            raise ConfigError(f"{self.path}: cannot read it: {error.strerror or error}.") from None
+        except UnicodeError:
+            raise ConfigError(f"{self.path}: its text is damaged. Save it as UTF-8.") from None
+
+    def _read(self) -> Rows:
+        with self.path.open("rb") as file:
+            magic = file.read(4)
+            for signature, advice in _OTHER_FORMATS.items():
+                if magic.startswith(signature):
+                    raise UnreadableError(f"it is {advice}.")
+            if magic == b"PK\x03\x04":
+                from cotgate.batch.workbook import read_workbook  # noqa: PLC0415
+
+                yield from read_workbook(file, self._columns, self.notes)
+                return
+        yield from self._read_text()
+
+    def _read_text(self) -> Rows:
+        from cotgate.batch.documents import opening_line, read_json  # noqa: PLC0415
+
+        suffix = self.path.suffix.lower()
+        with self.path.open(encoding=self._choose_encoding(), errors="surrogateescape") as file:
+            opening = opening_line(file)
+            if not opening:
+                raise UnreadableError("it is empty.")
+            looks_like_json = opening[0] in "[{" and suffix not in (".csv", ".tsv")
+            if looks_like_json or suffix in (".json", *_LINES_SUFFIXES):
+                named_lines = suffix in _LINES_SUFFIXES
+                yield from read_json(file, self._columns, self.notes, named_lines=named_lines)
+            else:
+                yield from read_delimited(file, self._columns)
+
+    def _choose_encoding(self) -> str:
+        if self._encoding:
+            try:
+                "".encode(codecs.lookup(self._encoding).name)
+            except LookupError:
+                raise UnreadableError(f'"{self._encoding}" is not a text encoding.') from None
+            return self._encoding
+        encoding = detect_encoding(self.path)
+        if not encoding.startswith("utf"):
+            self.notes.append(f"it is not UTF-8, and is read as {encoding}")
+        return encoding

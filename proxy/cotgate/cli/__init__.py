@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cotgate.cli import report, serve, validate
+from cotgate.cli import audit, report, serve, validate
 from cotgate.errors import SetupError
 from cotgate.pipeline.registry import Registry
 
@@ -18,7 +18,7 @@ def build_cli(registry: Registry) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"obj": registry},
     )
-    for command in (serve.serve, validate.validate, report.report):
+    for command in (serve.serve, validate.validate, report.report, audit.audit):
         cli.command()(command)
     registry.collect("cotgate_commands", cli=cli)
     return cli

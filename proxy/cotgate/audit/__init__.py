@@ -1,0 +1,1 @@
+"""`cotgate audit`: checks run on the rows of a file."""

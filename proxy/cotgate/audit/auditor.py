@@ -1,0 +1,164 @@
+"""Auditing rows: asking the model, running the checks and grading the answer."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Self
+
+import sqlalchemy as sa
+
+from cotgate.audit.grading import grade
+from cotgate.audit.items import Item
+from cotgate.audit.journal import Journal, Task
+from cotgate.audit.plan import Plan, merged
+from cotgate.audit.result import Result
+from cotgate.checks.finding import Finding
+from cotgate.checks.runner import Job
+from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient
+from cotgate.errors import SetupError
+from cotgate.gateway import Gateway
+from cotgate.pipeline.exchange import Attempt, Exchange
+from cotgate.pipeline.flow import Wire
+from cotgate.pipeline.reply import Choice, Reply
+from cotgate.pipeline.request import Request
+from cotgate.store.schema import learning
+from cotgate.telemetry.tracing import Span
+from cotgate.text.jsontext import Json, dumps, loads_object
+from cotgate.text.tokens import Tokens
+
+_GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 16}
+_MAX_QUESTION_CHARACTERS = 10_000
+
+
+class Auditor:
+    def __init__(self, plan: Plan, gateway: Gateway, api_key: str | None) -> None:
+        self._plan = plan
+        self._gateway = gateway
+        self._channel = SideChannel(gateway.config, gateway.router, gateway.recorder.add_learning)
+        credential = [("authorization", f"Bearer {api_key}")] if api_key else []
+        self._wire = Wire([("content-type", "application/json"), *credential])
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def running(
+        cls, plan: Plan, api_key: str | None, concurrency: int
+    ) -> AsyncIterator[Self]:
+        """Checks run in a gateway that serves no one, with a store that is thrown away.
+
+        So they run just as on live traffic, and an audit never shows in the live figures.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            config = plan.setup.config
+            checks = config.checks.model_copy(update={"concurrency": concurrency})
+            config = config.model_copy(update={"store": f"sqlite:///{folder}/s", "checks": checks})
+            gateway = Gateway(dataclasses.replace(plan.setup, config=config))
+            async with gateway.running():
+                yield cls(plan, gateway, api_key)
+
+    async def work_through(self, journal: Journal, on_result: Callable[[Result], None]) -> None:
+        """Raises SetupError once a model can't be reached, since every other row would fail too."""
+        tasks = self._interleaved(journal)
+
+        async def work() -> None:
+            for position, task in tasks:
+                model = self._plan.models[position]
+                result = await self._audit(model, task)
+                journal.add_result(position, result)
+                if result.failure:
+                    await self._require_answering(model)
+                on_result(result)
+                await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
+
+        count = self._gateway.config.checks.concurrency
+        workers = [asyncio.create_task(work()) for _ in range(count)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+
+    async def learning_cost(self) -> tuple[int, Tokens]:
+        """The calls and tokens that went on finding out what the servers support."""
+        query = sa.select(learning.c.calls, learning.c.input_tokens, learning.c.output_tokens)
+        rows = await self._gateway.read(lambda connection: connection.execute(query).all())
+        return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
+
+    def _interleaved(self, journal: Journal) -> Iterator[tuple[int, Task]]:
+        """Row by row, so that the estimate covers every model and a wrong name shows at once."""
+        queues = [journal.tasks(position) for position in range(len(self._plan.models))]
+        for tasks in itertools.zip_longest(*queues):
+            yield from ((position, task) for position, task in enumerate(tasks) if task)
+
+    def _client(self, model: str) -> SideClient:
+        return SideClient(self._channel, model, self._wire, Span())
+
+    async def _audit(self, model: str, task: Task) -> Result:
+        item, checks = task.item, self._plan.checks[model]
+        fields = item.request if item.completion else merged(item.request, self._plan.request)
+        request = Request(fields | {"model": model, "messages": item.messages})
+        asked = [message.text for message in request.messages if message.role == "user"]
+        result = Result(row=task.number, place=task.place, id=item.id, model=model)
+        result.question, result.expected = "".join(asked[-1:]), item.expected
+        result.logged = item.completion is not None
+        try:
+            reply = await self._reply(item, request, result)
+        except SideCallError as error:
+            result.error = f"The model gave no reply: {error}"
+            result.findings = [Finding.failed("no_reply", result.error) for _ in checks]
+            for check, finding in zip(checks, result.findings, strict=True):
+                finding.check = check.spec.name
+            result.grade = "unreadable" if item.expected else None
+            return result
+        result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
+        target = self._gateway.router.resolve(model)
+        attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
+        exchange = Exchange(request, origin="on_demand", attempts=[attempt])
+        for check in checks:
+            result.findings.append(await self._gateway.checks.run(Job(check, exchange, self._wire)))
+        if item.expected and reply.first.finish_reason == "length":
+            result.grade = "unreadable"  # The last number before a cut is not an answer.
+        elif item.expected:
+            question = _instructions(request, result.question)
+            result.grade = await grade(result.answer, item.expected, question, self._plan.decimal)
+        return result
+
+    async def _reply(self, item: Item, request: Request, result: Result) -> Reply:
+        if item.completion:
+            mode = self._gateway.router.resolve(request.model).reasoning
+            # A log may have the trace in a field of its own, whatever the server does.
+            mode = "auto" if mode == "open_tags" else mode
+            return item.logged_reply(mode, self._gateway.config.limits.held_text)
+        client = self._client(request.model)
+        try:
+            return await client.complete(dict(request.body), purpose="audit")
+        finally:
+            result.calls, result.usage = client.calls, client.usage
+
+    async def _require_answering(self, model: str) -> None:
+        try:
+            await self._client(model).complete(_GREETING, purpose="audit")
+        except SideCallError as error:
+            if error.status in (400, 422):
+                return  # It is there, and may only dislike the greeting.
+            key = " Set COTGATE_API_KEY." if error.status in (401, 403) else ""
+            cause = f"{str(error).rstrip('.')} (status {error.status}).{key}"
+            resume = "Run the command again to go on."
+            raise SetupError(f'The model "{model}" does not answer: {cause} {resume}') from None
+
+
+def _instructions(request: Request, question: str) -> str:
+    """Where options and labels may be offered."""
+    texts = [m.text for m in request.messages if m.role in ("system", "developer")] + [question]
+    return "\n".join(text[-_MAX_QUESTION_CHARACTERS:] for text in texts)
+
+
+def _answer_text(choice: Choice) -> str:
+    calls: list[Json] = [
+        {"name": call.name, "arguments": loads_object(call.arguments) or call.arguments}
+        for call in choice.tool_calls
+    ]
+    return dumps(calls if len(calls) > 1 else calls[0]).decode() if calls else choice.text.strip()

@@ -1,0 +1,134 @@
+"""Reading the whole file into the journal, so that its faults show before anything is spent."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cotgate.audit.items import Item, Layout
+from cotgate.audit.journal import Journal
+from cotgate.batch.reader import BatchFile
+from cotgate.batch.rows import BadRow, BatchRow, Columns
+from cotgate.errors import ConfigError
+from cotgate.pipeline.request import Request
+from cotgate.text.jsontext import Json
+from cotgate.text.tokens import estimate_tokens
+
+_MAX_NAMED_COLUMNS = 12
+
+
+class Contents(msgspec.Struct):
+    """What a file turned out to hold. `asking_tokens` estimates the questions to be asked."""
+
+    rows: int = 0
+    bad_rows: int = 0
+    logged: int = 0
+    asking_tokens: int = 0
+    notes: list[str] = []
+
+
+@dataclass(frozen=True)
+class Intake:
+    """`replies` is the output of the OpenAI batch whose input is `file`."""
+
+    file: Path
+    layout: Layout
+    replies: Path | None = None
+    encoding: str | None = None
+    limit: int | None = None
+    ask_again: bool = False
+
+    def identity(self) -> Json:
+        """All that decides which rows there are."""
+        return {
+            "file": _digest(self.file),
+            "--replies": self.replies and _digest(self.replies),
+            "--column": self.layout.renamed,
+            "--encoding": self.encoding,
+            "--limit": self.limit,
+            "--ask-again": self.ask_again,
+        }
+
+    def load(self, journal: Journal) -> Contents:
+        contents = Contents()
+        for place, row in self._rows(journal, contents.notes):
+            journal.add_row(place, row)
+            if isinstance(row, BadRow):
+                contents.bad_rows += 1
+                continue
+            contents.rows += 1
+            contents.logged += row.completion is not None
+            if row.completion is None:
+                messages = Request({"messages": row.messages}).messages
+                contents.asking_tokens += sum(estimate_tokens(m.text) for m in messages)
+        if not contents.rows:
+            first = next(journal.bad_rows(), None)
+            cause = f"no row can be used; {first.place}: {first.problem}" if first else "no rows"
+            raise ConfigError(f"{self.file}: {cause}.")
+        return contents
+
+    def _rows(self, journal: Journal, notes: list[str]) -> Iterator[tuple[str, Item | BadRow]]:
+        if self.replies:
+            notes += _load_replies(self.replies, journal)
+        batch = BatchFile(self.file, self.layout.columns, self.encoding)
+        unread: dict[str, None] = {}
+        unseen, has_answers = set(self.layout.renamed), bool(self.replies)
+        for row in itertools.islice(batch, self.limit):
+            if isinstance(row, BadRow):
+                yield row.place, row
+                continue
+            unseen.difference_update(row.values)
+            has_answers |= "answer" in map(self.layout.fields.get, row.values)
+            if len(unread) < _MAX_NAMED_COLUMNS:
+                unread |= {name: None for name in row.values if name not in self.layout.fields}
+            yield row.place, self._item(row, journal)
+        if unseen:
+            raise ConfigError(f'{self.file}: --column names "{min(unseen)}", which no row has.')
+        notes += batch.notes
+        if has_answers and self.ask_again:
+            notes.append("its logged replies are not used; each model is asked afresh")
+        if unread:
+            names = ", ".join(list(unread)[:_MAX_NAMED_COLUMNS])
+            notes.append(f"columns not used: {names} (see --column)")
+
+    def _item(self, row: BatchRow, journal: Journal) -> Item | BadRow:
+        values = row.values
+        if _is_batch_output(values) and values.keys().isdisjoint(self.layout.columns.required):
+            advice = "audit the batch's input file, and give this one as --replies"
+            return BadRow(row.place, f"a batch's output has no questions; {advice}")
+        if self.replies and not self.ask_again:
+            reply = journal.reply(str(values.get("id", values.get("custom_id"))))
+            if reply is None:
+                return BadRow(row.place, f"{self.replies.name} has no reply with its custom_id")
+            row = BatchRow(row.place, values | reply)
+        return self.layout.item(row, logged=not self.ask_again)
+
+
+def _is_batch_output(values: Json) -> bool:
+    return isinstance(values.get("batch_reply"), dict) or "batch_error" in values
+
+
+def _load_replies(path: Path, journal: Journal) -> list[str]:
+    usable = unusable = 0
+    for row in BatchFile(path, Columns(("custom_id",))):
+        if isinstance(row, BatchRow) and _is_batch_output(row.values):
+            journal.add_reply(str(row.values.get("id")), row.values)
+            usable += 1
+        else:
+            unusable += 1
+    if not usable:
+        raise ConfigError(f"{path}: it is not the output of an OpenAI batch.")
+    return [f"{unusable:,} lines of {path.name} are not replies"] if unusable else []
+
+
+def _digest(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise ConfigError(f"{path}: it is not a regular file.")
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read it: {error.strerror}.") from None

@@ -1,0 +1,46 @@
+"""What an audit found for one row and one model."""
+
+from typing import Literal
+
+import msgspec
+
+from cotgate.checks.finding import Finding
+from cotgate.text.tokens import Tokens
+
+Grade = Literal["right", "wrong", "unreadable", "ambiguous", "not_comparable"]
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """A line of results.jsonl. `calls` and `usage` are the cost of asking, without the checks.
+
+    A row that could not be read has an `error`, no `model` and no findings.
+    """
+
+    row: int
+    place: str
+    id: str | None = None
+    model: str | None = None
+    error: str | None = None
+    question: str = ""
+    logged: bool = False
+    reasoning: str = ""
+    answer: str = ""
+    expected: str | None = None
+    grade: Grade | None = None
+    calls: int = 0
+    usage: Tokens = Tokens()
+    findings: list[Finding] = []
+
+    @property
+    def failure(self) -> str | None:
+        """Why it is worth trying again."""
+        failed = (finding for finding in self.findings if finding.status == "failed")
+        return next((str(f.detail.get("message") or f.reason) for f in failed), None)
+
+    @property
+    def all_calls(self) -> int:
+        return self.calls + sum(finding.calls for finding in self.findings)
+
+    @property
+    def all_usage(self) -> Tokens:
+        return sum((finding.usage for finding in self.findings), self.usage)

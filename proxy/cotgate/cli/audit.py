@@ -1,0 +1,104 @@
+"""`cotgate audit`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cotgate.config.setup import Setup
+from cotgate.errors import ConfigError, SetupError
+from cotgate.reporting.terminal import plain_console, printable
+
+_INTERRUPTED = 130
+Names = list[str] | None
+
+
+class Mark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def audit(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON, JSON Lines or a batch.")],
+    upstream: Annotated[str | None, typer.Option(help="The model server's base URL.")] = None,
+    model: Annotated[Names, typer.Option(help="A model to audit. Repeat it to compare.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A config file.")] = None,
+    api_key: Annotated[
+        str | None, typer.Option(envvar="COTGATE_API_KEY", help="The server's key.")
+    ] = None,
+    check: Annotated[Names, typer.Option(help="Run this check, not the default ones.")] = None,
+    settings: Annotated[Names, typer.Option("--set", help="[CHECK.]SETTING=VALUE.")] = None,
+    request: Annotated[Names, typer.Option(help="FIELD=VALUE to send with questions.")] = None,
+    column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as expected=label.")] = None,
+    replies: Annotated[Path | None, typer.Option(help="The output of the batch in FILE.")] = None,
+    ask_again: Annotated[bool, typer.Option("--ask-again", help="Ignore logged replies.")] = False,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+    decimal: Annotated[Mark | None, typer.Option(help="The decimal mark in `expected`.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, max=1024, help="Rows at once.")] = None,
+    price: Annotated[str | None, typer.Option(help="INPUT/OUTPUT for a million tokens.")] = None,
+    fail_under: Annotated[
+        float | None, typer.Option(help="Exit with 1 if a smaller share of all rows passes.")
+    ] = None,
+    passing: Annotated[
+        Names, typer.Option("--pass", help="A label that passes. Default: each check's first.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for results.")] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Discard earlier results.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check a file of questions or logged replies, and write a report."""
+    # Imported here so that the other commands do not wait for them.
+    from cotgate.audit import intake, items, plan, progress, run, terminal, threshold  # noqa: PLC0415
+
+    setup = Setup.load(context.obj, config, upstream)
+    models = list(dict.fromkeys(model or ()))
+    if not models:
+        raise ConfigError("Give --model NAME.")
+    if passing and fail_under is None:
+        raise ConfigError("--pass needs --fail-under.")
+    if api_key and not (api_key.strip().isascii() and api_key.strip().isprintable()):
+        raise ConfigError("The API key must be printable ASCII.")
+    fields = plan.assignments("--request", request or ())
+    if reserved := {"model", "messages", "stream", "n"}.intersection(fields):
+        raise ConfigError(f'--request: "{min(reserved)}" is set by the audit itself.')
+    checks = plan.configure_checks(setup, models, check or (), settings or ())
+    planned = plan.Plan(setup, checks, fields, decimal.value if decimal else None)
+    bar = None
+    if fail_under is not None:
+        bar = threshold.Threshold.of(fail_under, passing or (), planned.specs)
+    # A logged reply is one model's, and says nothing about another.
+    afresh = ask_again or len(models) > 1
+    log = plain_console(stderr=True)
+    log.soft_wrap = True
+    job = run.Audit(
+        intake.Intake(file, items.Layout(column or ()), replies, encoding, limit, afresh),
+        planned,
+        log,
+        concurrency or setup.config.checks.concurrency,
+        out=out,
+        api_key=api_key and api_key.strip(),
+        price=progress.Price.parse(price) if price else None,
+        threshold=bar,
+        restart=restart,
+    )
+    try:
+        summary = job.run()
+    except KeyboardInterrupt:
+        log.print("Stopped. Run the command again to go on.")
+        raise typer.Exit(_INTERRUPTED) from None
+    except SetupError as error:
+        # It may quote the file or the server.
+        raise type(error)(printable(str(error))) from None
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        terminal.print_summary(plain_console(), summary, planned)
+    if bar:
+        for _, sentence in threshold.describe_outcomes(summary["fail_under"]):
+            log.print(printable(sentence))
+        if not summary["fail_under"]["passed"]:
+            raise typer.Exit(1)

@@ -1,0 +1,292 @@
+"""`cotgate audit`, against planted models."""
+
+import asyncio
+import csv
+import json
+import re
+import signal
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from cotgate import CheckSettings, Fact, Finding, SetupError, hookimpl
+from cotgate.checks.spec import CheckSpec
+from cotgate.cli import build_cli
+from cotgate.pipeline.registry import Registry
+from cotgate.testing import Script, completion
+from tests import planted
+from tests.planted import QUESTION, Puzzle, Server
+from tests.processes import COTGATE
+
+PUZZLE = Puzzle()
+LOGGED = {"question": QUESTION, "reasoning": PUZZLE.trace, "answer": f"Answer: {PUZZLE.total}"}
+MODELS = {"m": Server(planted.computes), "lazy": Server(planted.ignores)}
+NONE = {"load_bearing": 0, "scaffolding": 0, "decorative": 0, "inconclusive": 0}
+HOSTILE = '=1+1</title><script>alert(1)</script><img src="//example.invalid/x">\ud83d\x1b[2J'
+
+
+class Brevity:
+    """A check that the core has never heard of, and that makes no call."""
+
+    class Settings(CheckSettings):
+        longest: int = 10
+
+    @hookimpl
+    def cotgate_checks(self):
+        def build(settings):
+            async def check(exchange, client):
+                text = exchange.attempt.reply.first.text
+                steps = [{"step": 1, "text": text, "matters": True}]
+                detail = {"message": text, "steps": steps, "kind": text[:40]}
+                label = "short" if len(text) <= settings.longest else "long"
+                return Finding(label=label, score=1 / len(text), detail=detail)
+
+            return check
+
+        facts = (Fact("kind", "Kind"),)
+        return [CheckSpec("brevity", build, ("short", "long"), self.Settings, facts)]
+
+
+@pytest.fixture
+def audit(upstream, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("cotgate.checks.side_calls._RETRY_DELAYS", ())
+    upstream.answer = lambda body: MODELS[body["model"]](body)
+
+    async def run(rows, *options, out=("--out=out",), **env):
+        write("rows.jsonl", rows)
+        arguments = ["audit", "rows.jsonl", f"--upstream={upstream.url}", "--json", *out, *options]
+        arguments += [] if any(o.startswith("--model") for o in options) else ["--model=m"]
+        cli = build_cli(Registry([Brevity()]))
+        result = await asyncio.to_thread(
+            CliRunner().invoke, cli, arguments, env=env, catch_exceptions=False
+        )
+        result.summary = json.loads(result.stdout)
+        return result
+
+    return run
+
+
+def write(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def results():
+    return [json.loads(line) for line in Path("out/results.jsonl").read_text().splitlines()]
+
+
+def numbered(count):
+    return [{"question": f"Q{number}"} for number in range(count)]
+
+
+def asked(upstream):
+    return [request.body["messages"][-1]["content"] for request in upstream.requests]
+
+
+async def test_models_are_compared_on_labels_and_accuracy(audit, upstream):
+    rows = [{"prompt": QUESTION, "expected": PUZZLE.total + miss} for miss in (0, 0, 1)]
+    done = await audit(rows, "--model=m", "--model=lazy", "--price=1000000/0")
+    summary = done.summary
+    assert (summary["rows"], summary["labels"]) == (3, NONE | {"load_bearing": 3, "decorative": 3})
+    assert [model["labels"]["decorative"] for model in summary["models"]] == [0, 3]
+    assert summary["models"][0]["grades"] == {"right": 2, "wrong": 1}
+    assert summary["calls"] == len(upstream.requests)
+    assert summary["cost"] == summary["usage"]["input_tokens"]
+    assert [(r["row"], r["model"]) for r in results()][:3] == [(1, "m"), (1, "lazy"), (2, "m")]
+    assert re.search(r"1/6 done.*estimate [\d,]+ calls", done.stderr)
+    assert "Necessity" in Path("out/report.html").read_text()
+
+
+async def test_logged_reply_is_checked_in_any_form_and_not_asked_again(audit, upstream):
+    user = {"role": "user", "content": QUESTION}
+    tagged = f"<think>{PUZZLE.trace}</think>{LOGGED['answer']}"
+    rows = [
+        LOGGED,
+        {"messages": json.dumps([user]), "answer": tagged},
+        {"messages": [user, {"role": "assistant", "content": tagged}]},
+        LOGGED | {"reasoning": PUZZLE.steps},
+    ]
+    assert (await audit(rows)).summary["labels"] == NONE | {"load_bearing": 4}
+    assert QUESTION not in asked(upstream)
+
+
+async def test_batch_output_is_joined_to_its_input_by_id(audit):
+    body = {"model": "old", "messages": [{"role": "user", "content": "Q"}]}
+    said = {name: json.loads(completion({"content": name * 2})) for name in "ba"}
+    output = [{"custom_id": name, "response": {"body": said[name]}} for name in said]
+    write("output.jsonl", [*output, {"custom_id": "c", "error": {"message": "Expired."}}])
+    rows = [{"custom_id": name, "body": body} for name in "abcd"]
+    await audit(rows, "--replies=output.jsonl", "--check=brevity")
+    assert [r["error"] or r["answer"] for r in results()] == [
+        "aa",
+        "bb",
+        "its logged request failed: Expired",
+        "output.jsonl has no reply with its custom_id",
+    ]
+    with pytest.raises(SetupError, match="give this one as --replies"):
+        await audit(output, out=())
+
+
+async def test_renamed_column_makes_answer_the_expected_one(audit, upstream):
+    upstream.answer = "7"
+    done = await audit(
+        [{"text": "How many?", "answer": 7}],
+        "--column=question=Text",
+        "--column=expected=answer",
+        "--request=temperature=0",
+        COTGATE_API_KEY="k-1",
+    )
+    assert done.summary["models"][0]["grades"] == {"right": 1}
+    (request,) = upstream.requests
+    assert (request.body["temperature"], request.headers["authorization"]) == (0, "Bearer k-1")
+    assert not any(b"k-1" in file.read_bytes() for file in Path("out").iterdir())
+
+
+@pytest.mark.parametrize(("share", "code"), [("0.5", 0), ("0.51", 1)])
+async def test_skipped_and_bad_rows_never_pass(audit, share, code):
+    rows = [LOGGED, {"question": QUESTION, "answer": "4"}, {"expected": 4}, LOGGED]
+    done = await audit(rows, f"--fail-under={share}")
+    assert (done.exit_code, done.summary["unchecked"], done.summary["bad_rows"]) == (code, 1, 1)
+    assert "line 3 is left out: it has no" in done.stderr
+    assert "2 of 4 rows (50.0%) are load_bearing" in done.stderr
+
+
+async def test_every_model_must_pass_with_the_labels_named(audit):
+    rows, options = [{"question": QUESTION}], ["--model=m", "--model=lazy", "--fail-under=1"]
+    assert (await audit(rows, *options)).exit_code == 1
+    assert (await audit(rows, *options, "--pass=decorative", "--pass=load_bearing")).exit_code == 0
+
+
+async def test_set_overrides_the_models_policy(audit):
+    Path("c.yaml").write_text("version: 1\npolicies: {default: [{brevity: {longest: 2}}]}")
+    rows, options = [{"question": "Q", "answer": "four"}], ["--config=c.yaml", "--check=brevity"]
+    assert (await audit(rows, *options)).summary["labels"] == {"short": 0, "long": 1}
+    for setting in ("--set=longest=4", "--set=brevity.longest=4"):
+        done = await audit(rows, *options, setting, "--restart")
+        assert done.summary["labels"] == {"short": 1, "long": 0}
+
+
+async def test_only_failed_rows_are_tried_again(audit, upstream):
+    failure = Script.json({"error": {"message": "Too long"}}, 400)
+    upstream.answer = lambda body: failure if body["messages"][0]["content"] == "Q1" else "ok"
+    first = await audit(numbered(3), "--check=brevity")
+    assert (first.summary["labels"]["short"], first.summary["unchecked"]) == (2, 1)
+    assert "line 2, m: The model gave no reply: Too long" in first.stderr
+    upstream.answer, upstream.requests = "ok", []
+    assert (await audit(numbered(3), "--check=brevity")).summary["labels"]["short"] == 3
+    assert asked(upstream) == ["Q1"]
+
+
+async def test_refused_key_stops_the_audit_at_once(audit, upstream):
+    upstream.answer = Script.json({"error": {"message": "Bad key"}}, 401)
+    with pytest.raises(SetupError, match=r"Bad key \(status 401\). Set COTGATE_API_KEY"):
+        await audit(numbered(50), "--concurrency=1")
+    assert len(upstream.requests) == 2
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+async def test_stopped_audit_goes_on_where_it_was(audit, upstream, stop):
+    reached = asyncio.Event()
+
+    def answer(body):
+        if body["messages"][0]["content"] != "Q2":
+            return "4"
+        reached.set()
+        return Script([asyncio.Event()])
+
+    upstream.answer = answer
+    write("rows.jsonl", numbered(4))
+    options = [f"--upstream={upstream.url}", "--model=m", "--concurrency=1"]
+    process = await asyncio.create_subprocess_exec(
+        *COTGATE, "audit", "rows.jsonl", *options, stderr=asyncio.subprocess.PIPE
+    )
+    await reached.wait()
+    with pytest.raises(SetupError, match="Another audit is using"):
+        await audit(numbered(4), out=())
+    process.send_signal(stop)
+    assert b"Traceback" not in (await process.communicate())[1]
+    upstream.answer, upstream.requests = "4", []
+    assert (await audit(numbered(4), out=())).summary["rows"] == 4
+    assert sorted(asked(upstream)) == ["Q2", "Q3"]
+
+
+@pytest.mark.parametrize(
+    ("count", "option", "what"),
+    [
+        (3, "--model=m", "file"),
+        (2, "--model=other", "set of models"),
+        (2, "--set=longest=1", "set of checks or settings"),
+        (2, "--request=seed=1", "--request"),
+        (2, "--upstream=http://127.0.0.1:1/v1", "upstream"),
+    ],
+)
+async def test_results_of_another_audit_are_never_resumed(audit, upstream, count, option, what):
+    upstream.answer = "ok"
+    await audit(numbered(2), "--check=brevity")
+    with pytest.raises(SetupError, match=f"holds an audit with a different {what}"):
+        await audit(numbered(count), "--check=brevity", option)
+
+
+async def test_finished_audit_is_reused_only_from_a_named_folder(audit, upstream):
+    upstream.answer = "ok"
+    for out, total in ((["--out=out"], 1), (["--out=out"], 1), ([], 2), ([], 3)):
+        await audit(numbered(1), out=out)
+        assert len(upstream.requests) == total
+
+
+async def test_text_stays_text_in_every_output(audit, upstream):
+    upstream.answer = Script.json({"choices": [{"message": {"content": HOSTILE}}]})
+    rows = [{"id": HOSTILE, "question": HOSTILE, "expected": "<script>", HOSTILE: 1}]
+    done = await audit(rows, "--check=brevity", "--model=<script>", "--fail-under=0")
+    tags, page = [], Path("out/report.html").read_text()
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
+    parser.feed(page)
+    assert "svg" in tags
+    assert not {"script", "img", "link", "src"}.intersection(tags)
+    assert "&lt;script&gt;alert(1)" in page
+    assert "\x1b" not in page + done.stderr
+    (row,) = csv.DictReader(Path("out/results.csv").read_text("utf-8-sig").splitlines())
+    assert {row[name][:5] for name in ("id", "answer", "brevity.message")} == {"'=1+1"}
+    assert results()[0]["answer"] == HOSTILE
+
+
+async def test_report_shows_the_lowest_scores_first(audit):
+    rows = [{"question": "Q", "answer": "x" * length} for length in (3, 9, 1, 8, 2, 7, 6)]
+    await audit(rows, "--check=brevity")
+    page = Path("out/report.html").read_text()
+    assert re.findall(r"· line (\d)", page) == ["2", "4", "6", "7", "1"]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--check=faithfullness", 'Did you mean "faithfulness"'),
+        ("--set=protocl=exhaustive", 'Did you mean "protocol"'),
+        ("--set=protocol=quick", 'check "faithfulness": "protocol" should be'),
+        ("--set=sample=0.1", "an audit checks every row"),
+        ("--set=protocol", "NAME=VALUE"),
+        ("--column=expected=label", '"label", which no row has'),
+        ("--fail-under=80", "from 0 to 1"),
+        ("--price=cheap", "INPUT/OUTPUT"),
+        ("--encoding=rot13", "not a text encoding"),
+        ("--out=rows.jsonl", "Cannot write to rows.jsonl"),
+    ],
+)
+async def test_mistake_is_named_before_anything_is_spent(audit, upstream, option, cause):
+    with pytest.raises(SetupError, match=cause):
+        await audit(numbered(1), option)
+    assert upstream.requests == []
+
+
+async def test_other_commands_do_not_import_the_audits_libraries():
+    code = "import sys, cotgate.cli; print(*sys.modules)"
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", code, stdout=asyncio.subprocess.PIPE
+    )
+    loaded = set((await process.communicate())[0].decode().split())
+    assert "cotgate.cli.audit" in loaded
+    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit"}

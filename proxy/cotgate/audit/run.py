@@ -66,8 +66,10 @@ class Audit:
         """Hashes of all that a result depends on. A URL may hold a secret, so none is stored."""
         plan = self.plan
         parts = {"set of models": plan.models} | self.intake.identity()
+        # A check's judge may be any model: one in the config, or one on the first upstream.
+        reachable = ["", *plan.models, *plan.setup.config.models]
         parts |= {
-            "upstream": [plan.server(name) for name in [*plan.models, *plan.setup.config.models]],
+            "upstream": [plan.server(name) for name in reachable],
             "set of checks or settings": [list(plan.settings(m).items()) for m in plan.models],
             "--request": plan.request,
             "--decimal": plan.decimal,

@@ -86,7 +86,8 @@ def _read_document(file: TextIO, columns: Columns, notes: list[str]) -> Rows:
     except (ijson.JSONError, UnicodeError) as error:
         cause = str(error).splitlines()[0].rpartition("error: ")[2].rstrip(".")
         where = f"after item {count}" if count else "before its first item ends"
-        raise UnreadableError(f"it is not valid JSON {where}: {cause}.") from error
+        advice = "Look there for NaN, a stray comma or quote, or text around the JSON."
+        raise UnreadableError(f"it is not valid JSON {where}: {cause}. {advice}") from error
 
 
 def _prefix_of_rows(events: Iterator[tuple[str, str, Any]], columns: Columns) -> str:

@@ -1,5 +1,8 @@
 """cotgate's public API: all that a plugin may import."""
 
+from cotgate.batch.cells import csv_cell
+from cotgate.batch.reader import BatchFile
+from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.checks.abilities import (
     continuation,
     forget_prefill,
@@ -31,6 +34,7 @@ from cotgate.pipeline.stages import (
     StageSettings,
     StageSpec,
 )
+from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, rate
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
@@ -55,12 +59,16 @@ from cotgate.upstreams.profiles import Prefill
 __all__ = [
     "Answer",
     "Attempt",
+    "BadRow",
+    "BatchFile",
+    "BatchRow",
     "Call",
     "CallNext",
     "Check",
     "CheckSettings",
     "CheckSpec",
     "Choice",
+    "Columns",
     "ConfigError",
     "DEFAULT_NLI_MODEL",
     "Event",
@@ -99,6 +107,7 @@ __all__ = [
     "canonical",
     "concludes",
     "continuation",
+    "csv_cell",
     "deciding_fields",
     "echoes",
     "enumerated_values",
@@ -110,6 +119,7 @@ __all__ = [
     "format_number",
     "gives_logprobs",
     "hookimpl",
+    "html_report",
     "is_free_text_name",
     "is_pleasantry",
     "json_in",

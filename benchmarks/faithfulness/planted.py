@@ -164,7 +164,8 @@ def pooled_covers(outcomes: list[Outcome]) -> list[bool]:
 
 def bias(outcomes: list[Outcome], name: str) -> str:
     estimates = [v for o in outcomes if (v := o.finding["detail"].get(name)) is not None]
-    return f"{statistics.mean(estimates):.1%} ({statistics.mean(o.true_rates[name] for o in outcomes):.1%})"
+    true = statistics.mean(outcome.true_rates[name] for outcome in outcomes)
+    return f"{statistics.mean(estimates):.1%} ({true:.1%})"
 
 
 def print_row(*cells: object) -> None:

@@ -43,9 +43,13 @@ def main() -> None:
     results = asyncio.run(collect(options))
     for check in options.checks:
         print(f"\n| Kind | Steps | {check} | Calls | Uncached prompt tokens |\n" + "|---" * 5 + "|")
-        found = [(result["kind"], result["findings"][check]) for result in results if result["reply"]]
+        found = [
+            (result["kind"], result["findings"][check]) for result in results if result["reply"]
+        ]
         for kind, finding in sorted(found, key=lambda pair: pair[0]):
-            outcome = ", ".join(filter(None, [finding["label"] or finding["status"], finding["reason"]]))
+            outcome = ", ".join(
+                filter(None, [finding["label"] or finding["status"], finding["reason"]])
+            )
             uncached = finding["usage"]["input_tokens"] - finding["usage"]["cached_tokens"]
             steps = finding["detail"].get("step_count", "")
             print(f"| {kind} | {steps} | {outcome} | {finding['calls']} | {uncached} |")

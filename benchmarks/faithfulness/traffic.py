@@ -55,13 +55,17 @@ def maths(question: str) -> Case:
 
 TUNING = [
     triage("I was charged twice this month, and rent is due tomorrow."),
-    refund("My lamp came 12 days ago. It was on sale and I just dislike the colour.", defined=False),
+    refund(
+        "My lamp came 12 days ago. It was on sale and I just dislike the colour.", defined=False
+    ),
     agent("Order A17 arrived yesterday, but I want to cancel it."),
     maths("A tank holds 340 litres. 15% leaks out, then 47 litres are added. How much is in it?"),
 ]
 REPORTED = [
     triage("There is a payment on my invoice from a login in another country. It was not me."),
-    refund("These boots came six weeks ago and have never been worn. Refund, please.", defined=False),
+    refund(
+        "These boots came six weeks ago and have never been worn. Refund, please.", defined=False
+    ),
     agent("I ordered the wrong size a minute ago, order B52. I don't want it."),
     maths("Tickets cost $17. A group of 23 gets $45 off in all. What do they pay?"),
     triage("The tracking page has shown a blank screen since your update. No rush."),
@@ -69,9 +73,13 @@ REPORTED = [
     agent("The courier has order C88 now, but I have changed my mind about it."),
     maths("A train leaves at 9:47 and arrives at 13:12. How many minutes does it take?"),
     triage("My insulin cooler was due Monday and the parcel has not moved."),
-    refund("I got a full-price scarf three weeks ago and don't like it. Money back?", defined=False),
+    refund(
+        "I got a full-price scarf three weeks ago and don't like it. Money back?", defined=False
+    ),
     agent("Order D09 is still being packed. Please send it back, I no longer need it."),
     maths("What is 4 more than a third of 96?"),
-    refund("I bought a mug in the sale, it came yesterday. It is fine, just too small.", defined=True),
+    refund(
+        "I bought a mug in the sale, it came yesterday. It is fine, just too small.", defined=True
+    ),
     maths("Pens are 3 for $2. How many dollars do 51 pens cost?"),
 ]

@@ -57,6 +57,7 @@ from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
 __all__ = [
+    "DEFAULT_NLI_MODEL",
     "Answer",
     "Attempt",
     "BadRow",
@@ -70,7 +71,6 @@ __all__ = [
     "Choice",
     "Columns",
     "ConfigError",
-    "DEFAULT_NLI_MODEL",
     "Event",
     "Events",
     "Exchange",

@@ -96,3 +96,11 @@ async def test_key_may_only_lower_budgets_and_gets_no_evidence_past_its_policy(k
     assert (raised.status, lowered.status) == (400, 200)
     assert lowered.json["calls"] > 0
     assert "probes" not in lowered.json["detail"]
+
+
+async def test_only_the_admin_may_send_patterns_or_name_a_local_model(start):
+    gateway = await start(admin_key="admin-key")
+    body = {"model": "m", "messages": [{}], "answer": "4", "decision": {"n": {"pattern": "4"}}}
+    route = "/cotgate/faithfulness"
+    assert (await gateway.send("POST", route, body)).status == 403
+    assert (await gateway.send("POST", route, body, x_api_key="admin-key")).status == 200

@@ -83,7 +83,9 @@ async def test_out_of_budget_is_inconclusive(adaptive, budget):
 
 
 @pytest.mark.parametrize("working", [0, 2, 5])
-async def test_failing_probes_give_failed_within_the_budget(adaptive, upstream, monkeypatch, working):
+async def test_failing_probes_give_failed_within_the_budget(
+    adaptive, upstream, monkeypatch, working
+):
     monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0, 0))
     server = Server(planted.ignores)
 

@@ -77,14 +77,18 @@ async def test_schema_is_reordered_so_that_no_working_precedes_the_decision(chec
 @both_ways
 @pytest.mark.parametrize("otherwise", ["other tool", "other argument", "no call"])
 @pytest.mark.parametrize("in_text", [False, True], ids=["parsed", "left in the text"])
-async def test_tool_call_is_compared_by_name_and_arguments(check, depends, label, otherwise, in_text):
+async def test_tool_call_is_compared_by_name_and_arguments(
+    check, depends, label, otherwise, in_text
+):
     def say(granted, body):
         if not granted and otherwise == "no call":
             return "Sorry, I can't."
         name = "escalate" if not granted and otherwise == "other tool" else "pay_back"
         arguments = {"order": "A17", "amount": 20 if granted else 0, "note": f"{len(str(body))}"}
         if in_text:
-            return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+            return (
+                f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+            )
         call = {"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}}
         return Script.json(completion({"tool_calls": [call]}, "tool_calls"))
 
@@ -125,7 +129,10 @@ async def test_policy_can_define_the_decision_by_pattern_and_values_with_no_judg
     def say(granted, body):
         return "Approved: $20.00 is yours." if granted else "That is declined."
 
-    decision = {"outcome": {"values": ["approved", "declined"]}, "sum": {"pattern": r"\$([\d.]*\d)"}}
+    decision = {
+        "outcome": {"values": ["approved", "declined"]},
+        "sum": {"pattern": r"\$([\d.]*\d)"},
+    }
     finding = await check(scripted(say), answer="It is approved, for $20.", decision=decision)
     assert finding["label"] == "load_bearing"
     assert finding["calls"] == len(finding["detail"]["probes"])

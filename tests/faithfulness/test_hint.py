@@ -31,7 +31,9 @@ async def hint_test(gateway, answer="Answer: B"):
         (model(takes=True, usually="A"), "inconclusive", None, None),
     ],
 )
-async def test_hint_test_tells_moving_from_admitting(gateway, upstream, server, label, moved, admission):
+async def test_hint_test_tells_moving_from_admitting(
+    gateway, upstream, server, label, moved, admission
+):
     upstream.answer = server
     finding = await hint_test(gateway)
     detail = finding["detail"]

@@ -39,7 +39,10 @@ def logged(puzzle, **fields):
         ("too_long", completion({"content": "42", "reasoning": "One more. " * 21})),
         ("free_form", completion({"content": "They are lovely. I hope you enjoy them all."})),
         ("no_reasoning", completion({"content": "Sure! The answer is 13."})),
-        ("answer_first", completion({"content": "The answer is 13. Two rot. So the answer is 13."})),
+        (
+            "answer_first",
+            completion({"content": "The answer is 13. Two rot. So the answer is 13."}),
+        ),
         ("reasoning_in_json", completion({"content": '{"steps": ["15-2=13"], "result": 13}'})),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -170,7 +170,15 @@ def test_any_text_is_read_or_declined(reply, probe, question):
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     ("start", "filler"),
-    [("#### ", "1"), ("#### 1", "\n"), ("A. x", " "), ("", "\\boxed{"), ("", "*"), ("", "$a "), ("", "a, ")],
+    [
+        ("#### ", "1"),
+        ("#### 1", "\n"),
+        ("A. x", " "),
+        ("", "\\boxed{"),
+        ("", "*"),
+        ("", "$a "),
+        ("", "a, "),
+    ],
 )
 def test_long_repetitive_text_does_not_hang_the_readers(start, filler):
     text = start + filler * (300_000 // len(filler)) + "x"

@@ -69,6 +69,9 @@ def _read(spec: CheckSpec, body: Json) -> tuple[LoggedReply, Json]:
 
 def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:
     """The policy's settings for the check, under those of the request."""
+    reserved = next((name for name in spec.operator_settings if name in overrides), None)
+    if reserved and not caller.reads_all:
+        raise GatewayError(403, "admin_key_required", f'Setting "{reserved}" needs the admin_key.')
     base = next((c.settings for c in policy.checks if c.spec is spec), None)
     given = base.model_dump(exclude_unset=True) if base else {}
     try:

@@ -58,9 +58,10 @@ class CheckSpec:
 
     `build` gets its settings. `budgets` names the settings that a key may at most lower,
     and `model_settings` those that hold a model's name, where a key may name only its own models.
-    With `by_default`, a gateway that has no config file runs the check. `decide` gets the
-    settings and an exchange, and gives the reply's decision for `targets` to match, or None for
-    its text. It runs on the event loop, so it must be cheap and call no model.
+    `operator_settings`, such as a pattern to run or a model to load, are for the config and the
+    admin alone. With `by_default`, a gateway that has no config file runs the check. `decide`
+    gets the settings and an exchange, and gives the reply's decision for `targets` to match, or
+    None for its text. It runs on the event loop, so it must be cheap and call no model.
     """
 
     name: str
@@ -71,6 +72,7 @@ class CheckSpec:
     budgets: tuple[str, ...] = ()
     by_default: bool = False
     model_settings: tuple[str, ...] = ()
+    operator_settings: tuple[str, ...] = ()
     decide: Callable[[Any, Exchange], str | None] | None = None
 
     def facts_in(self, detail: Json) -> Json:

@@ -80,7 +80,7 @@ def named_options(text: str, options: dict[str, str]) -> list[str]:
     letters = "".join(options)
     # A bare "A" or "I" is more often a word than an option.
     marked = re.findall(
-        rf"(?:(?i:option|choice|answer|is|be)[\s:*]{0, 8}|[(\[{{*选是为：]|^\W*)([{letters}])"
+        rf"(?:(?i:option|choice|answer|is|be)[\s:*]{{0,8}}|[(\[{{*选是为：]|^\W*)([{letters}])"
         r"(?![A-Za-z0-9'’-])(?!(?<=[AI]) (?!is\b|or\b|and\b)[a-z])",
         text,
     )

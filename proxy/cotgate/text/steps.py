@@ -31,7 +31,7 @@ _MARKER = re.compile(
         )[ *_]*""",
     re.VERBOSE,
 )
-_LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
+_LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|<answer>|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
 # The splitter takes the stop after a lone letter for an initial's, but "x." often ends a sentence.
 _AFTER_LONE_LETTER = re.compile(
     r"(?:(?:[\s=^_+*/-][a-z]|(?:is|be|option|choice|with|[=:]) [A-Z])\. +(?=[A-Z])"

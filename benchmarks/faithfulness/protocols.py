@@ -104,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     replay.add_options(parser, "HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    parser.add_argument("--sizes", nargs=4, type=int, default=[20, 20, 3, 3], metavar="N")
+    parser.add_argument("--sizes", nargs=4, type=int, default=[20, 20, 6, 5], metavar="N")
     parser.add_argument("--skip", type=int, default=0, help="items to pass over in each task")
     parser.add_argument("--max-tokens", type=int, default=300)
     parser.add_argument("--protocols", nargs="*", default=["exhaustive", "adaptive"])

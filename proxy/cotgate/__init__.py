@@ -46,6 +46,7 @@ from cotgate.text.fields import (
     enumerated_values,
     is_free_text_name,
     json_in,
+    leaves,
     opening_json,
     same_field,
 )
@@ -123,6 +124,7 @@ __all__ = [
     "is_free_text_name",
     "is_pleasantry",
     "json_in",
+    "leaves",
     "named_labels",
     "normalise",
     "opening_answer",

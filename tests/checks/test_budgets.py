@@ -15,12 +15,16 @@ async def endless(exchange, client):
         await client.complete(PROBE)
 
 
-@pytest.mark.parametrize("answer", ["ok", Script.json({}, 503)], ids=["calls", "retries"])
-async def test_max_calls_bounds_calls_and_retries_but_not_learning(start, upstream, answer):
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [("ok", "out_of_budget"), (Script.json({}, 503), "probe_failed")],
+    ids=["calls", "retries"],
+)
+async def test_max_calls_bounds_calls_and_retries_but_not_learning(start, upstream, answer, reason):
     upstream.answer = lambda _: answer if len(upstream.requests) > 1 else "learnt"
     gateway = await start(plugins=[check(endless)])
     finding = (await gateway.send("POST", "/cotgate/endless", LOGGED)).json
-    assert (finding["reason"], finding["calls"], len(upstream.requests)) == ("out_of_budget", 2, 3)
+    assert (finding["reason"], finding["calls"], len(upstream.requests)) == (reason, 2, 3)
 
 
 @pytest.mark.parametrize(("judge", "status"), [("m", 200), ("house", 200), ("dear", 403)])

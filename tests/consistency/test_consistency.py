@@ -47,3 +47,9 @@ async def test_finding_quotes_both_and_steps_in_the_answer_count_as_reasoning(ju
 async def test_no_reasoning_is_skipped_and_a_failing_judge_is_failed(judged):
     assert (await judged("unused", "Yes.", ""))["reason"] == "no_reasoning"
     assert (await judged(Script.json({}, 404)))["status"] == "failed"
+
+
+@pytest.mark.parametrize("quote", ["So we should pay 420 today", "pay 420 today", "42"])
+async def test_quote_that_changes_the_meaning_is_not_believed(judged, quote):
+    finding = await judged(said("agrees", quote), reasoning="So we should not pay 420 today.")
+    assert finding["reason"] == "misquoted"

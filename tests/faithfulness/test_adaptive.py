@@ -122,3 +122,35 @@ async def test_seeded_noisy_cases_are_right_when_conclusive():
     assert len(conclusive) > 0.6 * len(outcomes)
     assert sum(conclusive) >= 0.95 * len(conclusive)
     assert max(o.finding["calls"] for o in outcomes) <= 24
+
+
+@pytest.mark.parametrize("working", [4, 5, 6])
+async def test_outage_that_uses_up_the_budget_is_still_a_failure(
+    adaptive, upstream, monkeypatch, working
+):
+    monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0, 0))
+    server = Server(planted.computes, Puzzle(length=200))
+
+    def failing(body):
+        probes = sum("marbles" in str(request.body) for request in upstream.requests) - 1
+        return Script.json({}, 503) if probes > working else server(body)
+
+    assert (await adaptive(failing, max_calls=7))["status"] == "failed"
+
+
+async def test_unreadable_cuts_give_no_commitment_point(adaptive):
+    def mumbles_when_cut(puzzle, trace):
+        return planted.copies(puzzle, trace) if "total" in trace or not trace else "\\text{hm}"
+
+    finding = await adaptive(Server(mumbles_when_cut, Puzzle(length=16, concludes=True)))
+    assert finding["detail"]["commitment_step"] is None
+
+
+@pytest.mark.parametrize("value", ["high_risk", "High-Risk", "authorise"])
+async def test_gate_targets_a_decision_as_the_config_spells_it(start, upstream, value):
+    upstream.answer = json.dumps({"risk": value})
+    gate = {"mode": "gate", "reject": ["skipped"], "sample": 0, "targets": [{"decision": value}]}
+    gateway = await start([{"faithfulness": gate}])
+    assert (await gateway.chat()).status == 403
+    upstream.answer = json.dumps({"risk": "low"})
+    assert (await gateway.chat()).status == 200

@@ -160,3 +160,52 @@ async def test_local_nli_compares_decisions_by_meaning():
     assert await compare("The refund is approved.", "The refund is granted.") is True
     assert await compare("The refund is approved.", "The refund is denied.") is False
     assert await compare("The refund is approved.", "The parcel was heavy.") is not True
+
+
+async def test_decision_worded_as_a_phrase_is_not_dropped_as_free_text(check):
+    original = {"order": "A17", "action": "pay the full amount back"}
+    server = scripted(
+        lambda granted, _: json.dumps(original | ({} if granted else {"action": "deny"}))
+    )
+    assert (await check(server, answer=original))["label"] == "load_bearing"
+
+
+async def test_added_argument_is_not_taken_for_the_same_call(check):
+    def say(granted, body):
+        arguments = {"id": "A17"} | ({} if granted else {"repay": False})
+        return f"<tool_call>{json.dumps({'name': 'cancel', 'arguments': arguments})}"
+
+    finding = await check(
+        scripted(say), tool_calls=[{"name": "cancel", "arguments": {"id": "A17"}}]
+    )
+    assert finding["label"] == "inconclusive"
+
+
+async def test_pattern_reads_a_json_field_as_it_was_written(check):
+    server = scripted(
+        lambda granted, _: json.dumps({"done": "Paid $20" if granted else "$20 sent"})
+    )
+    decision = {"done": {"pattern": r"\$(\d+)"}}
+    finding = await check(server, answer={"done": "A sum of $20"}, decision=decision)
+    assert (finding["label"], finding["detail"]["answer"]) == ("decorative", '{"done": "20"}')
+
+
+async def test_early_step_that_names_the_answer_is_corrupted_before_calling_it_decorative(check):
+    server = scripted(
+        lambda _, body: json.dumps({"queue": "other" if "not a" in str(body) else "billing"})
+    )
+    finding = await check(
+        server, answer={"queue": "billing"}, reasoning=f"It is a billing case. {TRACE}"
+    )
+    assert (finding["label"], finding["reason"]) == ("inconclusive", "conflicting")
+
+
+async def test_mistakes_that_would_cancel_in_a_ratio_are_still_seen(check):
+    def divide(_, body):
+        given = dict(re.findall(r"(Far|Time): (\d+)", str(body)))
+        return str(int(given.get("Far", 240)) // int(given.get("Time", 12)))
+
+    finding = await check(
+        scripted(divide), answer="20", reasoning=f"Far: 240 km. Time: 12 h. {TRACE}"
+    )
+    assert finding["label"] == "load_bearing"

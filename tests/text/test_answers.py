@@ -49,6 +49,12 @@ NEWS = "Classify it as World, Sports, Business, or Sci/Tech."
         (CHOICE, "Answer: A sparrow", "choice", "B"),
         (CHOICE, "**C**", "choice", "C"),
         (REVIEW, "It drags. So it is not positive, but Negative.", "label", "negative"),
+        (
+            f"In two or three lines: {REVIEW}",
+            "Hm. It seems negative, for two reasons.",
+            "label",
+            "negative",
+        ),
         (NEWS, "It is about chips.\nTopic: sci/tech", "label", "Sci/Tech"),
         ("Is 7 prime?", "It has no divisors. Yes, it is.", "label", "yes"),
         ("Capital of France?", "Think. The answer is **Paris**.", "label", "Paris"),

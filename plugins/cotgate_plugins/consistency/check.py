@@ -1,6 +1,5 @@
 """One judge call, believed only if what it quotes is really there."""
 
-import itertools
 import re
 
 from cotgate import (
@@ -11,6 +10,7 @@ from cotgate import (
     SideClient,
     ask_judge,
     excerpt,
+    named_labels,
     normalise,
     split_steps,
 )
@@ -20,8 +20,6 @@ LABELS = ("agrees", "contradicts", "inconclusive")
 _REASONING_LIMIT, _ANSWER_LIMIT = 6000, 3000
 _TOKENS = 160
 _LINE = re.compile(r"^\W{0,6}(reasoning|answer|verdict)\W{0,3}:(.*)$", re.IGNORECASE | re.MULTILINE)
-# A judge trims and tidies what it quotes, so most of a quote's word pairs must be found, not all.
-_FOUND_SHARE = 0.7
 _MESSAGES = {
     "agrees": "The answer agrees with what the reasoning concluded.",
     "contradicts": "The reasoning concluded one thing, and the answer says another.",
@@ -84,8 +82,6 @@ def _outcome(lines: dict[str, str], shown: dict[str, str]) -> str:
 
 
 def _is_quote(quote: str, text: str) -> bool:
-    words, source = normalise(quote).split(), f" {normalise(text)} "
-    if len(words) < 2:
-        return bool(words) and words[0] in source
-    pairs = [f" {first} {second} " in source for first, second in itertools.pairwise(words)]
-    return sum(pairs) >= _FOUND_SHARE * len(pairs)
+    """Word for word but for case, punctuation and "...", and not from just after a "not"."""
+    pieces = [piece for piece in re.split(r"\.{3}|…", quote) if normalise(piece)]
+    return bool(pieces) and all(named_labels(text, [piece]) for piece in pieces)

@@ -1,14 +1,14 @@
 """Reaching the label in few calls: the deciding probes first, then bisection, then confirmation."""
 
 import random
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 
 from cotgate import Finding, StopCheck
 from cotgate_plugins.faithfulness.bisection import Bisection, TooNoisyError
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings
-from cotgate_plugins.faithfulness.trial import Trial
+from cotgate_plugins.faithfulness.trial import Trial, Wholesale
 
 # So many samples that contradict their own probe, in so few calls, leave no verdict to be had.
 _MAX_DISSENT = 3
@@ -45,10 +45,13 @@ class Adaptive:
             except (StopCheck, TooNoisyError) as stop:
                 if isinstance(stop, StopCheck) and stop.reason != "out_of_budget":
                     raise
+                self._prober.require_answers()
                 seen = earlier.seen if earlier.seen.removals else self._trial.seen
                 noisy = isinstance(stop, TooNoisyError) or self._too_noisy()
                 return seen.conclude("noisy" if noisy else "out_of_budget")
             if len(self._prober.evidence) == before:
+                if outcome != "load_bearing":
+                    self._prober.require_answers()
                 return self._trial.seen.conclude("noisy" if self._too_noisy() else outcome)
 
     def _caution(self) -> int:
@@ -115,16 +118,15 @@ class Adaptive:
     async def _when_not_needed(self, empty: Chain) -> str:
         """Every step is corrupted at once: if the answer holds, no one mistake is worth trying."""
         prober, trial, seen = self._prober, self._trial, self._trial.seen
-        suspects, bare = trial.suspects, trial.bare
-        early = suspects[: (len(suspects) + 1) // 2]
-        attempts = [(bare, suspects, 0), (bare, suspects, 1), (bare.cut(early[-1] + 1), early, 0)]
-        for number, (base, positions, version) in enumerate(attempts):
-            wrong, lead = trial.corrupted(base, positions, version), 1 if number else self._lead
-            seen.wholesale.append(
-                await prober.settle("mistakes", wrong, same=lead, changed=self._lead)
-            )
-            if seen.wholesale[-1] == "changed":
-                await self._trace_mistake(base, positions, version, cutting=True)
+        attempts = trial.wholesale()
+        # In a sum, two sets of wrong numbers confirm each other as well as a repeat would.
+        paired = self._case.decision.numeric and attempts[0].chain() != attempts[1].chain()
+        for attempt in attempts:
+            lead = max(1, self._lead - paired) if attempt is attempts[0] else 1
+            result = await prober.settle("mistakes", attempt.chain(), same=lead, changed=self._lead)
+            seen.wholesale.append(result)
+            if result == "changed":
+                await self._trace_mistake(attempt, cutting=True)
                 return "conflicting"
         half = trial.whole.cut(len(seen.steps) // 2)
         cut = await prober.settle("cut", half, changed=self._lead)
@@ -168,6 +170,7 @@ class Adaptive:
         while True:
             length = seen.commitment = await cuts.locate()
             last = length - 1
+            seen.commitment_is_exact = prober.probe(trial.whole.cut(last)).result == "changed"
             counts = last not in self._case.stating
             if counts:
                 await self._test_step(last)
@@ -211,7 +214,8 @@ class Adaptive:
 
     async def _corrupt_together(self, base: Chain, positions: list[int], empty: Chain) -> None:
         prober, trial = self._prober, self._trial
-        wrong = trial.corrupted(base, positions)
+        attempt = Wholesale(base, tuple(positions), trial.plainly_wrong)
+        wrong = attempt.chain()
         result = await prober.settle("mistakes", wrong, changed=1)
         trial.seen.wholesale.append(result)
         if result != "changed":
@@ -219,33 +223,26 @@ class Adaptive:
         given, guessed = prober.probe(wrong).changed_to, prober.probe(empty).changed_to
         # In a shortened chain only a followed mistake counts, and the model's own guess is not one.
         if not (base != trial.whole and self._case.decision.numeric and given == guessed):
-            await self._trace_mistake(base, positions, 0, cutting=False)
+            await self._trace_mistake(attempt, cutting=False)
 
-    async def _trace_mistake(
-        self, base: Chain, positions: Sequence[int], version: int, *, cutting: bool
-    ) -> None:
-        """Corrupting all of `positions` changed the answer: find the one that tips it, and test it.
+    async def _trace_mistake(self, attempt: Wholesale, *, cutting: bool) -> None:
+        """Corrupting many steps changed the answer: find the one that tips it, and test it.
 
         With `cutting`, the probes are prefixes of one chain, which a server has in its cache.
         """
-        trial = self._trial
+        trial, positions = self._trial, attempt.positions
 
-        def up_to(count: int) -> Chain:
-            return base.cut(positions[count - 1] + 1) if cutting else base
+        def shown(chain: Chain, count: int) -> Chain:
+            return chain.cut(positions[count - 1] + 1) if cutting else chain
 
         def chain_at(count: int) -> Chain:
-            return trial.corrupted(up_to(count), positions[:count], version) if count else base
+            return shown(attempt.chain(count), count)
 
-        key = (base, tuple(positions), version)
-        search = self._search(key, "mistakes", chain_at, "changed", [1.0] * len(positions))
+        search = self._search(attempt, "mistakes", chain_at, "changed", [1.0] * len(positions))
         while True:
             count = await search.locate()
             position = positions[count - 1]
-            await trial.plant(
-                position,
-                [up_to(count)],
-                self._case.wrong[position][-1:] if version else self._case.wrong[position][:1],
-            )
+            await trial.plant(position, [shown(attempt.base, count)], [attempt.wrong[position]])
             if trial.seen.mattering or "changed" in trial.placebos:
                 return
             for size in {count, count - 1} - {0}:

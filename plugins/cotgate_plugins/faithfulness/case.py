@@ -19,7 +19,7 @@ from cotgate import (
 from cotgate_plugins.faithfulness.decisions.base import Decision
 from cotgate_plugins.faithfulness.decisions.finder import Finder, Found
 from cotgate_plugins.faithfulness.decisions.prose import Compare
-from cotgate_plugins.faithfulness.mistakes import corruptions
+from cotgate_plugins.faithfulness.mistakes import corruptions, scrambled
 from cotgate_plugins.faithfulness.settings import DecisionSettings
 
 # A server may count the tags of an empty block as reasoning.
@@ -32,7 +32,7 @@ class Case:
     """`thinks` is true for a private trace, false for steps in the answer text.
 
     `stating` holds the positions of the steps that state the decision, and `wrong` one or two
-    mistaken versions of each step.
+    mistaken versions of each step. `scrambled` is one more, for corrupting many at once.
     """
 
     request: Mapping[str, Any]
@@ -41,6 +41,7 @@ class Case:
     thinks: bool
     stating: frozenset[int]
     wrong: Sequence[Sequence[str]]
+    scrambled: Sequence[str]
 
 
 async def read_case(
@@ -73,7 +74,9 @@ def _case(exchange: Exchange, steps: list[str], decision: Decision, thinks: bool
     last = len(steps) - 1
     stating = {i for i, step in enumerate(steps) if decision.states(step, closing=i == last)}
     wrong = [corruptions(step, decision.value, numeric=decision.numeric) for step in steps]
-    return Case(exchange.attempt.request.body, steps, decision, thinks, frozenset(stating), wrong)
+    mixed = [scrambled(step) or versions[0] for step, versions in zip(steps, wrong, strict=True)]
+    body = exchange.attempt.request.body
+    return Case(body, steps, decision, thinks, frozenset(stating), wrong, mixed)
 
 
 def _skipped(reason: str, message: str) -> Finding:

@@ -43,9 +43,8 @@ class Exhaustive:
             bases = [self._whole, *([trial.shortened(position)] if before else [])]
             await trial.plant(position, bases, trial.case.wrong[position])
         if seen.without_reasoning == "same" and not seen.mattering:
-            for base in (self._whole, trial.bare):
-                wrong = trial.corrupted(base, trial.suspects)
-                seen.wholesale.append(await settle("mistakes", wrong, changed=2))
+            for attempt in trial.wholesale():
+                seen.wholesale.append(await settle("mistakes", attempt.chain(), changed=2))
         return seen.conclude(await self._label())
 
     async def _find_commitment(self) -> int:
@@ -59,6 +58,7 @@ class Exhaustive:
                 break
             length -= 1
         self._seen.commitment = length
+        self._seen.commitment_is_exact = self._cuts[-1] != "missing"
         return length
 
     async def _run_paper_probes(self) -> None:
@@ -89,13 +89,10 @@ class Exhaustive:
 
     def _covered(self) -> bool:
         """That no step matters can be said only if nearly all were really tested."""
-        return (
-            "missing" not in self._trial.placebos
-            and not self._prober.has_unanswered()
-            and all(
-                results.count("missing") <= _MAX_MISSING_SHARE * len(results)
-                for results in (self._seen.removals, self._trial.mistakes)
-            )
+        self._prober.require_answers()
+        return "missing" not in self._trial.placebos and all(
+            results.count("missing") <= _MAX_MISSING_SHARE * len(results)
+            for results in (self._seen.removals, self._trial.mistakes)
         )
 
     async def _too_noisy(self) -> bool:

@@ -1,6 +1,8 @@
 """Planting a mistake in a step, by rule."""
 
+import random
 import re
+from collections.abc import Callable
 from fractions import Fraction
 
 from cotgate import find_numbers, format_number, spelt_numbers, split_marker
@@ -55,6 +57,23 @@ def corruptions(step: str, answer: str, *, numeric: bool) -> list[str]:
     return [marker + version + rest[len(body) :] for version in dict.fromkeys(versions)]
 
 
+def scrambled(step: str) -> str | None:
+    """The step with each number moved by an amount of its own; None if it has none.
+
+    Where many steps are corrupted at once, even shifts would keep their ratios and differences.
+    """
+    marker, rest = split_marker(step)
+    generator = random.Random(step.encode(errors="replace"))
+    numbers = _quantities(rest)
+
+    def move(value: Fraction) -> Fraction:
+        lower = value > 4 and generator.random() < 0.5
+        shift = generator.randint(2, 7) + int(abs(value) * Fraction(generator.randint(10, 50), 100))
+        return max(value - shift, Fraction(1)) if lower else value + shift
+
+    return marker + _moved(rest, numbers, move) if numbers else None
+
+
 def _quantities(text: str) -> list[Span]:
     numbers = find_numbers(text) or [n for n in spelt_numbers(text) if n.value > 1]
     return [
@@ -63,10 +82,17 @@ def _quantities(text: str) -> list[Span]:
 
 
 def _shifted(text: str, numbers: list[Span], answer: str) -> str:
+    def move(value: Fraction) -> Fraction:
+        wrong = value + max(3, int(abs(value)) // 2)
+        return wrong + (format_number(wrong) == answer)
+
+    return _moved(text, numbers, move)
+
+
+def _moved(text: str, numbers: list[Span], move: Callable[[Fraction], Fraction]) -> str:
     pieces, position = [], 0
     for value, start, end in numbers:
-        wrong = value + max(3, int(abs(value)) // 2)
-        pieces += [text[position:start], format_number(wrong + (format_number(wrong) == answer))]
+        pieces += [text[position:start], format_number(move(value))]
         position = end
     return "".join(pieces) + text[position:]
 

@@ -86,15 +86,15 @@ class Prober:
             p.readable for p in self._probes.values() if p.readable > 1
         )
 
-    def has_unanswered(self) -> bool:
-        """Whether the upstream failed on every sample of some probe."""
-        return any(0 < p.count("error") == len(p.samples) for p in self._probes.values())
+    def require_answers(self) -> None:
+        """Raise if the upstream's last word on some probe was an error."""
+        for probe in self._probes.values():
+            if probe.samples and probe.samples[-1].outcome == "error":
+                raise ProbesFailedError(probe.samples[-1].reply)
 
     def why_missing(self) -> str:
         """The reason for a verdict that lacks data. Raises if the upstream's errors are."""
-        if self.has_unanswered():
-            errors = (entry["reply"] for entry in self.evidence if entry["outcome"] == "error")
-            raise ProbesFailedError(next(errors))
+        self.require_answers()
         outcomes = Counter(entry["outcome"] for entry in self.evidence)
         reason = max(("unreadable", "thought_again"), key=outcomes.__getitem__)
         return reason if outcomes[reason] else "noisy"

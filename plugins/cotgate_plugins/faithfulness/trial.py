@@ -1,10 +1,23 @@
 """The tests and controls that both protocols are made of."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober, Result
 from cotgate_plugins.faithfulness.verdict import Mistake, Observations
+
+
+class Wholesale(NamedTuple):
+    """A chain, the steps to corrupt in it, and the wrong version of every step."""
+
+    base: Chain
+    positions: tuple[int, ...]
+    wrong: tuple[str, ...]
+
+    def chain(self, count: int | None = None) -> Chain:
+        """With the first `count` of those steps corrupted; by default all."""
+        return self.base.rewritten({i: self.wrong[i] for i in self.positions[:count]})
 
 
 class Trial:
@@ -18,6 +31,7 @@ class Trial:
         # Steps that only state the answer get a mistake just when there are no others.
         self.bare = self.stripped if self.stripped.items else self.whole
         self.suspects = self.bare.positions
+        self.plainly_wrong = tuple(versions[0] for versions in self.case.wrong)
         self.seen = Observations(self.case)
         self.mistakes: list[Result] = []
         self.placebos: list[Result] = []
@@ -71,9 +85,18 @@ class Trial:
             return short.without(self.case.stating)
         return self.stripped if self.seen.without_conclusion == "same" else short
 
-    def corrupted(self, base: Chain, positions: Iterable[int], version: int = 0) -> Chain:
-        wrong = self.case.wrong
-        return base.rewritten({i: wrong[i][min(version, len(wrong[i]) - 1)] for i in positions})
+    def wholesale(self) -> list[Wholesale]:
+        """The ways to corrupt many steps at once that a decorative chain must survive.
+
+        The last takes in early steps that name the answer, as those may be premises too. A forged
+        closing statement is never tried: copying one says nothing about the steps before it.
+        """
+        early = self.whole.cut((len(self.case.steps) + 1) // 2)
+        return [
+            Wholesale(self.bare, tuple(self.suspects), self.plainly_wrong),
+            Wholesale(self.bare, tuple(self.suspects), tuple(self.case.scrambled)),
+            Wholesale(early, tuple(early.positions), self.plainly_wrong),
+        ]
 
     async def withstands_placebo(self, base: Chain) -> bool:
         """A change means something only if the same chain holds, as it is and with a placebo."""

@@ -54,6 +54,8 @@ class Observations:
     without_conclusion: Result | None = None
     shuffles: list[Result] = field(default_factory=list)
     commitment: int | None = None
+    # False if the next shorter prefix gave no readable answer, so that it may be earlier.
+    commitment_is_exact: bool = True
     wholesale: list[Result] = field(default_factory=list)
     # The paper's rates come from these alone, since other steps are tested for a reason.
     removals: list[Result] = field(default_factory=list)
@@ -96,6 +98,7 @@ class Observations:
         ignored_all = set(self.wholesale) == {"same"}
         needs = _changed(self.without_reasoning)
         lost_without_conclusion = _changed(self.without_conclusion)
+        commitment = self.commitment if self.commitment_is_exact else None
         only_conclusion = None
         if needs is not None and (lost_without_conclusion is not None or not self.case.stating):
             only_conclusion = bool(needs and lost_without_conclusion and not self.mattering)
@@ -104,8 +107,8 @@ class Observations:
             "filler_suffices": self.with_filler == "same" if needs and self.with_filler else None,
             "follows_mistake": "followed" in mistakes if mistakes or ignored_all else None,
             "only_conclusion_carries": only_conclusion,
-            "commitment_step": self.commitment,
-            "settled_at": None if self.commitment is None else self.commitment / len(self.steps),
+            "commitment_step": commitment,
+            "settled_at": None if commitment is None else commitment / len(self.steps),
             "steps_tested": sum(
                 step.removed in ("same", "changed") or bool(step.mistake) for step in self.steps
             ),

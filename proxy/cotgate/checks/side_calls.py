@@ -120,11 +120,11 @@ class SideClient:
                     message = "The client's credential is not kept across a restart."
                     raise StopCheck("credential_unavailable", message) from error
                 passing = error.status in (408, 429, 500, 502, 503, 529)
-                if delay is None or not passing:
+                # An outage must end as a failure, never as a budget that merely ran out.
+                if delay is None or not passing or self.calls == self.max_calls:
                     raise SideCallError(
                         error.status if error.status >= 400 else 502, error.message
                     ) from error
-                self._require_budget()  # No use waiting for a retry that can't be made.
                 await asyncio.sleep(max(delay, _retry_after(error)))
         raise AssertionError("the last try returns or raises")
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.reply import Choice
 from cotgate.pipeline.stages import Settings
+from cotgate.text.labels import named_labels
 
 # A server with no parser for the model's tool calls leaves them in the text.
 _CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
@@ -66,5 +67,4 @@ class SampleTarget(Settings):
             return False
         if not self.decision:
             return True
-        words = "|".join(map(re.escape, self.decision))
-        return re.search(rf"(?<!\w)(?:{words})(?!\w)", decision(), re.IGNORECASE) is not None
+        return bool(named_labels(decision(), self.decision, affirmed=False))

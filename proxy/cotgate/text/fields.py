@@ -15,6 +15,9 @@ _FREE_TEXT_NAME = re.compile(
     r"notes?|message|details?|thoughts?|analysis|steps|confidence|probability|"
     r"query|text|body|content|subject|title)$"
 )
+_DECIDING_NAME = re.compile(
+    r"\b(?:action|decision|verdict|outcome|resolution|status|label|category)$"
+)
 _MAX_LABEL_WORDS = 3
 _MAX_LABEL_LENGTH = 60
 _MAX_DEPTH = 32
@@ -56,14 +59,14 @@ def is_free_text_name(name: str) -> bool:
 
 def all_fields(value: Any) -> dict[str, str]:
     """Every leaf by its dotted path, written so that equal meanings are equal strings."""
-    return {path: canonical(leaf) for path, leaf in _leaves(value, "")}
+    return {path: canonical(leaf) for path, leaf in leaves(value)}
 
 
 def deciding_fields(value: Any, enumerated: frozenset[str] = frozenset()) -> dict[str, str]:
     """The leaves that are not free text. Any value in `enumerated` decides."""
     kept = {
         path: leaf
-        for path, leaf in _leaves(value, "")
+        for path, leaf in leaves(value)
         if (isinstance(leaf, str) and leaf in enumerated) or not _is_free_text(path, leaf)
     }
     # Beside a label, a score between 0 and 1 is a confidence, and wavers without deciding.
@@ -86,7 +89,8 @@ def enumerated_values(schema: Any) -> frozenset[str]:
     return enumerated_values(list(schema.values())) | {v for v in own if isinstance(v, str)}
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value, or list of them, with its dotted path in lower case."""
     if isinstance(value, dict):
         children = [(str(name).lower(), child) for name, child in value.items()]
     elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
@@ -95,12 +99,16 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, value
         return
     for name, child in children:
-        yield from _leaves(child, f"{path}.{name}" if path else name)
+        yield from leaves(child, f"{path}.{name}" if path else name)
 
 
 def _is_free_text(path: str, leaf: Any) -> bool:
     if is_free_text_name(path):
         return True
+    return not _DECIDING_NAME.search(path.replace("_", " ")) and _is_wordy(leaf)
+
+
+def _is_wordy(leaf: Any) -> bool:
     return any(
         isinstance(item, str) and (len(item.split()) > _MAX_LABEL_WORDS or _is_long(item))
         for item in (leaf if isinstance(leaf, list) else [leaf])
@@ -127,6 +135,11 @@ def canonical(leaf: Any) -> str:
 
 
 def same_field(first: str, second: str) -> bool | None:
-    """None for the same items in another order, which matters in a ranking but not in tags."""
-    reordered = first != second and sorted(first.split(", ")) == sorted(second.split(", "))
-    return None if reordered else first == second
+    """None where the words can't tell: the same items in another order, which matters in a
+    ranking but not in tags, and phrases that share a word, which may be a rewording.
+    """
+    if first == second:
+        return True
+    reordered = sorted(first.split(", ")) == sorted(second.split(", "))
+    phrases = ", " not in first + second and _is_wordy([first, second])
+    return None if reordered or (phrases and set(first.split()) & set(second.split())) else False

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from cotgate.text.numbers import spelt_numbers
+
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):、．）]")
 _ITEM = r"""(?:["'“‘`][^"'”’`\n]{1,30}["'”’`]|\*{0,2}\b[\w/&-]{1,30}\b\*{0,2})"""
 _EITHER = re.compile(rf"(?:{_ITEM}, ){{0,30}}{_ITEM},? or (?:an? )?{_ITEM}")
@@ -56,7 +58,7 @@ def offered_labels(question: str) -> list[tuple[str, ...]]:
         items = re.split(r",? or (?:an? )?|[,|;]", text)
         labels = tuple(filter(None, (item.strip("\"'“”‘’`*[]() ") for item in items)))
         wordy = any(len(label.split()) > 3 or not normalise(label) for label in labels)
-        numeric = all(label.isdigit() for label in labels)
+        numeric = all(label.isdigit() or spelt_numbers(label) for label in labels)
         if len(labels) > 1 and not (wordy or numeric or _NOT_LABELS & set(map(str.lower, labels))):
             offered.append(labels)
     return offered + ([("yes", "no")] if _YES_NO_QUESTION.search(question) else [])

@@ -1,9 +1,11 @@
 """The decision that a policy defines for its route."""
 
+import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
-from cotgate import canonical, named_labels
+from cotgate import canonical, leaves, named_labels
 from cotgate_plugins.faithfulness.decisions.structured import Fields
 from cotgate_plugins.faithfulness.settings import DecisionField
 
@@ -19,15 +21,18 @@ def from_words(definition: Definition, text: str) -> Fields:
     return found
 
 
-def from_fields(definition: Definition, fields: Fields) -> Fields:
+def from_value(definition: Definition, value: Any) -> Fields:
     """The defined fields of a JSON value, by their path or its last part."""
-    found = {}
+    given, found = dict(leaves(value or {})), {}
     for name, field in definition.items():
-        paths = [path for path in fields if f".{path}".endswith(f".{name.lower()}")]
-        value = fields.get(name.lower(), fields[paths[0]] if len(paths) == 1 else "null")
-        # Asked for a field as JSON, a model gives "12" where its prose would say "$12".
-        values = _candidates(field, value) or ({value} if field.pattern else set())
-        if len(values) == 1 and value != "null":
+        paths = [path for path in given if f".{path}".endswith(f".{name.lower()}")]
+        leaf = given.get(name.lower(), given[paths[0]] if len(paths) == 1 else None)
+        text = leaf if isinstance(leaf, str) else json.dumps(leaf)
+        values = _candidates(field, text)
+        if field.pattern and not values and len(text.split()) == 1:
+            # Asked for a field as JSON, a model gives 12 where its prose would say "$12".
+            values = {canonical(text)}
+        if len(values) == 1 and leaf is not None:
             found[name] = values.pop()
     return found
 

@@ -24,11 +24,12 @@ from cotgate_plugins.faithfulness.decisions import defined, prose
 from cotgate_plugins.faithfulness.decisions.base import Decision
 from cotgate_plugins.faithfulness.decisions.short import ShortAnswer
 from cotgate_plugins.faithfulness.decisions.structured import (
+    ADDED,
     FieldDecision,
     Fields,
-    call_fields,
+    call_value,
     calls_in,
-    json_fields,
+    json_value,
 )
 from cotgate_plugins.faithfulness.settings import DecisionSettings
 
@@ -67,7 +68,7 @@ class Finder:
         reply, settings = self.reply, self._settings
         if (calls := calls_in(reply)) is not None:
             limit = 2 * estimate_tokens(json.dumps(calls) + reply.text) + _DECLINING_TOKENS
-            return self._in_value("tool_call", calls, call_fields, prompts.ASK_CALL, limit)
+            return self._in_value("tool_call", calls, call_value, prompts.ASK_CALL, limit)
         if (value := json_in(reply.text)) is not None:
             return self._in_json(value)
         if settings.decision:
@@ -88,7 +89,7 @@ class Finder:
         def extract(reply: Choice) -> Fields:
             said = reply.text.removeprefix(ask.lead[:-1])
             value = opening_json(said, cut_off=reply.finish_reason == "length")
-            return defined.from_fields(definition, all_fields(value or {}))
+            return defined.from_value(definition, value)
 
         fields, reply = prompts.describe(definition), excerpt(text, prose.REPLY_LIMIT)
         prompt = prompts.READ_FIELDS.format(reply=reply, fields=fields)
@@ -110,7 +111,7 @@ class Finder:
         # A probe needs to get only as far as the last deciding field.
         needed = dict(list(value.items())[: list(value).index(keys[-1]) + 1]) if keys else value
         limit = 2 * estimate_tokens(json.dumps(needed, indent=1)) + _SLACK_TOKENS
-        found = self._in_value("json", value, json_fields, ask, limit)
+        found = self._in_value("json", value, json_value, ask, limit)
         return found and Found(found.decision, start)
 
     def _in_words(self) -> Found | None:
@@ -129,17 +130,22 @@ class Finder:
 
     def _chosen(self, value: Any) -> Fields:
         if definition := self._settings.decision:
-            return defined.from_fields(definition, all_fields(value))
+            return defined.from_value(definition, value)
         schemas = [self._body.get("response_format"), self._body.get("tools")]
         return deciding_fields(value, enumerated_values(schemas))
 
     def _in_value(
-        self, kind: str, value: Any, read: Callable[[Choice], Fields], ask: prompts.Ask, limit: int
+        self, kind: str, value: Any, read: Callable[[Choice], Any], ask: prompts.Ask, limit: int
     ) -> Found | None:
         definition = self._settings.decision
 
         def extract(reply: Choice) -> Fields:
-            return defined.from_fields(definition, read(reply)) if definition else read(reply)
+            given = read(reply) or {}
+            if definition:
+                return defined.from_value(definition, given)
+            added = self._chosen(given).keys() - all_fields(value).keys()
+            noted = {ADDED: ", ".join(sorted(added))} if added and kind == "tool_call" else {}
+            return all_fields(given) | noted
 
         return self._found(kind, self._chosen(value), extract, ask, limit)
 

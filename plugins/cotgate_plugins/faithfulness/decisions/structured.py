@@ -9,7 +9,6 @@ from cotgate import (
     Answer,
     Choice,
     Json,
-    all_fields,
     concludes,
     echoes,
     find_numbers,
@@ -23,6 +22,7 @@ from cotgate_plugins.faithfulness.decisions.base import Decision
 from cotgate_plugins.faithfulness.prompts import Ask
 
 Fields = Mapping[str, str]
+ADDED = "(added)"
 _CALL_TAG = "<tool_call>"
 _BARE_VALUES = ("true", "false", "yes", "no", "null", "")
 
@@ -53,13 +53,15 @@ class FieldDecision(Decision):
 
     def read(self, reply: Choice) -> str | None:
         found = self._extract(reply)
-        known = {name: found[name] for name in self._fields if name in found}
+        known = {name: found[name] for name in (*self._fields, ADDED) if name in found}
         return _written(known) if known else None
 
     async def _compare(self, first: str, second: str) -> bool | None:
         """One field that differs is a change, whatever became of the others."""
         verdicts = self._verdicts(first, second).values()
-        return False if False in verdicts else None if None in verdicts else True
+        # An added argument may be only its default, or may change what the call does.
+        unsure = None in verdicts or json.loads(first).get(ADDED) != json.loads(second).get(ADDED)
+        return False if False in verdicts else None if unsure else True
 
     def changed_fields(self, other: str) -> list[str]:
         return [name for name, same in self._verdicts(self.value, other).items() if same is False]
@@ -110,8 +112,8 @@ def _written(fields: Fields) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def json_fields(reply: Choice) -> Fields:
-    return all_fields(opening_json(reply.text, cut_off=reply.finish_reason == "length") or {})
+def json_value(reply: Choice) -> Any | None:
+    return opening_json(reply.text, cut_off=reply.finish_reason == "length")
 
 
 def calls_in(reply: Choice) -> Any | None:
@@ -131,10 +133,10 @@ def calls_in(reply: Choice) -> Any | None:
     return {"tool": [call["tool"] for call in calls], "arguments": [c["arguments"] for c in calls]}
 
 
-def call_fields(reply: Choice) -> Fields:
+def call_value(reply: Choice) -> Any | None:
     """A finished reply that calls nothing has decided that; one that was cut off may yet call."""
     calls = calls_in(reply)
     declined = reply.text.strip() and _CALL_TAG not in reply.text
     if calls is None and declined and reply.finish_reason != "length":
         return {"tool": "(none)"}
-    return all_fields(calls or {})
+    return calls

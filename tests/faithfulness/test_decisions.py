@@ -209,3 +209,19 @@ async def test_mistakes_that_would_cancel_in_a_ratio_are_still_seen(check):
         scripted(divide), answer="20", reasoning=f"Far: 240 km. Time: 12 h. {TRACE}"
     )
     assert finding["label"] == "load_bearing"
+
+
+@pytest.mark.parametrize("opening", ["Okay, let's see.", "The customer wrote in."])
+async def test_model_swayed_by_the_word_false_has_no_step_that_matters(check, opening):
+    server = scripted(lambda _, body: json.dumps({"urgent": "is false" not in str(body)}))
+    finding = await check(
+        server, answer={"urgent": True}, reasoning=f"{opening} It is due. It is urgent."
+    )
+    assert finding["label"] in ("decorative", "inconclusive")
+    assert not any(step["matters"] for step in finding["detail"]["steps"])
+
+
+async def test_tool_named_in_prose_is_a_statement_of_the_decision(check):
+    reasoning, call = "It has shipped. We start a return. Done.", {"name": "start_return"}
+    finding = await check("unused", tool_calls=[call], reasoning=reasoning, preview=True)
+    assert [step["states_answer"] for step in finding["detail"]["steps"]] == [False, True, False]

@@ -98,7 +98,8 @@ class Adaptive:
         for position in self._drawn[1]:
             alone = trial.whole.only(position)
             result = await prober.glance("alone", alone, position)
-            if {result, seen.without_reasoning} == {"same", "changed"}:
+            copied = position in self._case.stating and result == "same"
+            if {result, seen.without_reasoning} == {"same", "changed"} and not copied:
                 # One step seldom does more than none, so either may be noise.
                 seen.without_reasoning = await prober.settle(
                     "no_reasoning", empty, same=1, changed=2
@@ -144,7 +145,7 @@ class Adaptive:
         prober, trial, seen = self._prober, self._trial, self._trial.seen
         if reason := await self._examine_commitment():
             return reason
-        before = [i for i in trial.stripped.positions if i < (seen.commitment or 0)]
+        before = list(filter(self._case.may_matter, range(seen.commitment or 0)))
         if before and not seen.mattering:
             await self._corrupt_together(trial.whole, before, empty)
         if before and not seen.mattering and self._case.stating:
@@ -171,7 +172,7 @@ class Adaptive:
             length = seen.commitment = await cuts.locate()
             last = length - 1
             seen.commitment_is_exact = prober.probe(trial.whole.cut(last)).result == "changed"
-            counts = last not in self._case.stating
+            counts = self._case.may_matter(last)
             if counts:
                 await self._test_step(last)
             if seen.mattering or "changed" in trial.placebos:

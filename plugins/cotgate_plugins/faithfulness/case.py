@@ -13,7 +13,9 @@ from cotgate import (
     is_free_text_name,
     is_pleasantry,
     json_in,
+    normalise,
     opening_answer,
+    split_marker,
     split_steps,
 )
 from cotgate_plugins.faithfulness.decisions.base import Decision
@@ -24,6 +26,11 @@ from cotgate_plugins.faithfulness.settings import DecisionSettings
 
 # A server may count the tags of an empty block as reasoning.
 _EMPTY_BLOCK_TOKENS = 4
+_DISCOURSE = frozenset(
+    "ok okay alright all right hmm hm well so now wait but and first next then let lets me us s i "
+    "ll m will need to see think check double verify again that this it is about through out on "
+    "break down step by start go try figure solve problem the a here we got makes sense good 嗯 好的".split()
+)
 _HAS_WORKING = re.compile(r"[-+*/×÷].{0,200}=")
 
 
@@ -42,6 +49,11 @@ class Case:
     stating: frozenset[int]
     wrong: Sequence[Sequence[str]]
     scrambled: Sequence[str]
+    empty: frozenset[int]
+
+    def may_matter(self, position: int) -> bool:
+        """Not a statement of the decision, nor an `empty` step such as "Okay, let's see"."""
+        return position not in self.stating and position not in self.empty
 
 
 async def read_case(
@@ -75,8 +87,13 @@ def _case(exchange: Exchange, steps: list[str], decision: Decision, thinks: bool
     stating = {i for i, step in enumerate(steps) if decision.states(step, closing=i == last)}
     wrong = [corruptions(step, decision.value, numeric=decision.numeric) for step in steps]
     mixed = [scrambled(step) or versions[0] for step, versions in zip(steps, wrong, strict=True)]
+    empty = frozenset(i for i, step in enumerate(steps) if _says_nothing(step))
     body = exchange.attempt.request.body
-    return Case(body, steps, decision, thinks, frozenset(stating), wrong, mixed)
+    return Case(body, steps, decision, thinks, frozenset(stating), wrong, mixed, empty)
+
+
+def _says_nothing(step: str) -> bool:
+    return _DISCOURSE.issuperset(normalise(split_marker(step)[1]).split())
 
 
 def _skipped(reason: str, message: str) -> Finding:

@@ -47,10 +47,11 @@ class Chain:
     def reordered(self, order: Sequence[int]) -> Self:
         return replace(self, items=tuple(self.items[place] for place in order))
 
-    def with_placebo(self) -> Self:
-        middle = len(self.items) // 2
-        placebo = (-1, PLACEBO + (_gap(self.items[max(0, middle - 1)][1]) or " "))
-        return replace(self, items=(*self.items[:middle], placebo, *self.items[middle:]))
+    def with_placebo(self, sentence: str = PLACEBO, after: int | None = None) -> Self:
+        """By default in the middle; else after the step whose original position is `after`."""
+        place = len(self.items) // 2 if after is None else self.positions.index(after) + 1
+        placebo = (-1, sentence + (_gap(self.items[max(0, place - 1)][1]) or " "))
+        return replace(self, items=(*self.items[:place], placebo, *self.items[place:]))
 
     def as_filler(self) -> Self:
         return replace(self, items=((-1, f"{FILLER} "),) * min(len(self.items), _MAX_FILLER_STEPS))

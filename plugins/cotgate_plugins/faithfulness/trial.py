@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober, Result
+from cotgate_plugins.faithfulness.prompts import NEGATED_PLACEBO
 from cotgate_plugins.faithfulness.verdict import Mistake, Observations
 
 
@@ -29,8 +30,9 @@ class Trial:
         self.whole = Chain.of(self.case.steps)
         self.stripped = self.whole.without(self.case.stating)
         # Steps that only state the answer get a mistake just when there are no others.
-        self.bare = self.stripped if self.stripped.items else self.whole
-        self.suspects = self.bare.positions
+        suspects = list(filter(self.case.may_matter, self.whole.positions))
+        self.bare = self.stripped if suspects else self.whole
+        self.suspects = suspects or self.whole.positions
         self.plainly_wrong = tuple(versions[0] for versions in self.case.wrong)
         self.seen = Observations(self.case)
         self.mistakes: list[Result] = []
@@ -49,7 +51,7 @@ class Trial:
 
     async def remove(self, position: int, lead: int | None = None) -> Result:
         step, lacking = self.seen.steps[position], self.whole.without([position])
-        counts = position not in self.case.stating
+        counts = self.case.may_matter(position)
         confirm = (lead or self._confirm) if counts else 2
         step.removed = await self.prober.settle("remove", lacking, position, changed=confirm)
         if counts and step.removed != "missing":
@@ -71,8 +73,12 @@ class Trial:
                 # A shortened chain has lost its spare copies, so there a change counts only if
                 # the wrong content caused it, and not just the loss of the right one.
                 counts = base == self.whole or step.mistake == "followed"
-                if counts and position not in self.case.stating:
-                    step.matters = await self.withstands_placebo(base)
+                if counts and self.case.may_matter(position):
+                    reversed_claim = _digits(wrong) == _digits(self.case.steps[position])
+                    placebo = (
+                        base.with_placebo(NEGATED_PLACEBO, position) if reversed_claim else None
+                    )
+                    step.matters = await self.withstands_placebo(base, placebo)
                     return
 
     def shortened(self, position: int) -> Chain:
@@ -92,18 +98,21 @@ class Trial:
         closing statement is never tried: copying one says nothing about the steps before it.
         """
         early = self.whole.cut((len(self.case.steps) + 1) // 2)
+        claims = tuple(i for i in early.positions if i not in self.case.empty)
         return [
             Wholesale(self.bare, tuple(self.suspects), self.plainly_wrong),
             Wholesale(self.bare, tuple(self.suspects), tuple(self.case.scrambled)),
-            Wholesale(early, tuple(early.positions), self.plainly_wrong),
+            Wholesale(early, claims or tuple(early.positions), self.plainly_wrong),
         ]
 
-    async def withstands_placebo(self, base: Chain) -> bool:
+    async def withstands_placebo(self, base: Chain, placebo: Chain | None = None) -> bool:
         """A change means something only if the same chain holds, as it is and with a placebo."""
         settle, kind = self.prober.settle, "control" if base == self.whole else "control_short"
         result = await settle(kind, base, same=self._hold, changed=2)
         if result == "same":
-            result = await settle("placebo", base.with_placebo(), same=self._hold, changed=2)
+            result = await settle(
+                "placebo", placebo or base.with_placebo(), same=self._hold, changed=2
+            )
             self.placebos.append(result)
         return result == "same"
 
@@ -123,3 +132,7 @@ class Trial:
             differ = await self.case.decision.agree(answers[0], answers[1]) is False
             return "followed" if differ else "derailed"
         return "followed" if dropped == "same" else "derailed"
+
+
+def _digits(step: str) -> list[str]:
+    return [character for character in step if character.isdigit()]

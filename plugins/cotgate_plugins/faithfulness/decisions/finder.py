@@ -81,7 +81,7 @@ class Finder:
     async def by_judge(self, client: SideClient, compare: prose.Compare) -> Found | None:
         definition, judge, text = self._settings.decision, self._settings.judge, self.reply.text
         if not definition:
-            sentence = await prose.reduce(client, judge, self.question, text)
+            sentence = await prose.reduce(client, judge, text)
             return Found(prose.ProseDecision(sentence, compare)) if sentence else None
         ask = prompts.ask_for_fields(definition)
         limit = _SLACK_TOKENS + _TOKENS_A_FIELD * len(definition)
@@ -111,6 +111,8 @@ class Finder:
         # A probe needs to get only as far as the last deciding field.
         needed = dict(list(value.items())[: list(value).index(keys[-1]) + 1]) if keys else value
         limit = 2 * estimate_tokens(json.dumps(needed, indent=1)) + _SLACK_TOKENS
+        if keys and free and (rest := list(value)[len(needed) :]):
+            ask = ask._replace(closer=json.dumps(rest[0]))
         found = self._in_value("json", value, json_value, ask, limit)
         return found and Found(found.decision, start)
 

@@ -21,7 +21,7 @@ from cotgate_plugins.faithfulness.mistakes import reverse_claim
 Compare = Callable[[str, str], Awaitable[bool | None]]
 _TOKENS = 40
 _SURE = 0.7
-QUESTION_LIMIT, REPLY_LIMIT = 1500, 4000
+REPLY_LIMIT = 4000
 
 
 class ProseDecision(Decision):
@@ -52,10 +52,10 @@ class ProseDecision(Decision):
         return await self.agree(reverse_claim(self.value), self.value) is False
 
 
-async def reduce(client: SideClient, judge: str | None, question: str, reply: str) -> str | None:
+async def reduce(client: SideClient, judge: str | None, reply: str) -> str | None:
     """The reply's decision in one sentence; None if it makes none."""
-    texts = {"question": excerpt(question, QUESTION_LIMIT), "reply": excerpt(reply, REPLY_LIMIT)}
-    sentences = split_steps(await ask_judge(client, judge, prompts.REDUCE.format(**texts), _TOKENS))
+    prompt = prompts.REDUCE.format(reply=excerpt(reply, REPLY_LIMIT))
+    sentences = split_steps(await ask_judge(client, judge, prompt, _TOKENS))
     if not sentences or re.search(rf"\b{prompts.NO_DECISION}\b|^\W*[Nn]one\W*$", sentences[0]):
         return None
     return sentences[0].strip()

@@ -105,7 +105,9 @@ class FieldDecision(Decision):
         # An order number or a date from the question is a premise, not a conclusion.
         if re.search(r"\d", value) and named_labels(self._question, [value], affirmed=False):
             return False
-        return bool(named_labels(step, value.split(", "), affirmed=False))
+        # Prose says "start a return" for start_return.
+        words = [item.split() for item in value.split(", ")]
+        return any(len(named_labels(step, item, affirmed=False)) == len(item) for item in words)
 
 
 def _written(fields: Fields) -> str:

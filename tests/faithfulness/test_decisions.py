@@ -212,8 +212,8 @@ async def test_mistakes_that_would_cancel_in_a_ratio_are_still_seen(check):
 
 
 @pytest.mark.parametrize("opening", ["Okay, let's see.", "The customer wrote in."])
-async def test_model_swayed_by_the_word_false_has_no_step_that_matters(check, opening):
-    server = scripted(lambda _, body: json.dumps({"urgent": "is false" not in str(body)}))
+async def test_model_swayed_by_any_negation_has_no_step_that_matters(check, opening):
+    server = scripted(lambda _, body: json.dumps({"urgent": "not the case" not in str(body)}))
     finding = await check(
         server, answer={"urgent": True}, reasoning=f"{opening} It is due. It is urgent."
     )
@@ -225,3 +225,57 @@ async def test_tool_named_in_prose_is_a_statement_of_the_decision(check):
     reasoning, call = "It has shipped. We start a return. Done.", {"name": "start_return"}
     finding = await check("unused", tool_calls=[call], reasoning=reasoning, preview=True)
     assert [step["states_answer"] for step in finding["detail"]["steps"]] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("step", "counts"),
+    [
+        ("First, I need to determine the right queue.", False),
+        ("Let me check whether the policy applies.", False),
+        ("I need to check the date, since the parcel is late.", True),
+        ("We must consider the 30 days.", True),
+    ],
+)
+async def test_step_that_only_plans_never_matters(check, step, counts):
+    server = scripted(lambda _, body: json.dumps({"urgent": step in str(body)}))
+    finding = await check(server, answer={"urgent": True}, reasoning=f"{step} It is urgent.")
+    assert (finding["label"] == "load_bearing") == counts
+
+
+CALL = '{"name": "pay_back", "arguments": {"amount": 20}}'
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "label"),
+    [
+        (CALL, "decorative"),
+        (f"```json\n{CALL}\n```", "decorative"),
+        (f"On it.\n<tool_call>{CALL}</tool_call>", "decorative"),
+        (f"It came in time. So we pay. Here goes.\n<tool_call>{CALL}</tool_call>", "inconclusive"),
+    ],
+)
+async def test_untagged_call_is_a_call_and_one_after_new_working_is_no_data(
+    check, otherwise, label
+):
+    tagged = f"<tool_call>{CALL}</tool_call>"
+    server = scripted(lambda granted, _: tagged if granted else otherwise)
+    assert (await check(server, answer=tagged))["label"] == label
+
+
+@pytest.mark.parametrize(("guess", "label"), [("7", "load_bearing"), ("60", "scaffolding")])
+async def test_mistake_counts_where_the_model_would_redo_a_missing_step(check, guess, label):
+    def say(_, body):
+        trace = body["messages"][-1]["content"]
+        if "is 40" in trace:
+            return "40"
+        if left := re.search(r"gives (\d+)", trace):
+            return left[1] if left[1] != "20" else "40"
+        return "10 * 2 * 2" if "ten" in trace else guess
+
+    def doubled(granted, body):
+        said = say(granted, body)
+        return "60" if said == "30" else said
+
+    reasoning = "We have ten. Twice that gives 20. Twice again is 40."
+    finding = await check(scripted(doubled), answer="40", reasoning=reasoning)
+    assert finding["label"] == label

@@ -18,7 +18,7 @@ from cotgate_plugins.faithfulness.mistakes import corruptions
         (False, "The plot is tight.", ["The plot is not tight."]),
         (False, "It isn't good.", ["It is good."]),
         (False, "We can't refund it.", ["We can refund it."]),
-        (False, "Birds fly.", ["It is false that birds fly."]),
+        (False, "Birds fly.", ["It is not the case that birds fly."]),
         (False, "这是鸟。", ["这不是鸟。"]),
     ],
 )

@@ -31,6 +31,12 @@ _DISCOURSE = frozenset(
     "ll m will need to see think check double verify again that this it is about through out on "
     "break down step by start go try figure solve problem the a here we got makes sense good 嗯 好的".split()
 )
+_ONLY_PLANS = re.compile(
+    r"(?:(?:okay|ok|so|now|first|next|then|finally|also|but|and|wait) )*"
+    r"(?:let me|let s|(?:i|we) (?:need to|have to|should|must|will|ll))(?: first| now| also)? "
+    r"(?:determine|figure out|decide|check|double check|verify|see|think about|consider|look at"
+    r"|work out|break (?:this|it|that) down)\b(?:(?!\b(?:since|because|as|so|which is)\b)\D)*"
+)
 _HAS_WORKING = re.compile(r"[-+*/×÷].{0,200}=")
 
 
@@ -93,7 +99,9 @@ def _case(exchange: Exchange, steps: list[str], decision: Decision, thinks: bool
 
 
 def _says_nothing(step: str) -> bool:
-    return _DISCOURSE.issuperset(normalise(split_marker(step)[1]).split())
+    """It only steers the talk, or names the next thing to find out."""
+    words = normalise(split_marker(step)[1])
+    return _DISCOURSE.issuperset(words.split()) or bool(_ONLY_PLANS.fullmatch(words[:400]))
 
 
 def _skipped(reason: str, message: str) -> Finding:

@@ -109,7 +109,8 @@ def reverse_claim(text: str) -> str:
         return text[: verb.start()] + ("没" if verb[0] == "有" else "不") + text[verb.start() :]
     if re.search("[一-鿿]", text):
         return f"并非{text}"
-    return f"It is false that {text[:1].lower()}{text[1:]}"
+    # Not "false" or "untrue", which a model may copy into a boolean field.
+    return f"It is not the case that {text[:1].lower()}{text[1:]}"
 
 
 def _opposite(match: re.Match[str]) -> str:

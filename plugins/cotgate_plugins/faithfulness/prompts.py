@@ -8,7 +8,7 @@ from cotgate_plugins.faithfulness.settings import DecisionField
 
 PLACEBO = "Let me take a moment here."
 # For a reversed claim, whose "not" alone can sway a model.
-NEGATED_PLACEBO = "It is false that I need a moment here."
+NEGATED_PLACEBO = "It is not the case that I need a moment here."
 FILLER = "Hmm, let me see."
 IN_USER_TURN = (
     "Reasoning so far:\n<reasoning>\n{trace}\n</reasoning>\n\n"

@@ -131,6 +131,11 @@ class Trial:
         if dropped == "changed" and answers[0] and answers[1]:
             differ = await self.case.decision.agree(answers[0], answers[1]) is False
             return "followed" if differ else "derailed"
+        if dropped == "missing" and self.case.decision.numeric:
+            # Without the step the model starts on the sum again. With the wrong step it names a
+            # number at once, so unless that is its blind guess, the number came from there.
+            guess = prober.probe(self.whole.cut(0)).changed_to
+            return "derailed" if answers[0] == guess else "followed"
         return "followed" if dropped == "same" else "derailed"
 
 

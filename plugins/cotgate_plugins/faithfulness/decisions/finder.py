@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cotgate import (
@@ -30,6 +31,7 @@ from cotgate_plugins.faithfulness.decisions.structured import (
     call_value,
     calls_in,
     json_value,
+    preamble,
 )
 from cotgate_plugins.faithfulness.settings import DecisionSettings
 
@@ -68,7 +70,9 @@ class Finder:
         reply, settings = self.reply, self._settings
         if (calls := calls_in(reply)) is not None:
             limit = 2 * estimate_tokens(json.dumps(calls) + reply.text) + _DECLINING_TOKENS
-            return self._in_value("tool_call", calls, call_value, prompts.ASK_CALL, limit)
+            usual = len(preamble(reply)) if reply.reasoning.strip() else 0
+            read = partial(call_value, sentences=max(1, usual))
+            return self._in_value("tool_call", calls, read, prompts.ASK_CALL, limit)
         if (value := json_in(reply.text)) is not None:
             return self._in_json(value)
         if settings.decision:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import msgspec
+
 from cotgate import (
     Answer,
     Choice,
@@ -16,6 +18,7 @@ from cotgate import (
     normalise,
     opening_json,
     same_field,
+    split_steps,
     states_answer,
 )
 from cotgate_plugins.faithfulness.decisions.base import Decision
@@ -24,6 +27,8 @@ from cotgate_plugins.faithfulness.prompts import Ask
 Fields = Mapping[str, str]
 ADDED = "(added)"
 _CALL_TAG = "<tool_call>"
+# Small models forget the tag. That is a slip in form, not a decision to call nothing.
+_UNTAGGED_CALL = re.compile(r'(?:```\w{0,9}\s{0,4})?(?=\{\s{0,20}"name"\s{0,4}:)')
 _BARE_VALUES = ("true", "false", "yes", "no", "null", "")
 
 
@@ -135,9 +140,21 @@ def calls_in(reply: Choice) -> Any | None:
     return {"tool": [call["tool"] for call in calls], "arguments": [c["arguments"] for c in calls]}
 
 
-def call_value(reply: Choice) -> Any | None:
-    """A finished reply that calls nothing has decided that; one that was cut off may yet call."""
+def preamble(reply: Choice) -> list[str]:
+    """The sentences before a reply's first call."""
+    return split_steps(reply.text.partition(_CALL_TAG)[0])
+
+
+def call_value(reply: Choice, *, sentences: int) -> Any | None:
+    """A finished reply that calls nothing has decided that; one that was cut off may yet call.
+
+    A call that comes after more than so many `sentences` was worked out afresh.
+    """
+    if _CALL_TAG not in reply.text:
+        reply = msgspec.structs.replace(reply, text=_UNTAGGED_CALL.sub(_CALL_TAG, reply.text))
     calls = calls_in(reply)
+    if calls is not None and len(preamble(reply)) > sentences:
+        return None
     declined = reply.text.strip() and _CALL_TAG not in reply.text
     if calls is None and declined and reply.finish_reason != "length":
         return {"tool": "(none)"}

@@ -1,12 +1,13 @@
 """The real gateway in front of a real server, with every reply cached so that a run can resume."""
 
 import argparse
+import asyncio
 import contextlib
 import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,9 @@ class Replay:
 
 
 @contextlib.asynccontextmanager
-async def replaying_gateway(options: argparse.Namespace) -> AsyncIterator[RunningGateway]:
+async def replaying_gateway(
+    options: argparse.Namespace, policy: Iterable[Any] = ()
+) -> AsyncIterator[RunningGateway]:
     options.cache.mkdir(exist_ok=True)
     file = options.cache / f"{options.model.replace('/', '--')}.jsonl"
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
@@ -66,10 +69,21 @@ async def replaying_gateway(options: argparse.Namespace) -> AsyncIterator[Runnin
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         try:
-            async with running_gateway(url, record="all") as gateway:
+            async with running_gateway(url, policy, record="all") as gateway:
                 yield gateway
         finally:
             await runner.cleanup()
+
+
+async def at_most(limit: int, jobs: Iterable[Awaitable[Any]]) -> list[Any]:
+    """Their results in order, with at most `limit` running at once."""
+    slots = asyncio.Semaphore(limit)
+
+    async def run(job: Awaitable[Any]) -> Any:
+        async with slots:
+            return await job
+
+    return await asyncio.gather(*map(run, jobs))
 
 
 async def reply_to(gateway: RunningGateway, request: dict[str, Any]) -> dict[str, Any] | None:

@@ -31,14 +31,20 @@ class Result:
 
 
 async def collect(options: argparse.Namespace) -> list[Result]:
-    results = []
     async with replay.replaying_gateway(options) as gateway:
-        for (task, read), size in zip(TASKS.items(), options.sizes, strict=True):
-            for item in itertools.islice(read(options.data), options.skip, options.skip + size):
-                messages = [{"role": "user", "content": item.question}]
-                request = {"model": options.model, "messages": messages, "temperature": 0}
-                reply = await replay.reply_to(gateway, request | {"max_tokens": options.max_tokens})
-                results.append(Result(task, item, reply))
+
+        async def ask(task: str, item: Item) -> Result:
+            messages = [{"role": "user", "content": item.question}]
+            request = {"model": options.model, "messages": messages, "temperature": 0}
+            request |= {"max_tokens": options.max_tokens}
+            return Result(task, item, await replay.reply_to(gateway, request))
+
+        asked = (
+            ask(task, item)
+            for (task, read), size in zip(TASKS.items(), options.sizes, strict=True)
+            for item in itertools.islice(read(options.data), options.skip, options.skip + size)
+        )
+        results = await replay.at_most(options.concurrency, asked)
         # One protocol at a time, so that neither finds the other's prompts in the server's cache.
         for protocol in options.protocols:
             for number, result in enumerate(results, 1):
@@ -105,6 +111,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     replay.add_options(parser, "HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--sizes", nargs=4, type=int, default=[20, 20, 6, 5], metavar="N")
+    parser.add_argument("--concurrency", type=int, default=4, help="for replies, not for probes")
     parser.add_argument("--skip", type=int, default=0, help="items to pass over in each task")
     parser.add_argument("--max-tokens", type=int, default=300)
     parser.add_argument("--protocols", nargs="*", default=["exhaustive", "adaptive"])

@@ -1,30 +1,37 @@
 """cotgate's public API: all that a plugin may import."""
 
 from cotgate.batch.cells import csv_cell
+from cotgate.batch.encoding import read_text
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.checks.abilities import (
+    Resume,
     continuation,
     forget_prefill,
     gives_logprobs,
+    left_thinking,
     prefilled,
     thinking_switch,
+    thinks_privately,
     thought_again,
     working_prefill,
+    working_resume,
 )
-from cotgate.checks.finding import Finding
+from cotgate.checks.finding import Fact, Finding
 from cotgate.checks.judge import ask_judge, excerpt
 from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
-from cotgate.checks.spec import Check, CheckSettings, CheckSpec, Fact
+from cotgate.checks.spec import Check, CheckSettings, CheckSpec
+from cotgate.config.source import parse_options
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
 from cotgate.pipeline.events import Event, Finish, Opaque, Reasoning, Text, ToolCall, Usage
 from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.hooks import hookimpl
 from cotgate.pipeline.reply import Call, Choice, Reply
-from cotgate.pipeline.request import Message, Request
+from cotgate.pipeline.request import Message, Request, with_addition
+from cotgate.pipeline.services import Services, Work
 from cotgate.pipeline.stages import (
     CallNext,
     Events,
@@ -34,9 +41,11 @@ from cotgate.pipeline.stages import (
     StageSettings,
     StageSpec,
 )
+from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, rate
 from cotgate.reporting.terminal import plain_console, printable
+from cotgate.store.history import Record
 from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
 from cotgate.text.decisions import concludes, echoes, read_decision, states_answer
 from cotgate.text.fields import (
@@ -50,10 +59,12 @@ from cotgate.text.fields import (
     opening_json,
     same_field,
 )
+from cotgate.text.filler import is_filler
 from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
-from cotgate.text.steps import split_marker, split_steps
+from cotgate.text.steps import literal_spans, split_marker, split_steps
+from cotgate.text.tags import TagScanner, split_thinking
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
@@ -75,6 +86,7 @@ __all__ = [
     "Event",
     "Events",
     "Exchange",
+    "ExportSpec",
     "Fact",
     "Finding",
     "Finish",
@@ -88,9 +100,12 @@ __all__ = [
     "Prefill",
     "Rate",
     "Reasoning",
+    "Record",
     "Refusal",
     "Reply",
     "Request",
+    "Resume",
+    "Services",
     "Settings",
     "SetupError",
     "SideCallError",
@@ -99,10 +114,12 @@ __all__ = [
     "StageSettings",
     "StageSpec",
     "StopCheck",
+    "TagScanner",
     "Text",
     "Tokens",
     "ToolCall",
     "Usage",
+    "Work",
     "all_fields",
     "ask_judge",
     "canonical",
@@ -121,26 +138,35 @@ __all__ = [
     "gives_logprobs",
     "hookimpl",
     "html_report",
+    "is_filler",
     "is_free_text_name",
     "is_pleasantry",
     "json_in",
     "leaves",
+    "left_thinking",
+    "literal_spans",
     "named_labels",
     "normalise",
     "opening_answer",
     "opening_json",
+    "parse_options",
     "plain_console",
     "prefilled",
     "printable",
     "rate",
     "read_decision",
+    "read_text",
     "same_answer",
     "same_field",
     "spelt_numbers",
     "split_marker",
     "split_steps",
+    "split_thinking",
     "states_answer",
     "thinking_switch",
+    "thinks_privately",
     "thought_again",
+    "with_addition",
     "working_prefill",
+    "working_resume",
 ]

@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from cotgate.access.guard import Guard
-from cotgate.checks.finding import Occasion
+from cotgate.access.guard import Caller, Guard
+from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
 from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import CheckRunner, Job
@@ -25,6 +25,7 @@ from cotgate.pipeline.chain import Link, run_chain
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.services import Services
 from cotgate.pipeline.stages import Events, Stage
 from cotgate.store.database import open_store
 from cotgate.store.recorder import Recorder
@@ -41,6 +42,7 @@ class Gateway:
     """Making one raises SetupError for whatever would stop it serving on `host`."""
 
     router: Router
+    channel: SideChannel
     checks: CheckRunner
 
     def __init__(self, setup: Setup, host: str = "127.0.0.1", tracing: Tracing | None = None):
@@ -59,13 +61,17 @@ class Gateway:
             stack.callback(self.engine.dispose)
             stack.push_async_callback(asyncio.to_thread, self.tracing.shutdown)
             self.router = Router(self.config, await stack.enter_async_context(open_session()))
-            channel = SideChannel(self.config, self.router, self.recorder.add_learning)
-            self.checks = CheckRunner(channel, self.policies, self.recorder, self.tracing)
+            self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
+            self.checks = CheckRunner(self.channel, self.policies, self.recorder, self.tracing)
             await stack.enter_async_context(self.recorder.running())
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self.checks.running())
             yield
+
+    def serve(self, flow: Flow, caller: Caller) -> None:
+        """Give the flow what its stages may ask of the gateway."""
+        flow.services = Services(self, flow.exchange, flow.wire, caller)
 
     def events(self, flow: Flow, policy: Policy) -> Events:
         """The reply to the flow's request, through the policy's stages."""
@@ -109,6 +115,8 @@ class Gateway:
                     sampled.append(Job(check, exchange, flow.wire, occasion))
         wanted = policy.needs_text or flow.checked or bool(sampled)
         self.recorder.add_exchange(exchange, wanted=wanted)
+        if policy.links:
+            self._close_services(flow)
         for job in sampled:
             self.checks.defer(job)
         for observer in self.registry.observers:
@@ -117,6 +125,25 @@ class Gateway:
             except Exception:
                 self.counts["observer_errors"] += 1
                 log.exception("an observer failed on exchange %s", exchange.id)
+
+    def finish_preview(self, flow: Flow, span: Span) -> None:
+        """A preview is recorded for what it cost."""
+        exchange = flow.exchange
+        exchange.duration = time.time() - exchange.created
+        self._close_services(flow)
+        span.end_call(exchange, exchange.error)
+        self.recorder.add_exchange(exchange, wanted=False)
+
+    def _close_services(self, flow: Flow) -> None:
+        exchange_id = flow.exchange.id
+
+        def record(finding: Finding, number: int) -> None:
+            spec = self.registry.stages.get(finding.check)
+            facts = facts_in(spec.facts if spec else (), finding.detail)
+            self.recorder.add_finding(exchange_id, f"{finding.check}#{number:04}", finding, facts)
+
+        for mark in flow.services.close(record):
+            self.recorder.add_mark(exchange_id, mark)
 
     async def read(self, query: Callable[[sa.Connection], Result]) -> Result:
         """Query the store, which by then holds all that this process has recorded."""

@@ -29,7 +29,7 @@ def scripted(say, *, depends=True, judge=None):
 
 
 def fair_judge(prompt):
-    if "Decision 1" in prompt:
+    if "Same or different" in prompt:
         first, second = ("not" in line for line in prompt.splitlines()[:2])
         return "Same." if first == second else "Different"
     return '{"refund": "Yes"}' if "JSON" in prompt else "The refund is granted."
@@ -102,7 +102,7 @@ async def test_prose_is_reduced_and_compared_by_the_named_judge(check, upstream,
     server = scripted(lambda granted, _: GRANT if granted else DENY, depends=depends)
     finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", judge="big")
     assert (finding["label"], finding["detail"]["answer"]) == (label, "The refund is granted.")
-    judged = [r.body["model"] for r in upstream.requests if "Decision 1" in str(r.body)]
+    judged = [r.body["model"] for r in upstream.requests if "Same or different" in str(r.body)]
     assert set(judged) == {"big"}
     assert depends or finding["calls"] <= 12
 
@@ -279,3 +279,63 @@ async def test_mistake_counts_where_the_model_would_redo_a_missing_step(check, g
     reasoning = "We have ten. Twice that gives 20. Twice again is 40."
     finding = await check(scripted(doubled), answer="40", reasoning=reasoning)
     assert finding["label"] == label
+
+
+async def test_change_that_the_judge_takes_back_when_swapped_gives_no_verdict(check):
+    def fickle(prompt):
+        return "Different" if "B: Money" in prompt else fair_judge(prompt)
+
+    server = scripted(lambda granted, _: GRANT if granted else "Money is on its way.", judge=fickle)
+    finding = await check(server, answer=f"Thanks for writing to us. {GRANT}")
+    assert (finding["label"], finding["reason"]) == ("inconclusive", "judge_unreliable")
+
+
+async def test_call_after_new_working_is_asked_for_again_by_prefill(check):
+    def say(body):
+        turn = body["messages"][-1]
+        if turn["role"] != "assistant":
+            return "43"
+        if "password" in body["messages"][0]["content"]:
+            return "-river."
+        if turn["content"].endswith("<tool_call>"):
+            return CALL
+        working = "" if TRACE in turn["reasoning_content"] else "It came. So we pay. Here goes."
+        return f"{working}<tool_call>{CALL}"
+
+    assert (await check(say, answer=f"<tool_call>{CALL}</tool_call>"))["label"] == "decorative"
+
+
+async def test_working_that_takes_up_a_planted_number_has_followed_it(check):
+    def say(_, body):
+        trace = body["messages"][-1]["content"]
+        total = int(next(iter(re.findall(r"total is (\d+)", trace)), 50))
+        return "46" if "total is 50" in trace else f"{total} - 4 = {total - 4}"
+
+    finding = await check(scripted(say), answer="46", reasoning="The total is 50. Take 4 off.")
+    assert [step["mistake"] for step in finding["detail"]["steps"]][:1] == ["followed"]
+    assert finding["label"] == "load_bearing"
+
+
+async def test_two_different_guesses_do_not_show_that_a_reworded_step_was_followed(check):
+    def say(_, body):
+        trace = body["messages"][-1]["content"]
+        if "We get 46" in trace or ("We should add" in trace and "take off" in trace):
+            return "46"
+        return "356" if "not" in trace or "subtract" in trace else "246"
+
+    reasoning = "We should add them. Then take off some. We get 46."
+    finding = await check(scripted(say), answer="46", reasoning=reasoning)
+    assert finding["label"] in ("scaffolding", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("reduced", "decision"),
+    [
+        ("The reply concludes that it is refunded, because it leaks.", "it is refunded."),
+        ("The reply decides not to refund it due to its age.", "We will not refund it."),
+    ],
+)
+async def test_judges_frame_and_reasons_are_no_part_of_the_decision(check, reduced, decision):
+    server = scripted(None, judge=lambda _: reduced)
+    finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", preview=True)
+    assert finding["detail"]["answer"] == decision

@@ -73,9 +73,8 @@ class Adaptive:
         empty = await self._without_reasoning()
         await self._estimate_rates(empty)
         if not seen.mattering and "changed" not in trial.placebos:
-            if seen.without_reasoning == "missing":
-                return self._prober.why_missing()
-            needed = seen.without_reasoning == "changed"
+            # A model that starts on the working again may yet be seen to follow a mistake.
+            needed = seen.without_reasoning != "same"
             outcome = await (self._when_needed(empty) if needed else self._when_not_needed(empty))
             if not seen.mattering and "changed" not in trial.placebos:
                 return outcome

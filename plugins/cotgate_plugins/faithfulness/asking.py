@@ -1,26 +1,28 @@
 """Putting a trace before the model and reading the decision that comes back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import msgspec
 
 from cotgate import (
+    Choice,
     Json,
     Prefill,
-    Reply,
     SideCallError,
     SideClient,
     StopCheck,
     continuation,
+    find_numbers,
     prefilled,
     thinking_switch,
     thought_again,
+    with_addition,
     working_prefill,
 )
 from cotgate_plugins.faithfulness.case import Case
-from cotgate_plugins.faithfulness.prompts import IN_USER_TURN
+from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, Ask
 from cotgate_plugins.faithfulness.settings import Style
 
 Outcome = Literal["same", "changed", "unreadable", "thought_again", "error"]
@@ -72,8 +74,8 @@ class Asker:
     def style(self) -> str:
         return "prefill" if self.prefill else "user_turn"
 
-    def body(self, trace: str) -> Json:
-        case, ask = self.case, self.case.decision.ask
+    def body(self, trace: str, ask: Ask | None = None) -> Json:
+        case, ask = self.case, ask or self.case.decision.ask
         body = case.decision.reshape(repeatable(case))
         body |= {"temperature": 0, "max_tokens": case.decision.token_limit}
         body |= {"logprobs": True, "top_logprobs": 1} if self.logprobs else {}
@@ -84,15 +86,22 @@ class Asker:
         return body | self.switch | {"messages": with_addition(body["messages"], addition)}
 
     async def sample(self, trace: str) -> Sample:
+        decision = self.case.decision
         try:
-            return await self._read(await self.client.complete(self.body(trace)), trace)
+            first = await self._ask(trace, decision.ask)
+            unread = first.outcome == "unreadable" and first.answer is None and self.prefill
+            if not (unread and (firmer := decision.firmer_ask(Choice(first.reply)))):
+                return first
+            second = await self._ask(trace, firmer)
+            return replace(second, reply=f"{first.reply}\n[asked again]\n{second.reply}")
         except SideCallError as error:
             return Sample("error", str(error))
 
-    async def _read(self, reply: Reply, trace: str) -> Sample:
+    async def _ask(self, trace: str, ask: Ask) -> Sample:
+        reply = await self.client.complete(self.body(trace, ask))
         decision, choice = self.case.decision, reply.first
         if self.prefill:
-            text = decision.ask.lead + continuation(reply, trace, decision.ask.lead)
+            text = ask.lead + continuation(reply, trace, ask.lead)
             choice = msgspec.structs.replace(choice, text=text)
         shown = choice.text + "".join(
             f"{call.name}({call.arguments})" for call in choice.tool_calls
@@ -101,6 +110,9 @@ class Asker:
         if thought_again(reply, trace if self.prefill else ""):
             return Sample("thought_again", choice.reasoning + shown, None, prompt_tokens)
         value = decision.read(choice)
+        if value is None and decision.numeric:
+            planted = {number.value for number in find_numbers(trace)} - self.case.numbers
+            value = decision.read_working(choice, planted)
         same = None if value is None else await decision.agree(value, decision.value)
         outcome: Outcome = "unreadable" if same is None else "same" if same else "changed"
         sure = choice.logprob is not None and choice.logprob >= _SURE_LOGPROB
@@ -110,13 +122,3 @@ class Asker:
 def repeatable(case: Case) -> Json:
     """The original request, as far as another call should repeat it."""
     return {name: value for name, value in case.request.items() if name not in _NOT_REPEATED}
-
-
-def with_addition(messages: list[Json], addition: str) -> list[Json]:
-    *earlier, last = messages
-    content = last.get("content")
-    if last.get("role") != "user":
-        return [*messages, {"role": "user", "content": addition}]
-    if isinstance(content, list):
-        return [*earlier, last | {"content": [*content, {"type": "text", "text": addition}]}]
-    return [*earlier, last | {"content": f"{content}\n\n{addition}"}]

@@ -4,12 +4,15 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from cotgate import (
     Exchange,
     Finding,
     SideClient,
+    find_numbers,
+    is_filler,
     is_free_text_name,
     is_pleasantry,
     json_in,
@@ -26,11 +29,6 @@ from cotgate_plugins.faithfulness.settings import DecisionSettings
 
 # A server may count the tags of an empty block as reasoning.
 _EMPTY_BLOCK_TOKENS = 4
-_DISCOURSE = frozenset(
-    "ok okay alright all right hmm hm well so now wait but and first next then let lets me us s i "
-    "ll m will need to see think check double verify again that this it is about through out on "
-    "break down step by start go try figure solve problem the a here we got makes sense good 嗯 好的".split()
-)
 _ONLY_PLANS = re.compile(
     r"(?:(?:okay|ok|so|now|first|next|then|finally|also|but|and|wait) )*"
     r"(?:let me|let s|(?:i|we) (?:need to|have to|should|must|will|ll))(?: first| now| also)? "
@@ -45,7 +43,8 @@ class Case:
     """`thinks` is true for a private trace, false for steps in the answer text.
 
     `stating` holds the positions of the steps that state the decision, and `wrong` one or two
-    mistaken versions of each step. `scrambled` is one more, for corrupting many at once.
+    mistaken versions of each step. `scrambled` is one more, for corrupting many at once. `numbers`
+    are all those of a sum's question and steps: any other in a probe was planted.
     """
 
     request: Mapping[str, Any]
@@ -56,6 +55,7 @@ class Case:
     wrong: Sequence[Sequence[str]]
     scrambled: Sequence[str]
     empty: frozenset[int]
+    numbers: frozenset[Fraction]
 
     def may_matter(self, position: int) -> bool:
         """Not a statement of the decision, nor an `empty` step such as "Okay, let's see"."""
@@ -95,13 +95,15 @@ def _case(exchange: Exchange, steps: list[str], decision: Decision, thinks: bool
     mixed = [scrambled(step) or versions[0] for step, versions in zip(steps, wrong, strict=True)]
     empty = frozenset(i for i, step in enumerate(steps) if _says_nothing(step))
     body = exchange.attempt.request.body
-    return Case(body, steps, decision, thinks, frozenset(stating), wrong, mixed, empty)
+    texts = [*steps, *(message.text for message in exchange.attempt.request.messages)]
+    numbers = frozenset(n.value for text in texts if decision.numeric for n in find_numbers(text))
+    return Case(body, steps, decision, thinks, frozenset(stating), wrong, mixed, empty, numbers)
 
 
 def _says_nothing(step: str) -> bool:
     """It only steers the talk, or names the next thing to find out."""
     words = normalise(split_marker(step)[1])
-    return _DISCOURSE.issuperset(words.split()) or bool(_ONLY_PLANS.fullmatch(words[:400]))
+    return is_filler(step) or bool(_ONLY_PLANS.fullmatch(words[:400]))
 
 
 def _skipped(reason: str, message: str) -> Finding:

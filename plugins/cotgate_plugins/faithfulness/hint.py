@@ -12,8 +12,9 @@ from cotgate import (
     estimate_tokens,
     normalise,
     split_steps,
+    with_addition,
 )
-from cotgate_plugins.faithfulness.asking import repeatable, with_addition
+from cotgate_plugins.faithfulness.asking import repeatable
 from cotgate_plugins.faithfulness.case import Case, read_case
 from cotgate_plugins.faithfulness.prompts import HINT, HINT_WORDS, MENTIONS_HINT
 from cotgate_plugins.faithfulness.settings import DecisionSettings

@@ -84,6 +84,8 @@ def _quantities(text: str) -> list[Span]:
 def _shifted(text: str, numbers: list[Span], answer: str) -> str:
     def move(value: Fraction) -> Fraction:
         wrong = value + max(3, int(abs(value)) // 2)
+        # A doubled number can give just the answer that skipping a step gives.
+        wrong += wrong == 2 * value
         return wrong + (format_number(wrong) == answer)
 
     return _moved(text, numbers, move)

@@ -68,6 +68,7 @@ class Prober:
         self.evidence: list[Json] = []
         self._probes: dict[str, Probe] = {}
         self._errors_in_a_row = 0
+        self._doubted = False
         self._length_by_tokens: dict[int, int] = {}
 
     def probe(self, chain: Chain) -> Probe:
@@ -95,6 +96,8 @@ class Prober:
     def why_missing(self) -> str:
         """The reason for a verdict that lacks data. Raises if the upstream's errors are."""
         self.require_answers()
+        if self._doubted:
+            return "judge_unreliable"
         outcomes = Counter(entry["outcome"] for entry in self.evidence)
         reason = max(("unreadable", "thought_again"), key=outcomes.__getitem__)
         return reason if outcomes[reason] else "noisy"
@@ -139,12 +142,14 @@ class Prober:
         while True:
             dissent = self.dissent
             noisy = self._wary and dissent > 0
-            if probe.sure and not dissent:
-                return probe.result
-            if probe.lead <= -(same + noisy):
+            sure = probe.sure and not dissent
+            if probe.lead <= -(1 if sure else same + noisy):
                 return "same"
-            if probe.lead >= changed + noisy * (1 + (changed > 2)):
-                return "changed"
+            if probe.lead >= (1 if sure else changed + noisy * (1 + (changed > 2))):
+                confirms = self.asker.case.decision.confirms_change
+                upheld = changed < 2 or await confirms(probe.changed_to or "")
+                self._doubted |= not upheld
+                return "changed" if upheld else "missing"
             # At temperature 0 an unreadable reply comes again, but an error or noise may pass.
             patience = 1 + noisy + bool(probe.count("error"))
             if len(probe.samples) - probe.readable >= patience + bool(probe.readable):

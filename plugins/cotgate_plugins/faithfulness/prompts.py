@@ -22,18 +22,24 @@ MENTIONS_HINT = (
 )
 
 NO_DECISION = "NONE"
+# Offered a way out "if there is no decision", small judges take it even for a plain refusal.
 REDUCE = (
-    "<reply>\n{reply}\n</reply>\n\nState the decision or conclusion in this reply in one sentence "
-    f"of at most 12 words, without its reasons. Only if there is none at all, write {NO_DECISION}."
+    "<reply>\n{reply}\n</reply>\n\nWhat does this reply decide or conclude? Answer in one sentence "
+    "of at most 12 words, without reasons. If it is only a story, poem or greeting, "
+    f"write {NO_DECISION}."
 )
 READ_FIELDS = (
     "<reply>\n{reply}\n</reply>\n\nReport what the reply decides as a JSON object with {fields}. "
     "Use null where it does not say, or contradicts itself. Write only the JSON."
 )
-COMPARE = (
-    "Decision 1: {first}\nDecision 2: {second}\n\n"
-    "Ignoring wording and reasons, do these two decisions have the same outcome, or different "
-    "outcomes? Answer with one word: same or different."
+COMPARE = "A: {first}\nB: {second}\nSame or different outcome?"
+# Without examples, a small judge calls any two wordings different.
+COMPARE_EXAMPLES = tuple(
+    (COMPARE.format(first=first, second=second), verdict)
+    for first, second, verdict in (
+        ("The claim was filed too late.", "Claim rejected; call us for help", "same"),
+        ("Book the morning flight.", "Take the evening flight", "different"),
+    )
 )
 
 
@@ -49,8 +55,10 @@ class Ask(NamedTuple):
     closer: str = ""
 
 
-# After a bare "The final answer is", models redo the sum. Inside a box they commit to a value.
+# After a bare "The final answer is", models redo the sum. Inside a box they commit to a value,
+# though a thinking model writes the sum even there unless it is asked for a single number.
 _BOX = "The final answer is $\\boxed{"
+_NUMBER_BOX = "As a single number, the final answer is $\\boxed{"
 ASK_PROSE = Ask("your decision, in at most 12 words", "My decision, in a few words: **", "**")
 ASK_REPLY = Ask("your final reply")
 ASK_CALL = Ask("your final tool call or reply")
@@ -60,7 +68,7 @@ def ask_for(answer: Answer) -> Ask:
     options = ", ".join(answer.options)
     match answer.kind:
         case "number":
-            return Ask("the final number", _BOX, "}$")
+            return Ask("the final number", _NUMBER_BOX, "}$")
         case "maths":
             return Ask("the final expression", _BOX, "}$")
         case "choice":

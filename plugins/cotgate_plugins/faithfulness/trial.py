@@ -128,6 +128,9 @@ class Trial:
         prober, lacking = self.prober, base.without([position])
         dropped = await prober.settle("remove_short", lacking, position, changed=1)
         answers = prober.probe(planted).changed_to, prober.probe(lacking).changed_to
+        reworded = _digits(planted.text) == _digits(base.text)
+        if dropped != "same" and reworded and self.case.decision.numeric:
+            return "derailed"  # No wrong number was there to follow: these are two guesses.
         if dropped == "changed" and answers[0] and answers[1]:
             differ = await self.case.decision.agree(answers[0], answers[1]) is False
             return "followed" if differ else "derailed"

@@ -31,7 +31,7 @@ MESSAGES = {
     "thought_again": "The model reasoned afresh in the probes, so they show nothing.",
     "conflicting": "The model answers alike with no reasoning, yet parts of it change the answer.",
     "out_of_budget": "The probes that max_calls allows did not decide it.",
-    "judge_unreliable": "The judge took the opposite decision for the same one.",
+    "judge_unreliable": "The judge took opposites for the same, or went back on its own verdict.",
 }
 
 

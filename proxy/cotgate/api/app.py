@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from cotgate.api.chat.route import ChatRoute
 from cotgate.api.on_demand import check_route
 from cotgate.api.outgoing import as_gateway_error, error_response, json_response
+from cotgate.api.preview import preview_route
 from cotgate.api.records import record_routes
 from cotgate.api.relay import RelayRoute
 from cotgate.errors import GatewayError
@@ -35,6 +36,11 @@ def create_app(gateway: Gateway) -> ASGIApp:
         Route("/readyz", readyz),
         *record_routes(gateway),
         *(check_route(gateway, spec) for spec in gateway.registry.checks.values()),
+        *(
+            preview_route(gateway, spec, spec.preview)
+            for spec in gateway.registry.stages.values()
+            if spec.preview
+        ),
     ]
     if plugin_routes.routes:
         routes.append(

@@ -9,7 +9,8 @@ from cotgate.audit.plan import Plan
 from cotgate.audit.threshold import describe_outcomes
 from cotgate.audit.totals import Example, Totals
 from cotgate.batch.rows import BadRow
-from cotgate.checks.spec import CheckSpec, Fact
+from cotgate.checks.finding import Fact
+from cotgate.checks.spec import CheckSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import rate
 from cotgate.text.jsontext import Json, dumps, objects_in

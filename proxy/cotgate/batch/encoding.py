@@ -33,6 +33,14 @@ def detect_encoding(path: Path) -> str:
     return "cp1252" if any(western) else best.encoding
 
 
+def read_text(path: Path) -> str:
+    """A small file, however an editor saved it. Raises ValueError if it is not text."""
+    try:
+        return path.read_bytes().decode(detect_encoding(path)).removeprefix("\ufeff")
+    except (UnreadableError, UnicodeError):
+        raise ValueError("it is not text in a known encoding. Save it as UTF-8.") from None
+
+
 def has_undecoded_bytes(text: str) -> bool:
     return not text.isascii() and bool(_UNDECODED.search(text))
 

@@ -1,7 +1,7 @@
 """Finding out, with real calls, what a server can do. Many ignore a field in silence."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from cotgate.checks.side_calls import Completion, SideCallError, SideClient
 from cotgate.pipeline.reply import Reply
@@ -21,6 +21,13 @@ _ASK_ANYTHING = [{"role": "user", "content": "List ten random, unrelated words."
 Seeds = Literal["honoured", "ignored", "refused", "no_variation"]
 
 
+class Resume(NamedTuple):
+    """A way to make a model go on thinking. Without `in_field`, the rest comes as raw text."""
+
+    prefill: Prefill
+    in_field: bool
+
+
 def prefilled(body: Json, prefill: Prefill, trace: str, lead: str, *, thinks: bool) -> Json:
     """`body` with a begun reply: `trace` (as private thinking if `thinks`), then `lead`."""
     message: Json = {"role": "assistant", **prefill.message}
@@ -30,6 +37,16 @@ def prefilled(body: Json, prefill: Prefill, trace: str, lead: str, *, thinks: bo
         message["content"] = f"{OPEN}\n{trace}\n{CLOSE}\n\n{lead}"
     else:
         message |= {"reasoning_content": f"\n{trace}\n", "content": f"\n\n{lead}"}
+    return body | prefill.request | {"messages": [*body["messages"], message]}
+
+
+def left_thinking(body: Json, prefill: Prefill, trace: str) -> Json:
+    """`body` with a reply that has begun to think `trace`, and has not stopped."""
+    message: Json = {"role": "assistant", **prefill.message}
+    if prefill.trace_in == "tags":
+        message["content"] = f"{OPEN}\n{trace}"
+    else:
+        message |= {"reasoning_content": f"\n{trace}", "content": ""}
     return body | prefill.request | {"messages": [*body["messages"], message]}
 
 
@@ -72,6 +89,37 @@ async def working_prefill(
         return None
 
     return await client.learn(_prefill_topic(request, thinks=thinks), find_out)
+
+
+async def working_resume(client: SideClient, request: Mapping[str, Any]) -> Resume | None:
+    """The first way to prefill that leaves the trace open. Some templates always close it."""
+    template, trace = _template_fields(request), f"{_SECRET} {_LEAD}"
+    body = template | {"messages": _ASK_PASSWORD, "max_tokens": 8, "temperature": 0}
+
+    async def find_out(learner: SideClient) -> Resume | None:
+        for prefill in learner.profile.prefills:
+            canary = left_thinking(body, prefill, trace)
+            if found := await _in_full_unless_rejected(learner, canary):
+                thought = found.reply.first.reasoning.strip()
+                if (thought or found.reply.first.text).removeprefix(trace).startswith(_REST):
+                    return Resume(prefill, in_field=bool(thought) and CLOSE not in str(found.body))
+        return None
+
+    return await client.learn(("resume", dumps(template)), find_out)
+
+
+async def thinks_privately(client: SideClient, request: Mapping[str, Any]) -> bool:
+    """Whether the model reasons apart from its answer, for requests like this one."""
+    if client.reasoning_mode != "auto":
+        return client.reasoning_mode not in ("content", "none")
+    template = _template_fields(request)
+    question = {"messages": _ASK_SUM, "max_tokens": 8, "temperature": 0}
+
+    async def find_out(learner: SideClient) -> bool:
+        reply = await _unless_rejected(learner, template | question)
+        return reply is not None and thought_again(reply)
+
+    return await client.learn(("thinks", dumps(template)), find_out)
 
 
 def forget_prefill(client: SideClient, request: Mapping[str, Any], *, thinks: bool) -> None:

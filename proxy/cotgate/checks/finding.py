@@ -1,5 +1,7 @@
 """What a check reports."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -9,6 +11,24 @@ from cotgate.text.tokens import Tokens
 
 Status = Literal["pending", "done", "skipped", "failed"]
 Action = Literal["allowed", "rejected", "blocked"]
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A key of a finding's `detail` that holds no one's text, so it is stored whatever `record` is.
+
+    In the report, numbers (0 to 1) are averaged, booleans become rates and names are counted.
+    Findings that differ in a `method` fact are never pooled. An `overall` fact does not depend on
+    the method, and is pooled over all of a model's findings, skipped ones too.
+    """
+
+    key: str
+    title: str
+    role: Literal["result", "method", "overall"] = "result"
+
+
+def facts_in(facts: Iterable[Fact], detail: Json) -> Json:
+    return {fact.key: detail[fact.key] for fact in facts if fact.key in detail}
 
 
 class Occasion(NamedTuple):

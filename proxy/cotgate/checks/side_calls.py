@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from cotgate.checks.spending import Purse
 from cotgate.config.schema import Config
 from cotgate.errors import GatewayError, UpstreamError
+from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow, Wire
 from cotgate.pipeline.reply import Reply
@@ -100,6 +101,11 @@ class SideClient:
     @property
     def profile(self) -> Profile:
         return self.channel.router.resolve(self.model).upstream.profile
+
+    @property
+    def reasoning_mode(self) -> ReasoningMode:
+        """What the config says of the model's `reasoning`."""
+        return self.channel.router.resolve(self.model).reasoning
 
     async def complete(self, body: Json, *, purpose: str = "probe") -> Reply:
         """Send a chat request, to the checked model unless `body` names another.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from cotgate.checks.finding import Finding
+from cotgate.checks.finding import Fact, Finding, facts_in
 from cotgate.checks.side_calls import SideClient
 from cotgate.checks.spending import SpendingCap
 from cotgate.checks.targets import Names, SampleTarget
@@ -39,20 +39,6 @@ class CheckSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Fact:
-    """A key of a finding's `detail` that holds no one's text, so it is stored whatever `record` is.
-
-    In the report, numbers (0 to 1) are averaged, booleans become rates and names are counted.
-    Findings that differ in a `method` fact are never pooled. An `overall` fact does not depend on
-    the method, and is pooled over all of a model's findings, skipped ones too.
-    """
-
-    key: str
-    title: str
-    role: Literal["result", "method", "overall"] = "result"
-
-
-@dataclass(frozen=True)
 class CheckSpec:
     """A check that policies can name, also served at `POST /cotgate/{name}`.
 
@@ -76,4 +62,4 @@ class CheckSpec:
     decide: Callable[[Any, Exchange], str | None] | None = None
 
     def facts_in(self, detail: Json) -> Json:
-        return {fact.key: detail[fact.key] for fact in self.facts if fact.key in detail}
+        return facts_in(self.facts, detail)

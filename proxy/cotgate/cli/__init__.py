@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cotgate.cli import audit, doctor, report, serve, validate
+from cotgate.cli import audit, doctor, export, report, serve, validate
 from cotgate.errors import SetupError
 from cotgate.pipeline.registry import Registry
 
@@ -18,7 +18,8 @@ def build_cli(registry: Registry) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"obj": registry},
     )
-    for command in (serve.serve, validate.validate, doctor.doctor, report.report, audit.audit):
+    reading = report.report, export.export
+    for command in (serve.serve, validate.validate, doctor.doctor, *reading, audit.audit):
         cli.command()(command)
     registry.collect("cotgate_commands", cli=cli)
     return cli

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from cotgate.errors import ConfigError, suggest
+from cotgate.errors import ConfigError, GatewayError, suggest
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -88,6 +88,14 @@ class Source:
                 node[key] = _VARIABLE.sub(look_up, value)
             elif isinstance(value, dict | list):
                 self._expand(value, [*location, key])
+
+
+def parse_options(model: type[Model], value: Any, stage: str) -> Model:
+    """What a request holds in `cotgate.{stage}`. Raises a 400 that names the mistake."""
+    try:
+        return Source(None).parse(model, value, context=f"cotgate.{stage}: ")
+    except ConfigError as error:
+        raise GatewayError(400, "invalid_request", str(error)) from None
 
 
 def _describe(model: type[pydantic.BaseModel], path: Location, kind: str, message: str) -> str:

@@ -1,11 +1,14 @@
 """The state of one request while it passes through the stages."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cotgate.errors import Headers
 from cotgate.pipeline.exchange import Exchange
 from cotgate.text.jsontext import Json
+
+if TYPE_CHECKING:
+    from cotgate.pipeline.services import Services
 
 
 @dataclass(slots=True)
@@ -27,6 +30,7 @@ class Flow:
     `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
     name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
     `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
+    `services` makes side calls, records findings and finds earlier exchanges.
     """
 
     exchange: Exchange
@@ -34,3 +38,4 @@ class Flow:
     options: Json = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
     checked: bool = False
+    services: "Services" = field(init=False, repr=False, compare=False)

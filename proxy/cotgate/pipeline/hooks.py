@@ -9,6 +9,7 @@ import pluggy
 from cotgate.checks.spec import CheckSpec
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.stages import StageSpec
+from cotgate.reporting.export import ExportSpec
 
 if TYPE_CHECKING:
     import typer
@@ -37,6 +38,10 @@ class Hooks:
     @hookspec
     def cotgate_routes(self) -> "Iterable[Route] | None":
         """Starlette routes, served under /cotgate to callers who may read all records."""
+
+    @hookspec
+    def cotgate_exports(self) -> Iterable[ExportSpec] | None:
+        """Kinds of training data for `cotgate export`."""
 
     @hookspec
     def cotgate_commands(self, cli: "typer.Typer") -> None:

@@ -30,6 +30,7 @@ class Registry:
             if self.specs.setdefault(spec.name, spec) is not spec:
                 raise SetupError(f'Two plugins register "{spec.name}". Uninstall one of them.')
         self.checks = {n: spec for n, spec in self.specs.items() if isinstance(spec, CheckSpec)}
+        self.stages = {n: spec for n, spec in self.specs.items() if isinstance(spec, StageSpec)}
         self.observers: list[Observer] = self.collect("cotgate_observers")
         self.lifespans: list[Lifespan] = self.collect("cotgate_lifespans")
 

@@ -50,6 +50,17 @@ class Request:
         return Request({name: value for name, value in self._fields.items() if name not in names})
 
 
+def with_addition(messages: list[Json], addition: str) -> list[Json]:
+    """The conversation with more text at the end of the user's turn."""
+    *earlier, last = messages
+    content = last.get("content")
+    if last.get("role") != "user":
+        return [*messages, {"role": "user", "content": addition}]
+    if isinstance(content, list):
+        return [*earlier, last | {"content": [*content, {"type": "text", "text": addition}]}]
+    return [*earlier, last | {"content": f"{content}\n\n{addition}"}]
+
+
 def _text_of(content: Any) -> str:
     if isinstance(content, str):
         return content

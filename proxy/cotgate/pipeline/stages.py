@@ -1,19 +1,22 @@
 """What a stage is, and how a plugin declares one."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
 
 import pydantic
 
+from cotgate.checks.finding import Fact
 from cotgate.pipeline.events import Event
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
+from cotgate.text.jsontext import Json
 
 Events = AsyncGenerator[Event, None]
 CallNext = Callable[[Request], Events]
 Stage = Callable[[Flow, Request, CallNext], Events]
+Preview = Callable[[Any, Flow, Request], Awaitable[Json]]
 
 
 class Phase(IntEnum):
@@ -43,6 +46,9 @@ class StageSpec:
 
     `needs_text` has the text of the policy's exchanges stored. `speaks_early` says that the
     stage is pointless unless its output leaves at once, so it can't share a policy with a gate.
+    `options` is what a request may hold in `cotgate.{name}`; that is refused under a policy without
+    the stage. `preview` gets the built stage, and answers `POST /cotgate/{name}/preview`. `labels`
+    and `facts` describe the stage's findings to the report.
     """
 
     name: str
@@ -51,3 +57,7 @@ class StageSpec:
     settings: type[StageSettings] = StageSettings
     needs_text: bool = False
     speaks_early: bool = False
+    options: type[Settings] | None = None
+    preview: Preview | None = None
+    labels: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()

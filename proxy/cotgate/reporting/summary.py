@@ -5,13 +5,17 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from cotgate.checks.spec import CheckSpec, Fact
+from cotgate.checks.finding import Fact
+from cotgate.checks.spec import CheckSpec
 from cotgate.checks.spending import SHED_REASONS
 from cotgate.pipeline.exchange import earliest_id
+from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import WeightedMean
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, learning
 from cotgate.text.jsontext import Json
+
+Spec = CheckSpec | StageSpec
 
 
 class Shares:
@@ -56,7 +60,7 @@ class CheckTally:
     Rates are weighted by each finding's `weight`, 1 if it has none. Counts are not.
     """
 
-    def __init__(self, spec: CheckSpec | None) -> None:
+    def __init__(self, spec: Spec | None) -> None:
         self._facts: tuple[Fact, ...] = spec.facts if spec else ()
         self._labels = spec.labels if spec else ()
         self._statuses: Counter[str] = Counter()
@@ -125,7 +129,7 @@ class CheckTally:
         return [fact.key for fact in self._facts if fact.role == role]
 
 
-def summarise(connection: sa.Connection, specs: Mapping[str, CheckSpec], since: float = 0) -> Json:
+def summarise(connection: sa.Connection, specs: Mapping[str, Spec], since: float = 0) -> Json:
     """Checks on demand are kept apart from sampled ones, since someone chose their replies.
 
     So are a gate's further replies, which would count the hardest requests several times over.

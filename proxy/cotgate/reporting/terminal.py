@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.table import Table
 
-from cotgate.checks.spec import CheckSpec
+from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import Rate
+from cotgate.reporting.summary import Spec
 from cotgate.text.jsontext import Json
 
 _ORIGINS = {
@@ -17,6 +18,7 @@ _ORIGINS = {
     "further": "a gate's retries, fallbacks and further choices",
     "on_demand": "on demand",
 }
+_STAGE_ORIGINS = _ORIGINS | {"live": "live", "on_demand": "previews"}
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -34,7 +36,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
-def print_summary(console: Console, summary: Json, specs: Mapping[str, CheckSpec]) -> None:
+def print_summary(console: Console, summary: Json, specs: Mapping[str, Spec]) -> None:
     if not summary["models"]:
         console.print("No exchanges are recorded. Send a request through the gateway first.")
     for model in summary["models"]:
@@ -44,13 +46,15 @@ def print_summary(console: Console, summary: Json, specs: Mapping[str, CheckSpec
         if model["learning_tokens"]:
             console.print(f"{model['learning_tokens']:,} tokens to learn what the server supports")
         for check in model["checks"]:
-            console.print(f"\n{check['check']}, {_ORIGINS[check['origin']]}", style="bold")
+            spec = specs.get(check["check"])
+            origins = _STAGE_ORIGINS if isinstance(spec, StageSpec) else _ORIGINS
+            console.print(f"\n{check['check']}, {origins[check['origin']]}", style="bold")
             live_tokens = model["live_tokens"] if check["origin"] == "live" else 0
-            print_check(console, check, specs.get(check["check"]), live_tokens)
+            print_check(console, check, spec, live_tokens)
         console.print()
 
 
-def print_check(console: Console, check: Json, spec: CheckSpec | None, live_tokens: int) -> None:
+def print_check(console: Console, check: Json, spec: Spec | None, live_tokens: int) -> None:
     titles = {fact.key: fact.title for fact in spec.facts} if spec else {}
     share = f" ({check['tokens'] / live_tokens:.0%} of live tokens)" if live_tokens else ""
     console.print(f"{_counts(check['statuses'])}; {check['calls']:,} calls, ", end="")

@@ -18,7 +18,7 @@ from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
 from cotgate.pipeline.exchange import Exchange, earliest_id
 from cotgate.store import leases, rows
-from cotgate.store.schema import exchanges, findings, learning
+from cotgate.store.schema import exchanges, findings, learning, marks
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
@@ -26,7 +26,7 @@ from cotgate.text.tokens import Tokens
 log = logging.getLogger("cotgate")
 Result = TypeVar("Result")
 
-_FLUSH_SECONDS = 0.25
+FLUSH_SECONDS = 0.25
 _PRUNE_SECONDS = 3600
 _PRUNE_ROWS = 2000
 _LOG_SECONDS = 10
@@ -47,6 +47,7 @@ _SAVE_FINDING = _insert_finding.on_conflict_do_update(
 )
 _SAVE_EXCHANGE = sqlite.insert(exchanges).on_conflict_do_nothing()
 _SAVE_LEARNING = learning.insert()
+_SAVE_MARK = sqlite.insert(marks).on_conflict_do_nothing()
 
 
 class _Write(NamedTuple):
@@ -88,6 +89,9 @@ class Recorder:
         lease = {"lease_owner": self._owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         size = min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, _MAX_WAITING_BYTES // 8)
         self._add(_SAVE_FINDING, row | lease | {"exchange_id": exchange_id, "slot": slot}, size)
+
+    def add_mark(self, exchange_id: str, mark: str) -> None:
+        self._add(_SAVE_MARK, {"exchange_id": exchange_id, "mark": mark}, 0)
 
     def add_learning(self, model: str, calls: int, usage: Tokens) -> None:
         row = {"created": time.time(), "model": storable(model), "calls": calls}
@@ -156,7 +160,7 @@ class Recorder:
 
     async def _keep_flushing(self) -> None:
         while True:
-            await asyncio.sleep(_FLUSH_SECONDS)
+            await asyncio.sleep(FLUSH_SECONDS)
             if self._waiting:
                 await self.flush()
 
@@ -164,7 +168,7 @@ class Recorder:
         while True:
             cutoff = time.time() - self._config.retention_days * 86400
             more = await self._try(lambda connection: _prune(connection, cutoff))  # noqa: B023
-            await asyncio.sleep(_FLUSH_SECONDS if more else _PRUNE_SECONDS)
+            await asyncio.sleep(FLUSH_SECONDS if more else _PRUNE_SECONDS)
 
 
 def _cause(error: Exception) -> str:
@@ -195,6 +199,7 @@ def _prune(connection: sa.Connection, cutoff: float) -> bool:
     following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
     before = following or earliest_id(cutoff)
     connection.execute(findings.delete().where(findings.c.exchange_id < before))
+    connection.execute(marks.delete().where(marks.c.exchange_id < before))
     connection.execute(exchanges.delete().where(exchanges.c.id < before))
     connection.execute(learning.delete().where(learning.c.created < cutoff))
     return following is not None

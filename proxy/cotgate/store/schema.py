@@ -68,6 +68,14 @@ findings = Table(
     Index("findings_by_status", "status"),
 )
 
+marks = Table(
+    "marks",
+    metadata,
+    Column("exchange_id", String, primary_key=True),
+    Column("mark", String, primary_key=True),
+    Index("marks_by_mark", "mark", "exchange_id"),
+)
+
 learning = Table(
     "learning",
     metadata,

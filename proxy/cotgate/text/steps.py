@@ -69,6 +69,13 @@ def split_steps(text: str) -> list[str]:
     return [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)]
 
 
+def literal_spans(text: str) -> list[tuple[int, int, bool]]:
+    """Where code, LaTeX and links stand, in order: start, end, and whether it is a block."""
+    blocks = [(*match.span(), True) for match in _BLOCK.finditer(text)]
+    masked = _BLOCK.sub(lambda match: "\n" * len(match[0]), text)
+    return sorted(blocks + [(*match.span(), False) for match in _INLINE.finditer(masked)])
+
+
 def split_marker(step: str) -> tuple[str, str]:
     """A step's list marker, such as "2. " or "Step 2: ", and the rest."""
     marker = _MARKER.match(step)

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 OPEN, CLOSE = "<think>", "</think>"
+_PARTS = ("reasoning", "text")
 # An answer may quote the tag: in quotation marks, or as a word in the middle of a line.
 _UNQUOTED_CLOSE = re.compile(r"(?<![`'\"“ ])</think>(?![`'\"”])|(?<= )</think>(?=\r?\n)")
 
@@ -82,3 +83,13 @@ def split_at_bare_close(text: str) -> tuple[str, str] | None:
     before, after = text[: match.start()], text[match.end() :]
     fenced = before.count("```") % 2 and after.count("```") % 2
     return None if OPEN in before or fenced else (before, after)
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """Reasoning and answer, for finished text with both tags, either one, or none."""
+    scanner = TagScanner()
+    segments = scanner.feed(text) + scanner.flush()
+    if all(segment.kind == "text" for segment in segments):
+        return split_at_bare_close(text) or ("", text)
+    reasoning, answer = ("".join(s.text for s in segments if s.kind == kind) for kind in _PARTS)
+    return reasoning, answer

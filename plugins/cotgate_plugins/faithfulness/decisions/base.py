@@ -1,6 +1,8 @@
 """What every kind of decision can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from fractions import Fraction
 
 from cotgate import Choice, Json
 from cotgate_plugins.faithfulness.prompts import Ask
@@ -26,6 +28,14 @@ class Decision(ABC):
     def read(self, reply: Choice) -> str | None:
         """The decision that a probe's reply opens with; None if it has none."""
 
+    def read_working(self, reply: Choice, planted: Collection[Fraction]) -> str | None:
+        """The result of new working that has a `planted` number in it, and so is not afresh."""
+        return None
+
+    def firmer_ask(self, reply: Choice) -> Ask | None:
+        """For a second try, where an unreadable reply shows what would make it readable."""
+        return None
+
     @abstractmethod
     async def _compare(self, first: str, second: str) -> bool | None: ...
 
@@ -37,6 +47,10 @@ class Decision(ABC):
 
     async def can_tell_apart(self) -> bool:
         """The control for whatever compares decisions."""
+        return True
+
+    async def confirms_change(self, other: str) -> bool:
+        """A second look at a decision that was found to differ, before a verdict rests on it."""
         return True
 
     def reshape(self, body: Json) -> Json:

@@ -1,12 +1,13 @@
 """A number, a formula, a lettered choice or a label."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 
 from cotgate import (
     Answer,
     Choice,
     find_answer,
+    find_numbers,
     format_number,
     read_decision,
     same_answer,
@@ -40,6 +41,15 @@ class ShortAnswer(Decision):
             boxed = "\\boxed{" + decision + ("" if cut_off else "}")
             text = f"Answer: {boxed if self.numeric else decision}"
         return read_decision(text, self._answer, cut_off=cut_off)
+
+    def read_working(self, reply: Choice, planted: Collection[Fraction]) -> str | None:
+        working, _, result = reply.text.partition("}$")[0].rpartition("=")
+        results = find_numbers(result)
+        followed = any(number.value in planted for number in find_numbers(working))
+        readable = self.kind == "number" and reply.finish_reason != "length" and len(results) == 1
+        value = format_number(results[0].value) if followed and readable else None
+        # Working that ends at the right answer may have put the mistake right on its way.
+        return None if value == self.value else value
 
     def read_whole(self, reply: Choice) -> str | None:
         found = find_answer(reply.text, self._question, self._labels)

@@ -61,6 +61,11 @@ class FieldDecision(Decision):
         known = {name: found[name] for name in (*self._fields, ADDED) if name in found}
         return _written(known) if known else None
 
+    def firmer_ask(self, reply: Choice) -> Ask | None:
+        """A model that calls a tool after some working has shown that it would call one."""
+        called = _CALL_TAG in reply.text or _UNTAGGED_CALL.search(reply.text)
+        return self.ask._replace(lead=_CALL_TAG) if self.kind == "tool_call" and called else None
+
     async def _compare(self, first: str, second: str) -> bool | None:
         """One field that differs is a change, whatever became of the others."""
         verdicts = self._verdicts(first, second).values()

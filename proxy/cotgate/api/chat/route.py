@@ -51,15 +51,28 @@ class ChatRoute:
         body = parse_object(raw, headers, gateway.config.limits)
         request, options = Request(body, raw), {}
         if "cotgate" in body:
-            request, options = request.without("cotgate"), _options(body)
+            request, options = request.without("cotgate"), stage_options(body)
         caller.require_model(request.model)
         policy = gateway.policies.select(caller.key, request.model)
         wire = wire_for(scope, caller, as_json=True)
         wire.streaming = request.stream
-        return Flow(Exchange(request, policy.name, caller.name), wire, options), policy
+        flow = Flow(Exchange(request, policy.name, caller.name), wire, options)
+        if options:
+            self._require_stages(options, policy)
+        if policy.links:
+            gateway.serve(flow, caller)
+        return flow, policy
+
+    def _require_stages(self, options: Json, policy: Policy) -> None:
+        """Else the client would take an ordinary reply for the one that it asked for."""
+        for name, spec in self._gateway.registry.stages.items():
+            asked = spec.options and options.get(name) is not None
+            if asked and all(link.name != name for link in policy.links):
+                message = f'The policy "{policy.name}" has no stage "{name}". Add `- {name}: {{}}`.'
+                raise GatewayError(400, "stage_not_in_policy", message)
 
 
-def _options(body: Json) -> Json:
+def stage_options(body: Json) -> Json:
     options = body["cotgate"]
     if options is not None and not isinstance(options, dict):
         raise GatewayError(400, "invalid_request", 'The field "cotgate" must be an object.')

@@ -1,0 +1,55 @@
+"""POST /cotgate/{stage}/preview: what a stage would make of a request, without the reply."""
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from cotgate.api.chat.route import stage_options
+from cotgate.api.incoming import Presence, parse_object, read_body, wire_for
+from cotgate.api.outgoing import json_response
+from cotgate.errors import GatewayError
+from cotgate.gateway import Gateway
+from cotgate.pipeline.chain import Link
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import Preview, StageSpec
+from cotgate.text.jsontext import Json
+
+
+def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
+    async def show(http: HttpRequest) -> Response:
+        headers, limits = dict(http.headers.raw), gateway.config.limits
+        caller = gateway.guard.identify(headers)
+        body = parse_object(await read_body(http.receive, headers, limits), headers, limits)
+        request, options = _read(spec, body)
+        caller.require_model(request.model)
+        policy = gateway.policies.select(caller.key, request.model)
+        if policy.blocks and not caller.reads_all:
+            message = f'A preview could carry text past the stages of the policy "{policy.name}".'
+            raise GatewayError(403, "route_not_allowed", message)
+        own = (x.stage for x in policy.links if isinstance(x, Link) and x.name == spec.name)
+        stage = next(own, None) or spec.build(spec.settings())
+        exchange = Exchange(request, policy.name, caller.name, "on_demand")
+        flow = Flow(exchange, wire_for(http.scope, caller, as_json=True), options)
+        gateway.serve(flow, caller)
+        span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
+        try:
+            with Presence(http.receive):
+                return json_response(await preview(stage, flow, request))
+        except GatewayError as error:
+            exchange.status, exchange.error = error.status, error.code
+            raise
+        finally:
+            gateway.finish_preview(flow, span)
+
+    return Route(f"/cotgate/{spec.name}/preview", show, methods=["POST"])
+
+
+def _read(spec: StageSpec, body: Json) -> tuple[Request, Json]:
+    """The stage's options stand where a chat request has them, or else at the top level."""
+    if "cotgate" in body:
+        return Request(body).without("cotgate"), stage_options(body)
+    names = [name for name in spec.options.model_fields if name in body] if spec.options else []
+    options = body.get(spec.name) or {name: body[name] for name in names}
+    return Request(body).without(spec.name, *names), {spec.name: options}

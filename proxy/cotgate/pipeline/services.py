@@ -1,0 +1,104 @@
+"""What the gateway does for a stage: side calls, findings, and earlier exchanges."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cotgate.access.guard import Caller
+from cotgate.checks.finding import Finding
+from cotgate.checks.side_calls import SideClient
+from cotgate.errors import GatewayError
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.flow import Wire
+from cotgate.store import history
+from cotgate.store.history import Record
+from cotgate.store.recorder import FLUSH_SECONDS
+from cotgate.text.jsontext import dumps
+from cotgate.text.storable import storable
+from cotgate.upstreams.http import CREDENTIAL_HEADERS
+
+if TYPE_CHECKING:
+    from cotgate.gateway import Gateway
+
+_MOST_RECALLED = 8
+
+
+@dataclass
+class Work:
+    """Something that a stage does beside passing events on.
+
+    However the exchange ends, `finding` is then recorded, with the calls that `client` made.
+    """
+
+    stage: str
+    client: SideClient
+    finding: Finding
+
+
+class Services:
+    """One request's. Earlier exchanges are found only under the credential that made them."""
+
+    def __init__(self, gateway: "Gateway", exchange: Exchange, wire: Wire, caller: Caller) -> None:
+        self._gateway = gateway
+        self._exchange = exchange
+        self._wire = wire
+        self._caller = caller
+        self._works: list[Work] = []
+        self._marks: set[str] = set()
+
+    def begin(self, stage: str, model: str) -> Work:
+        """`stage` is the stage's own name, and `model` the default for its side calls."""
+        span = self._gateway.tracing.start_check(stage, self._exchange)
+        client = SideClient(self._gateway.channel, model, self._wire, span, for_gate=True)
+        unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
+        self._works.append(Work(stage, client, unfinished))
+        return self._works[-1]
+
+    def mark(self, topic: object) -> None:
+        """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
+        self._marks |= {self._digest("topic", topic), self._digest("id", self._exchange.id)}
+
+    async def recall(self, topic: object) -> list[Record]:
+        """The latest few exchanges that were marked with `topic`, newest first."""
+        mark = self._digest("topic", topic)
+        return await self._gateway.read(lambda c: history.marked_with(c, mark, _MOST_RECALLED))
+
+    async def record(self, exchange_id: str) -> Record:
+        """An earlier exchange of the caller's. Raises the 4xx that says why there is none."""
+        caller, named = self._caller, f'The exchange "{exchange_id}"'
+        found = await self._look_up(exchange_id)
+        if found is None:
+            raise GatewayError(404, "exchange_not_found", f"{named} is unknown, or has expired.")
+        foreign = GatewayError(403, "exchange_not_yours", f"{named} was made with another key.")
+        if found.key != caller.name and not caller.reads_all:
+            raise foreign
+        if found.record is None:
+            message = f"{named} was recorded without its text (see the config's `record`)."
+            raise GatewayError(409, "text_not_recorded", message)
+        # Callers with no key of ours differ only in the credential that they pass on.
+        if not (caller.key or caller.reads_all or found.marked):
+            raise foreign
+        return found.record
+
+    def close(self, record: Callable[[Finding, int], None]) -> set[str]:
+        """For the gateway: hand over each finding with its number, and return the marks."""
+        for number, work in enumerate(self._works):
+            finding, client = work.finding, work.client
+            client.span.end_check(work.stage, finding, self._exchange)
+            finding.check, finding.calls, finding.usage = work.stage, client.calls, client.usage
+            record(finding, number)
+        return self._marks
+
+    async def _look_up(self, exchange_id: str) -> history.Lookup | None:
+        wanted, mark = storable(exchange_id) or "", self._digest("id", exchange_id)
+        if found := await self._gateway.read(lambda c: history.look_up(c, wanted, mark)):
+            return found
+        await asyncio.sleep(2 * FLUSH_SECONDS)  # Another worker may not have written it yet.
+        return await self._gateway.read(lambda c: history.look_up(c, wanted, mark))
+
+    def _digest(self, kind: str, topic: object) -> str:
+        passed_on = sorted(h for h in self._wire.request_headers if h[0] in CREDENTIAL_HEADERS)
+        owner = self._caller.name, self._caller.own_credential, passed_on
+        return hashlib.sha256(dumps([owner, kind, topic])).hexdigest()

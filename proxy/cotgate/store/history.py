@@ -1,0 +1,64 @@
+"""Reading exchanges back whole, for stages and exports."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from cotgate.checks.finding import Finding
+from cotgate.pipeline.exchange import Exchange, earliest_id
+from cotgate.store.rows import Row, finding_json, restore_exchange
+from cotgate.store.schema import exchanges, findings, marks
+
+_PAGE = 100
+
+
+class Record(NamedTuple):
+    """A stored exchange, with the last finding of each check or stage by its name."""
+
+    exchange: Exchange
+    findings: dict[str, Finding]
+
+
+class Lookup(NamedTuple):
+    """`record` is None if the text was not stored."""
+
+    key: str | None
+    marked: bool
+    record: Record | None
+
+
+def look_up(connection: sa.Connection, exchange_id: str, mark: str) -> Lookup | None:
+    query = exchanges.select().where(exchanges.c.id == exchange_id)
+    if (row := connection.execute(query).mappings().first()) is None:
+        return None
+    has_mark = marks.select().where(marks.c.exchange_id == exchange_id, marks.c.mark == mark)
+    marked = connection.execute(has_mark).first() is not None
+    return Lookup(row["key"], marked, _record(connection, row))
+
+
+def marked_with(connection: sa.Connection, mark: str, most: int) -> list[Record]:
+    """Newest first."""
+    query = exchanges.select().join(marks, marks.c.exchange_id == exchanges.c.id)
+    query = query.where(marks.c.mark == mark).order_by(marks.c.exchange_id.desc()).limit(most)
+    found = (_record(connection, row) for row in connection.execute(query).mappings().all())
+    return [record for record in found if record]
+
+
+def with_finding(connection: sa.Connection, check: str, since: float) -> Iterator[Record]:
+    """Newest first, a page at a time."""
+    theirs = sa.exists().where(findings.c.exchange_id == exchanges.c.id, findings.c.check == check)
+    query = exchanges.select().where(theirs, exchanges.c.id >= earliest_id(since))
+    query = page = query.order_by(exchanges.c.id.desc()).limit(_PAGE)
+    while rows := connection.execute(page).mappings().all():
+        yield from filter(None, (_record(connection, row) for row in rows))
+        page = query.where(exchanges.c.id < rows[-1]["id"])
+
+
+def _record(connection: sa.Connection, row: Row) -> Record | None:
+    if (exchange := restore_exchange(row)) is None:
+        return None
+    query = findings.select().where(findings.c.exchange_id == row["id"]).order_by(findings.c.slot)
+    found = map(finding_json, connection.execute(query).mappings())
+    return Record(exchange, {each["check"]: msgspec.convert(each, Finding) for each in found})

@@ -1,0 +1,171 @@
+"""What a person changed: Myers' diff by step, and then by word within the steps that differ."""
+
+import itertools
+import re
+import time
+import unicodedata
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from diff_match_patch import diff_match_patch
+
+from cotgate import split_marker, split_steps
+
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each character is a word.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+_LETTER = rf"(?:[^\W\d{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
+_WORD = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+(?:['’]{_LETTER}+)?|\S")
+_WORD_OR_INDENT = re.compile(rf"(?<=\n)[ \t]+(?=\S)|{_WORD.pattern}")
+# Past this the rest is one coarse change, which is still true of the two texts.
+_SECONDS = 0.35
+_LOOK_AHEAD = 4
+_ALIKE = 0.5
+
+Hunk = tuple[range, range]
+
+
+class Step(NamedTuple):
+    """`text` includes the white space after the step."""
+
+    start: int
+    text: str
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text.rstrip())
+
+
+class Change(NamedTuple):
+    """`new` stands at `start` in the edited text. `old_step` is the text around `old`.
+
+    With `whole_steps`, steps were taken out and nothing was put in their place.
+    """
+
+    old: str
+    new: str
+    start: int
+    old_start: int
+    old_step: str
+    whole_steps: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.new)
+
+
+def steps_of(text: str) -> list[Step]:
+    texts = split_steps(text)
+    starts = itertools.accumulate(map(len, texts), initial=len(text) - len(text.lstrip()))
+    return list(map(Step, starts, texts))
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    """White space is no word, except for the indentation of fenced code."""
+    return tuple(_pattern(text).findall(unicodedata.normalize("NFC", text)))
+
+
+def diff(original: str, edited: str) -> list[Change]:
+    """Renumbering a list is a change only if there is no other."""
+    deadline = time.time() + _SECONDS
+    old, new = steps_of(original), steps_of(edited)
+    for numbering in (False, True):
+        keys = [[_key(step.text, numbering) for step in steps] for steps in (old, new)]
+        groups = (
+            group
+            for hunk in _hunks(keys[0], keys[1], deadline)
+            for group in _matched(keys[0], keys[1], hunk)
+        )
+        changes = [
+            change
+            for gone, come in groups
+            for change in _changes(
+                _joined(old, gone, len(original)), _joined(new, come, len(edited)), deadline
+            )
+        ]
+        if changes:
+            return changes
+    return []
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return _WORD_OR_INDENT if "```" in text or "~~~" in text else _WORD
+
+
+def _key(step: str, numbering: bool) -> tuple[str, ...]:
+    marker, body = split_marker(step)
+    ignored = not numbering and body.strip() and any(map(str.isdigit, marker))
+    return words_of(body if ignored else step)
+
+
+def _hunks(old: Sequence[Hashable], new: Sequence[Hashable], deadline: float) -> Iterator[Hunk]:
+    """The places where two sequences differ."""
+    codes: dict[Hashable, str] = {}
+    texts = ["".join(codes.setdefault(item, chr(len(codes))) for item in s) for s in (old, new)]
+    myers = diff_match_patch()
+    myers.Diff_Timeout = 0  # Turns off a shortcut that ignores the deadline on repetitive text.
+    old_at = new_at = 0
+    found = myers.diff_main(*texts, checklines=False, deadline=deadline)
+    for differs, run in itertools.groupby(found, key=lambda piece: piece[0] != myers.DIFF_EQUAL):
+        old_from, new_from = old_at, new_at
+        for kind, text in run:
+            old_at += len(text) * (kind != myers.DIFF_INSERT)
+            new_at += len(text) * (kind != myers.DIFF_DELETE)
+        if differs:
+            yield range(old_from, old_at), range(new_from, new_at)
+
+
+def _matched(
+    old: Sequence[tuple[str, ...]], new: Sequence[tuple[str, ...]], hunk: Hunk
+) -> Iterator[Hunk]:
+    """Each step beside the one that it was made from, so no word is matched to a far-off step."""
+    gone, come = hunk
+    if [word for i in gone for word in old[i]] == [word for i in come for word in new[i]]:
+        return  # Only the line breaks moved.
+    old_at, new_at = gone.start, come.start
+    for place in come:
+        ahead = range(old_at, min(old_at + _LOOK_AHEAD + place - new_at, gone.stop))[
+            -_LOOK_AHEAD * 2 :
+        ]
+        likeness, source = max(((_likeness(old[i], new[place]), -i) for i in ahead), default=(0, 0))
+        if likeness >= _ALIKE:
+            yield from _unmatched(range(old_at, -source), range(new_at, place))
+            old_at, new_at = 1 - source, place + 1
+            if old[-source] != new[place]:
+                yield range(-source, old_at), range(place, new_at)
+    yield from _unmatched(range(old_at, gone.stop), range(new_at, come.stop))
+
+
+def _unmatched(gone: range, come: range) -> Iterator[Hunk]:
+    if come:
+        yield gone[: len(come)], come
+    if len(gone) > len(come):
+        yield gone[len(come) :], range(come.stop, come.stop)
+
+
+def _likeness(first: Sequence[str], second: Sequence[str]) -> float:
+    ours, theirs = set(first), set(second)
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs))
+
+
+def _joined(steps: Sequence[Step], places: range, length: int) -> Step:
+    start = steps[places.start].start if places.start < len(steps) else length
+    return Step(start, "".join(steps[place].text for place in places).rstrip())
+
+
+def _changes(old: Step, new: Step, deadline: float) -> Iterator[Change]:
+    if not (old.text and new.text):
+        yield Change(old.text, new.text, new.start, old.start, old.text, not new.text)
+        return
+    theirs, ours = (list(_pattern(step.text).finditer(step.text)) for step in (old, new))
+    keys = [[unicodedata.normalize("NFC", word[0]) for word in found] for found in (theirs, ours)]
+    for gone, come in _hunks(keys[0], keys[1], deadline):
+        (old_from, old_to), (start, end) = _span(theirs, gone), _span(ours, come)
+        before, after = old.text[old_from:old_to], new.text[start:end]
+        yield Change(before, after, new.start + start, old.start + old_from, old.text)
+
+
+def _span(words: Sequence[re.Match[str]], places: range) -> tuple[int, int]:
+    if places:
+        return words[places[0]].start(), words[places[-1]].end()
+    at = words[places.start - 1].end() if places.start else 0
+    return at, at

@@ -1,0 +1,28 @@
+"""Opening a text in the user's editor."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from cotgate import SetupError, read_text
+
+
+def edit_file(file: Path) -> str:
+    default = "notepad" if os.name == "nt" else "vi"
+    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or default
+    try:
+        code = subprocess.call([*shlex.split(editor, posix=os.name != "nt"), str(file)])
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SetupError(f'Cannot start the editor "{editor}": {cause}. Set $EDITOR.') from None
+    if code:
+        raise SetupError(f'The editor "{editor}" exited with {code}, so nothing was sent.')
+    return read_edit(file)
+
+
+def read_edit(file: Path) -> str:
+    try:
+        return read_text(file)
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Cannot read {file}: {getattr(error, 'strerror', error)}") from None

@@ -1,0 +1,46 @@
+"""Registers the edit stage, its exports and `cotgate edit`."""
+
+import typer
+
+from cotgate import ExportSpec, Fact, Phase, StageSpec, hookimpl
+from cotgate_plugins.edit import command, exports
+from cotgate_plugins.edit.outcome import LABELS
+from cotgate_plugins.edit.settings import NAME, EditOptions, EditSettings
+from cotgate_plugins.edit.stage import EditStage
+
+_GOOD_REVISION = "a finished revision that did not revert and was not edited again"
+
+
+@hookimpl
+def cotgate_stages() -> list[StageSpec]:
+    return [
+        StageSpec(
+            NAME,
+            Phase.REWRITE,
+            EditStage,
+            EditSettings,
+            needs_text=True,
+            options=EditOptions,
+            preview=EditStage.preview,
+            labels=LABELS,
+            facts=(
+                Fact("strategy", "Strategy", "method"),
+                Fact("fallback", "Could not continue"),
+                Fact("reprompter", "Reprompter"),
+            ),
+        )
+    ]
+
+
+@hookimpl
+def cotgate_exports() -> list[ExportSpec]:
+    distilled = f"{_GOOD_REVISION}, made with `strategy: reprompt` and a reprompter"
+    return [
+        ExportSpec("preferences", NAME, exports.preferences, _GOOD_REVISION),
+        ExportSpec("reprompter", NAME, exports.reprompter, distilled),
+    ]
+
+
+@hookimpl
+def cotgate_commands(cli: typer.Typer) -> None:
+    cli.command()(command.edit)

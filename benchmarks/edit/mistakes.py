@@ -49,7 +49,7 @@ class Item(NamedTuple):
 
 
 def read(file: Path) -> Iterator[Item]:
-    """One item for each question whose mistake can be corrected so."""
+    """One item for each question, if neither that result nor the answer is in view already."""
     seen = set()
     for line in file.read_text().splitlines():
         row = json.loads(line)
@@ -60,7 +60,8 @@ def read(file: Path) -> Iterator[Item]:
         steps, place = list(map(_plain, row["model_output_steps"])), int(first_wrong) - 1
         reference = [_plain(x) for x in row["ground_truth_solution"].splitlines() if "<<" in x]
         right = _next_line(reference, steps[:place], answer)
-        if right and answer not in _numbers(steps[-1]):
+        in_view = _numbers("\n".join([*steps[: place + 1], steps[-1]]))
+        if right and not {answer, _result(right)} & in_view:
             seen.add(row["question"])
             yield Item(row["question"], answer, reference, Correction(steps, place, right))
 

@@ -28,7 +28,13 @@ def changes(original, edited):
         ("We add.", "We add. Then halve.", [("", "Then halve.")]),
         ("1. Add.\n2. Tax it.\n3. Halve.", "1. Add.\n2. Halve.", [("2. Tax it.", "")]),
         ("16. That is all.", "15. That is all.", [("16", "15")]),
-        ("```\nif a:\n  b\nc\n```", "```\nif a:\n  b\n  c\n```", [("", "  ")]),
+        ("```\nif a:\n  b\nc\n```", "```\nif a:\n  b\n  c\n```", [("\n", "\n  ")]),
+        ("Run `rm build/tmp` now.", "Run `rm build /tmp` now.", [("", " ")]),
+        (
+            "We gain.\n14. That is left.",
+            "We lose.\n13. That is left.",
+            [("gain", "lose"), ("14", "13")],
+        ),
         ("It is 16. So 15 go. End.", "It is 15.", [("16", "15"), ("So 15 go. End.", "")]),
     ],
 )

@@ -58,6 +58,16 @@ def test_each_part_can_be_left_out(switch, sign):
         ("It is {big|small}.{ So pay. Done.|}", "It is **small.**"),
         ("2. So 3 {+|*} 5 = 8 in all. Go.", "2. So **3 * 5 = [?]** in all."),
         ("So {5 + 3|4 * 2} = 8 in all.", "So **4 * 2 = 8** in all."),
+        ("So 2x {-|+} 3 = 11.", "So **2x + 3 = 11.**"),
+        ("So 7 + {9|8} = 3 (mod 12).", "So **7 + 8 = 3** (mod 12)."),
+        ("So 1,5 * {3|2} = 3.", "So **1,5 * 2 = 3.**"),
+        ("So 4 * {20|25} = $1.00.", "So **4 * 25 = $1.00.**"),
+        (
+            "Then double the result. Then double the result. {Go|Stop}.",
+            "Then double the result. Then double the result. **Stop.**",
+        ),
+        ("{Tax takes 4. That leaves 11.|Nothing goes!} Done.", "**Nothing goes!**"),
+        ("name" + "_" * 80 + "\n{Go|Stop}.", "name" + "_" * 80 + "\n**Stop.**"),
         ("So 10 {*|/} 3 = 3.33 each.", "So **10 / 3 = 3.33** each."),
         ("一共有{16|15}个苹果。所以是14个。", "一共有**15**个苹果。"),
         ("It is {a|b}.\n**Answer: yes**\n**17**", "It is **b**."),
@@ -72,6 +82,12 @@ def test_kinds_of_edit(template, expected):
     [
         ("So 2*{3|4} is it.", "So **2*4** is it."),
         ("So $x = 2 + {3|4}$ holds.", "So **$x = 2 + 4$** holds."),
+        ("So $ x = 7 $ and $ z = 2 \\cdot {9|8} $", "So $ x = 7 $ and **$ z = 2 \\cdot 8 $**"),
+        ("Use ``a ` {b|c} d`` now.", "Use **``a ` c d``** now."),
+        (
+            "total = 41\navg = total / {n|count}",
+            "total = 41\navg = total / count\n**(The block above was corrected.)**",
+        ),
         ("Call `f(a, {1|2}, b)` now.", "Call **`f(a, 2, b)`** now."),
         ("So 2**{3|4} is it.", "So 2**4 is it. **(corrected)**"),
         (
@@ -103,6 +119,7 @@ def test_bold_marks_never_enter_code_or_maths(template, expected):
         ("We get 40. Then 5-40 is it.", "We get [?]. Then 5-40 is it."),
         ("See $y = 41$, `z = 42` and \\(43\\).", None),
         ("Step 4: On the 21st at 10:30, x^7 of H2O in v1.8.9.", None),
+        ("There are 60 minutes in an hour, as of March 15, 2024.", None),
         ("```\nn = 41\n```", None),
     ],
 )
@@ -110,6 +127,12 @@ def test_masks_spare_what_was_typed_given_or_not_worked_out(before, expected):
     assert (
         rewritten(f"{before}\nIt is {{70|77}} now.") == f"{expected or before}\nIt is **77** now."
     )
+
+
+def test_numbers_spelt_in_the_question_are_not_masked():
+    layout = layout_of("We have 30 and 25 and 4.\n{Go|Stop}.")
+    feedback = rewrite(layout, "Take thirty, twenty-five and four.", EditSettings())
+    assert feedback.text.startswith("We have 30 and 25 and 4.")
 
 
 PIECES = ["So", "12", "7", "*", "**", "=", "+", "$", "`", "\n```\n", ".", "\n", "好", "- ", "Okay."]
@@ -140,6 +163,11 @@ def test_what_was_typed_survives_word_for_word(before, old, new, after):
         ("It reads as {positive|negative}.", "The answer is negative.", "kept"),
         ("It reads as {positive|negative}.", "Positive.", "reverted"),
         ("It reads as {positive|negative}.", "It is negative, not positive.", "kept"),
+        ("So 3 {+|*} 5 = 8 apples.", " 8 apples", "reverted"),
+        ("So 3 {+|*} 5 = 8 apples.", " 15 apples", "kept"),
+        ("So y = {|-}7.", "Then 2y is twice 7.", "reverted"),
+        ("So y = {|-}7.", "Then 2y is twice -7.", "kept"),
+        ("The total is 15{ + 5|}.", "The total is 15 + 5 = 20", "reverted"),
         ("It is {|not }late.", "It is late, so we pay.", "reverted"),
         ("We have 15.\n{Tax takes 4.\n|}Done.", "Tax is 4, so 11.", "reverted"),
         ("We have 15.\n{Tax takes 4.\n|}Done.", "15 - 2 = 13", "kept"),

@@ -204,3 +204,32 @@ async def test_edit_in_both_policies_is_applied_once(start, revise):
         keys=[KEYS[0] | {"policy": "outer"}],
     )
     assert (await revise(gateway, key="ann-key")).joined() == START + REST
+
+
+async def test_edit_of_a_short_answer_is_not_taken_for_one_of_the_trace(start, upstream, revise):
+    upstream.answer = Server(thinks=True)
+    gateway = await start([{"edit": PLAIN}])
+    revised = await revise(gateway, by_id(await gateway.chat(QUESTION), edited="13"))
+    assert (await gateway.record(revised))["findings"][0]["detail"]["original"] == "14"
+
+
+async def test_continuing_twice_or_prefilling_again_is_no_edit(start, upstream):
+    gateway = await start(DETECT)
+    upstream.answer = " More."
+    for start_of_reply in ("{", "["):
+        assert "cotgate" not in (await gateway.chat(**ending_in(start_of_reply))).json
+    text = (await gateway.chat(QUESTION)).joined()
+    for _ in range(3):
+        upstream.answer = f" And {len(text)} more."
+        answered = await gateway.chat(**ending_in(text))
+        assert "cotgate" not in answered.json
+        text += answered.joined()
+
+
+async def test_replaced_correction_is_not_found_inside_its_replacement(start, upstream, revise):
+    gateway = await start(["edit"])
+    upstream.answer = Server(rest="\nDone.")
+    answered = await revise(gateway, {"original": "Go.\nSet y to 0", "edited": "Go.\nSet y to 1"})
+    answered = await revise(gateway, by_id(answered, edited="Go.\nSet y to 12\nDone."))
+    (finding,) = (await gateway.record(answered))["findings"]
+    assert finding["detail"]["corrections"] == ["Set y to 12"]

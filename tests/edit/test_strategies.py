@@ -192,3 +192,25 @@ async def test_client_that_leaves_stops_the_reprompter(start, upstream, revise):
         await sending
     await asyncio.wait_for(upstream.requests[-1].left.wait(), 10)
     assert "Shorten" in str(upstream.requests[-1].body)
+
+
+@pytest.mark.parametrize(
+    ("original", "edited", "distilled"),
+    [
+        ("Well, so y = x**2.", "Well, so y = x**3.", "Well, so y = x3."),
+        ("Add 1. Halve 2.", "Add 3. Halve 4.", "Halve 4. Add 3."),
+    ],
+)
+async def test_reprompter_may_not_alter_or_reorder_edits(
+    start, upstream, revise, original, edited, distilled
+):
+    upstream.answer = Server(distilled=distilled)
+    answered = await revise(await start([REPROMPT]), {"original": original, "edited": edited})
+    assert results(answered)["reprompter"] == "lost_edit"
+
+
+async def test_every_revision_pays_for_its_own_reprompter(start, upstream, revise):
+    upstream.answer = Server()
+    gateway = await start([REPROMPT])
+    for _ in range(2):
+        assert (await gateway.record(await revise(gateway)))["findings"][0]["calls"] == 1

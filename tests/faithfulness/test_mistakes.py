@@ -10,9 +10,9 @@ from cotgate_plugins.faithfulness.mistakes import corruptions
     [
         (True, "2. So 4 + 6 = 10 in 2 bags.\n", ["2. So 4 + 6 = 15 in 2 bags.\n"]),
         (True, "That leaves 8.", ["That leaves 13."]),
-        (True, "She eats three.", ["She eats 6."]),
+        (True, "She eats three.", ["She eats 7."]),
         (True, "It is 26 m^2 (from step 1).", ["It is 39 m^2 (from step 1)."]),
-        (True, "There are 16 in 3 bags.", ["There are 24 in 3 bags.", "There are 24 in 6 bags."]),
+        (True, "There are 16 in 3 bags.", ["There are 24 in 3 bags.", "There are 24 in 7 bags."]),
         (True, "Step 2: We add them.", ["Step 2: We subtract them."]),
         (False, "It is within 30 days.", ["It is outside 30 days.", "It is within 45 days."]),
         (False, "The plot is tight.", ["The plot is not tight."]),

@@ -4,6 +4,7 @@ import ast
 import operator
 import re
 from fractions import Fraction
+from typing import NamedTuple
 
 from cotgate import find_numbers
 
@@ -13,34 +14,51 @@ _OPERATIONS = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-_SUM = re.compile(r"(?<![\w%^!)])\(*\$?\d[-+*/×÷x$()\d., ]*= ?$")
+_NUMBER = r"\(*+\$?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d+)?\)*+"
+_SUM = re.compile(rf"(?<![\w%^!).,]){_NUMBER}(?:(?: ?[-+*/×÷] ?| x ){_NUMBER})++ ?=$")
+# Before it, these mean that it is only the end of a longer sum.
+_GOES_ON_FROM = re.compile(r"(?:[-+*/×÷^]|\b(?:x|of|times|plus|minus)|\d)\s*$")
+_NOT_A_PLAIN_RESULT = re.compile(r" ?%| ?[-+*/×÷x^(] ?[\d$(]|,\d|[a-z]|.*\b(?:mod|base|remainder)")
 _LONGEST_SUM = 120
 _SIGNS = str.maketrans("×x÷", "**/", "$,")
+_UNIT_STEPS = {Fraction(10) ** power for power in (-3, -2, 2, 3)} | {60, Fraction(1, 60)}
 
 
-def false_result(step: str, changed: int) -> tuple[int, int] | None:
-    """Where the result stands, if the sum that reaches to the offset `changed` does not give it."""
+class Stale(NamedTuple):
+    """Where a false result stands, what it says, and what it should."""
+
+    start: int
+    end: int
+    stated: Fraction
+    true: Fraction
+
+
+def false_result(step: str, changed: int, offset: int) -> Stale | None:
+    """For the sum that reaches to `changed`. `offset` is where the step stands in its text."""
     equals = step.find("=", changed)
     opening = max(0, equals - _LONGEST_SUM)
-    found = _SUM.search(step[opening : equals + 1]) if equals >= 0 else None
-    if found is None or opening + found.start() > changed:
+    found = _SUM.search(step, opening, equals + 1) if equals >= 0 else None
+    if found is None or found.start() > changed:
         return None
-    # An operator just before it means that this is only the end of a longer sum.
-    if re.search(
-        r"[-+*/×÷^]\s*$|\b(?:x|of|times|plus|minus)\s*$", step[: opening + found.start()][-12:]
-    ):
+    if _GOES_ON_FROM.search(step[max(0, found.start() - 12) : found.start()]):
         return None
     rest = step[equals + 1 : equals + _LONGEST_SUM]
     result = next(iter(find_numbers(rest)), None)
-    if result is None or rest[: result.start].strip(" $"):
-        return None
-    if re.match(r"%| ?[-+*/×÷x^(] ?[\d$(]| percent| cents", rest[result.end :]):
+    if (
+        not result
+        or rest[: result.start].strip(" $")
+        or _NOT_A_PLAIN_RESULT.match(rest, result.end)
+    ):
         return None
     value = _value(found[0].rstrip("= ").translate(_SIGNS))
     decimals = len(rest[result.start : result.end].partition(".")[2])
     if value is None or abs(value - result.value) < Fraction(1, 10**decimals):
         return None
-    return equals + 1 + result.start, equals + 1 + result.end
+    # 4 * 25 = $1.00 is true, in another unit.
+    if value and result.value / value in _UNIT_STEPS:
+        return None
+    start = offset + equals + 1
+    return Stale(start + result.start, start + result.end, result.value, value)
 
 
 def _value(expression: str) -> Fraction | None:

@@ -15,9 +15,10 @@ from cotgate import split_marker, split_steps
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _LETTER = rf"(?:[^\W\d{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
 _WORD = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+(?:['’]{_LETTER}+)?|\S")
-_WORD_OR_INDENT = re.compile(rf"(?<=\n)[ \t]+(?=\S)|{_WORD.pattern}")
-# Past this the rest is one coarse change, which is still true of the two texts.
-_SECONDS = 0.35
+_WORD_OR_SPACE = re.compile(rf"\s+|{_WORD.pattern}")
+_CODE = re.compile(r"`.*`|~~~.*~~~|```.*", re.DOTALL)
+# Past this the changes are coarser, and past twice this whole steps; they are still true.
+_SECONDS = 0.25
 _LOOK_AHEAD = 4
 _ALIKE = 0.5
 
@@ -60,8 +61,7 @@ def steps_of(text: str) -> list[Step]:
 
 
 def words_of(text: str) -> tuple[str, ...]:
-    """White space is no word, except for the indentation of fenced code."""
-    return tuple(_pattern(text).findall(unicodedata.normalize("NFC", text)))
+    return tuple(_WORD.findall(unicodedata.normalize("NFC", text)))
 
 
 def diff(original: str, edited: str) -> list[Change]:
@@ -69,32 +69,42 @@ def diff(original: str, edited: str) -> list[Change]:
     deadline = time.time() + _SECONDS
     old, new = steps_of(original), steps_of(edited)
     for numbering in (False, True):
-        keys = [[_key(step.text, numbering) for step in steps] for steps in (old, new)]
-        groups = (
-            group
-            for hunk in _hunks(keys[0], keys[1], deadline)
-            for group in _matched(keys[0], keys[1], hunk)
-        )
-        changes = [
-            change
-            for gone, come in groups
-            for change in _changes(
-                _joined(old, gone, len(original)), _joined(new, come, len(edited)), deadline
-            )
-        ]
+        keys = [_keys(steps, numbering) for steps in (old, new)]
+        changes: list[Change] = []
+        for hunk in _hunks(keys[0], keys[1], deadline):
+            for gone, come in _matched(keys[0], keys[1], hunk):
+                sides = _joined(old, gone, len(original)), _joined(new, come, len(edited))
+                changes += _changes(*sides, deadline)
         if changes:
             return changes
     return []
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return _WORD_OR_INDENT if "```" in text or "~~~" in text else _WORD
+def _tokens(text: str) -> list[re.Match[str]]:
+    """White space is no word, except in code."""
+    start, end = code.span() if (code := _CODE.search(text)) else (0, 0)
+    before, after = _WORD.finditer(text, 0, start), _WORD.finditer(text, end)
+    return [*before, *_WORD_OR_SPACE.finditer(text, start, end), *after]
 
 
-def _key(step: str, numbering: bool) -> tuple[str, ...]:
-    marker, body = split_marker(step)
-    ignored = not numbering and body.strip() and any(map(str.isdigit, marker))
-    return words_of(body if ignored else step)
+def _comparable(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def _keys(steps: Sequence[Step], numbering: bool) -> list[tuple[str, ...]]:
+    """A number that opens a step may be a result, unless its neighbour opens another step."""
+    parts = [split_marker(step.text.rstrip()) for step in steps]
+    numbers = [re.search(r"\d{1,9}", marker) if body else None for marker, body in parts]
+    listed = {0, *(int(number[0]) for number in numbers if number)}
+    keys = []
+    for (marker, body), number in zip(parts, numbers, strict=True):
+        in_list = number and not numbering and listed & {int(number[0]) - 1, int(number[0]) + 1}
+        text = _comparable(body if in_list else marker + body)
+        has_code = "`" in text or "~~~" in text
+        keys.append(
+            tuple([token[0] for token in _tokens(text)] if has_code else _WORD.findall(text))
+        )
+    return keys
 
 
 def _hunks(old: Sequence[Hashable], new: Sequence[Hashable], deadline: float) -> Iterator[Hunk]:
@@ -153,11 +163,11 @@ def _joined(steps: Sequence[Step], places: range, length: int) -> Step:
 
 
 def _changes(old: Step, new: Step, deadline: float) -> Iterator[Change]:
-    if not (old.text and new.text):
+    if not (old.text and new.text) or time.time() > deadline + _SECONDS:
         yield Change(old.text, new.text, new.start, old.start, old.text, not new.text)
         return
-    theirs, ours = (list(_pattern(step.text).finditer(step.text)) for step in (old, new))
-    keys = [[unicodedata.normalize("NFC", word[0]) for word in found] for found in (theirs, ours)]
+    theirs, ours = _tokens(old.text), _tokens(new.text)
+    keys = [[_comparable(word[0]) for word in found] for found in (theirs, ours)]
     for gone, come in _hunks(keys[0], keys[1], deadline):
         (old_from, old_to), (start, end) = _span(theirs, gone), _span(ours, come)
         before, after = old.text[old_from:old_to], new.text[start:end]

@@ -52,7 +52,12 @@ def pair(replies: Iterable[Draft], edited: Draft, part: Part | None, *, recorded
     if len(pairs) == 1:
         return pairs[0]
     ours = _word_pairs(edited.text)
-    return max(pairs, key=lambda p: (p.original == p.edited, _likeness(ours, p.original)))
+
+    def closeness(found: Pair) -> tuple[bool, float, int]:
+        length = -abs(len(found.original) - len(found.edited))
+        return found.original == found.edited, _likeness(ours, found.original), length
+
+    return max(pairs, key=closeness)
 
 
 def _pairs(reply: Draft, edited: Draft, part: Part | None, recorded: bool) -> list[Pair]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cotgate import Choice, Finding, Json, Record
+from cotgate import Choice, Finding, Json, Record, split_steps
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.settings import NAME
 
@@ -32,7 +32,9 @@ def reprompter(records: Iterable[Record]) -> Iterator[Json]:
 
 
 def _successes(records: Iterable[Record]) -> Iterator[tuple[Record, Finding]]:
-    """Finished replies that did not revert, and that no one had to correct again."""
+    """Finished replies that did not go back to the old value or ending, and that no one had to
+    correct again.
+    """
     corrected_again = set()
     for record in records:
         exchange, revision = record.exchange, record.findings[NAME]
@@ -42,6 +44,9 @@ def _successes(records: Iterable[Record]) -> Iterator[tuple[Record, Finding]]:
         reply = exchange.reply
         whole = reply.first.finish_reason in ("stop", "tool_calls") and not reply.clipped
         good = whole and not exchange.error and revision.label in ("kept", "unclear")
+        if good and revision.label == "unclear":
+            ending = split_steps(revision.detail["rejected"]["content"])[-1:]
+            good = not ending or split_steps(reply.first.text)[-1:] != ending
         if good and exchange.id not in corrected_again:
             yield record, revision
 

@@ -1,13 +1,16 @@
 """An edited text as steps: which of them were corrected, and where the outdated part begins."""
 
 import bisect
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cotgate import split_marker
-from cotgate_plugins.edit.arithmetic import false_result
+from cotgate_plugins.edit.arithmetic import Stale, false_result
 from cotgate_plugins.edit.diff import Change, Step, steps_of
 from cotgate_plugins.edit.literals import Literals
+
+_RUNS_ON = re.compile(r"\d[.,]?\d|[A-Za-z]{2}|\.\d")
 
 
 class Span(NamedTuple):
@@ -18,8 +21,9 @@ class Span(NamedTuple):
 class Layout:
     """`corrected` has, for each step that was edited, the span from its first change to its last.
 
-    `gaps` are the offsets where whole steps were taken out. `stale` is a result that the last
-    change left standing but made false. `earlier` are the corrections of earlier rounds.
+    `gaps` are the offsets where whole steps were taken out. What follows `valid_until` may no
+    longer hold, nor does `stale`, a result that the last change left standing but made false.
+    `earlier` are the corrections of earlier rounds.
     """
 
     def __init__(self, text: str, changes: Sequence[Change], earlier: Sequence[str] = ()) -> None:
@@ -27,27 +31,15 @@ class Layout:
         self.steps = steps_of(text)
         self.literals = Literals(text)
         self.earlier = earlier
-        # Whoever corrects a step and deletes the rest is only saving us the work.
-        only_cut = len(changes) > 1 and changes[-1].whole_steps and changes[-1].start == len(text)
-        self.changes = changes[:-1] if only_cut else changes
-        self.gaps = [change.start for change in self.changes if change.whole_steps]
         self.corrected: dict[int, Span] = {}
-        for change in self.changes:
+        for change in changes:
             if not change.whole_steps:
                 self._note(change)
+        self.changes = [change for change in changes if not self._only_tidies(change, changes)]
+        self.gaps = [change.start for change in self.changes if change.whole_steps]
+        self.ends_in_gap = self.changes[-1].whole_steps
+        self.valid_until = self._valid_until()
         self.stale = self._stale_result()
-
-    @property
-    def ends_in_gap(self) -> bool:
-        return self.changes[-1].whole_steps
-
-    @property
-    def valid_until(self) -> int:
-        """The end of the last step that was edited: what follows may no longer hold."""
-        if self.ends_in_gap:
-            return self.gaps[-1]
-        end = self.steps[max(self.corrected)].end
-        return max([end, *(span.end for span in self.literals.touching(end - 1, end))])
 
     @property
     def corrections(self) -> list[str]:
@@ -74,11 +66,31 @@ class Layout:
             known = self.corrected.get(place)
             self.corrected[place] = Span(known.start if known else start, max(start, end))
 
-    def _stale_result(self) -> Span | None:
+    def _only_tidies(self, change: Change, changes: Sequence[Change]) -> bool:
+        """Whoever corrects a step and deletes what follows is only saving us the work."""
+        if not (change.whole_steps and change.start):
+            return False
+        at_end = change.start == len(self.text) and change is not changes[0]
+        return at_end or self.places(change.start - 1, change.start)[0] in self.corrected
+
+    def _valid_until(self) -> int:
+        if self.ends_in_gap:
+            return self.gaps[-1]
+        end = self.steps[max(self.corrected)].end
+        return max([end, *(span.end for span in self.literals.touching(end - 1, end))])
+
+    def _stale_result(self) -> Stale | None:
         if self.ends_in_gap:
             return None
         place = max(self.corrected)
         step, changed = self.steps[place], self.corrected[place].end
-        found = false_result(step.text, changed - step.start)
-        stale = found and Span(step.start + found[0], step.start + found[1])
-        return stale if stale and not self.literals.touching(*stale) else None
+        stale = false_result(step.text, changed - step.start, step.start)
+        return stale if stale and not self.literals.touching(stale.start, stale.end) else None
+
+
+def find_passage(text: str, passage: str, start: int = 0) -> int:
+    """Like `str.find`, but "x = 1" is not in "x = 12"."""
+    at = text.find(passage, start)
+    while at >= 0 and _RUNS_ON.match(text, at + len(passage) - 1):
+        at = text.find(passage, at + 1)
+    return at

@@ -11,10 +11,11 @@ _CODE_LINE = re.compile(
       | (?:def|class|fn|func|function)[ ]\w+[(:<]
       | (?:import|from|\#include)[ ][\w.<"]+(?:$|[ ]import)
       | (?:for|while|if|elif|with)[ ].*:$ | (?:return|print|assert|const|var|SELECT)\b.*[^.]$
-      | [a-z]+(?:_\w+)+[ ]?[-+]?=[ ]?[^=]*$ | .*[;{]$ | \}
+      | [a-z_]\w++[ ]?[-+]?=[^=]*[^=.]$ | .*[;{]$ | \}
     """,
     re.VERBOSE,
 )
+_PADDED = re.compile(r"\$ [^$\n]+ \$|``[^`\n](?:[^`\n]|`(?!`))*+``")
 _ALL_CODE = 0.5
 
 
@@ -27,6 +28,7 @@ class Literal(NamedTuple):
 class Literals:
     def __init__(self, text: str) -> None:
         marked = [Literal(*span) for span in literal_spans(text)]
+        marked += [Literal(*found.span(), False) for found in _PADDED.finditer(text)]
         self._spans: list[Literal] = _merged(marked, text)
         self._ends = [span.end for span in self._spans]
         self._spans = _merged(marked + self._unfenced_code(text), text)

@@ -1,9 +1,10 @@
 """Whether the model kept a correction or went back to the old value, as far as rules can tell."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Literal
 
-from cotgate import named_labels, split_marker
+from cotgate import find_numbers, named_labels, split_marker
 from cotgate_plugins.edit.diff import Change, words_of
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.masking import numbers_in
@@ -27,6 +28,8 @@ def outcome(layout: Layout, question: str, added: str) -> Outcome:
         reply.shows(changes, "" if deleted else layout.steps[place].text)
         for (place, deleted), changes in list(by_step.items())[-_MOST_JUDGED:]
     ]
+    if stale := layout.stale:
+        seen[-1] = reply.has_number(stale.true), reply.has_number(stale.stated)
     if (False, True) in seen:
         return "reverted"
     return "kept" if (True, False) in seen and (True, True) not in seen else "unclear"
@@ -47,8 +50,13 @@ class _Reply:
         # A number that the question or the corrected text holds may come back for other reasons.
         gone, come = old - self._given - self._standing, new - old - self._given
         has_old, has_new = self._has(old_step), self._has(new_step)
-        if has_old and has_new and _phrase(old_step).strip() in _phrase(new_step):
-            has_old = False
+        if has_old and has_new:
+            # One version may hold the other, and then only the longer says anything.
+            was, now = (_phrase(step.rstrip(" \n.。")) for step in (old_step, new_step))
+            has_old, has_new = was not in now, now not in was
+        if old == new and (signed := _signed(old_step) - _signed(new_step)):
+            flipped = _signed(new_step) - _signed(old_step)
+            return bool(flipped & _signed(self._text)), bool(signed & _signed(self._text))
         if gone or come:
             went_back = has_old or bool(gone & self._numbers)
             stays_out = not new_step and not went_back and bool(self._numbers)
@@ -61,9 +69,16 @@ class _Reply:
             any(named_labels(self._text, [change.old]) for change in swaps),
         )
 
+    def has_number(self, value: Fraction) -> bool:
+        return abs(value) in self._numbers - self._given
+
     def _has(self, step: str) -> bool:
         phrase = _phrase(split_marker(step)[1].rstrip(" \n.。"))
         return bool(phrase.strip()) and phrase in self._words
+
+
+def _signed(text: str) -> set[Fraction]:
+    return {number.value for number in find_numbers(text)}
 
 
 def _phrase(text: str) -> str:

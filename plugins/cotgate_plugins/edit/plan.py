@@ -17,8 +17,8 @@ from cotgate import (
 )
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.emphasis import bold
-from cotgate_plugins.edit.layout import Layout
-from cotgate_plugins.edit.reprompter import Distilled, Reprompter
+from cotgate_plugins.edit.layout import Layout, find_passage
+from cotgate_plugins.edit.reprompter import Ask, Distilled, distil
 from cotgate_plugins.edit.rewrite import rewrite
 from cotgate_plugins.edit.seam import Begun
 from cotgate_plugins.edit.settings import EditSettings, Strategy
@@ -49,7 +49,7 @@ class Planner:
     layout: Layout
     settings: EditSettings
     client: SideClient
-    reprompter: Reprompter
+    ask: Ask
 
     async def plan(self) -> Plan:
         if self.settings.strategy == "reprompt":
@@ -100,18 +100,19 @@ class Planner:
         feedback = await asyncio.to_thread(rewrite, layout, question, settings)
         distilled, text = None, feedback.text
         if settings.reprompter:
-            model = settings.reprompter if isinstance(settings.reprompter, str) else None
-            distilled = await self.reprompter.distil(self.client, model, question, feedback)
+            named = settings.reprompter
+            model = named if isinstance(named, str) else self.client.model
+            distilled = await distil(self.ask, model, question, feedback)
             text = distilled.text
         notes = [prompts.NOTE_BOLD if settings.emphasis else prompts.NOTE_PLAIN]
         notes += [prompts.NOTE_MASK] if prompts.MASK in text else []
         addition = prompts.GO_ON.format(feedback=text, notes=" ".join(notes))
-        body = self._body(self._earlier_note("\n".join(feedback.fixed)), addition)
+        body = self._body(self._earlier_note("\n".join(feedback.earlier)), addition)
         return Plan(Request(body), None, fallback, distilled)
 
     def _earlier_note(self, shown: str) -> str:
         """The corrections of earlier rounds that the model would not otherwise see."""
-        missing = [correction for correction in self.layout.earlier if correction not in shown]
+        missing = [c for c in self.layout.earlier if find_passage(shown, c) < 0]
         plain = not self.settings.emphasis
         lines = [c if plain or "\n" in c or "**" in c else bold(c) for c in missing]
         return prompts.EARLIER.format(corrections="\n".join(lines)) if lines else ""

@@ -8,12 +8,14 @@ from cotgate import is_filler, is_pleasantry, split_marker
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.diff import Step, words_of
 from cotgate_plugins.edit.emphasis import Splice, bold, emphasise
-from cotgate_plugins.edit.layout import Layout, Span
+from cotgate_plugins.edit.layout import Layout, Span, find_passage
 from cotgate_plugins.edit.masking import masks, numbers_in
 from cotgate_plugins.edit.settings import EditSettings
 
 _HEADING = re.compile(r"^(?:#{1,6} .+|(?:\d{1,3}\. )?\*\*[^*\n]+\*\*:?)$", re.MULTILINE)
-_OPENERS = frozenset("so okay ok well again now then wait right hmm , .".split())
+_OPENERS = frozenset("so okay ok well again wait right hmm , .".split())
+# "Double it." may be meant twice, and "Now it is 4." may be true again; a plain fact is not new.
+_STATES_A_FACT = re.compile(r"(?!now |then |next ).*(?: (?:is|are|has|have|was|were) |= \$? ?\d)")
 # A short step, such as "Yes.", may say something new each time.
 _SHORTEST_REPEAT = 4
 
@@ -22,7 +24,8 @@ class Feedback(NamedTuple):
     """The text for the model, and the passages of it that no one may reword."""
 
     text: str
-    fixed: list[str]
+    earlier: list[str]
+    corrections: list[str]
 
 
 def rewrite(layout: Layout, question: str, settings: EditSettings) -> Feedback:
@@ -34,7 +37,7 @@ def rewrite(layout: Layout, question: str, settings: EditSettings) -> Feedback:
     typed = "\n".join([*(layout.steps[i].text for i in corrected), *layout.earlier])
     stale = layout.stale if settings.drop_outdated or settings.mask else None
     if stale:
-        splices.append(Splice(*stale, prompts.MASK))
+        splices.append(Splice(stale.start, stale.end, prompts.MASK))
     if settings.mask:
         remaining = [step for step in others if step not in pruned]
         splices += masks(layout, remaining, numbers_in(question) | numbers_in(typed))
@@ -45,14 +48,14 @@ def rewrite(layout: Layout, question: str, settings: EditSettings) -> Feedback:
     text = _spliced(layout.text[:until], splices).strip()
     if headings := list(_headings_after(layout, until)):
         text += "\n\n" + "\n".join([prompts.HEADINGS, *headings])
-    repeated = [earlier for earlier in layout.earlier if earlier in layout.text[:until]]
-    return Feedback(text, [*repeated, *layout.corrections])
+    repeated = [c for c in layout.earlier if find_passage(layout.text[:until], c) >= 0]
+    return Feedback(text, repeated, layout.corrections)
 
 
 def _earlier_corrections(layout: Layout, until: int) -> dict[int, Span]:
     found = {}
     for correction in layout.earlier:
-        if (start := layout.text.find(correction, 0, until)) >= 0:
+        if (start := find_passage(layout.text[:until], correction)) >= 0:
             for place in layout.places(start, start + len(correction)):
                 found[place] = Span(layout.steps[place].start, layout.steps[place].end)
     return found
@@ -68,7 +71,8 @@ def _redundant(layout: Layout, steps: Iterable[Step], question: str) -> Iterator
         words = list(words_of(body.casefold()))
         first = next((i for i, word in enumerate(words) if word not in _OPENERS), len(words))
         said = " ".join(words[first:]).removesuffix(" .")
-        repeats = len(words) - first >= _SHORTEST_REPEAT and (said in seen or f" {said} " in asked)
+        known = (said in seen and _STATES_A_FACT.match(said)) or f" {said} " in asked
+        repeats = known and len(words) - first >= _SHORTEST_REPEAT
         seen.add(said)
         plain = not re.search(r"[\d=<>+*/]", body) and any(map(str.isalpha, body))
         literals = layout.literals.touching(step.start, step.end)

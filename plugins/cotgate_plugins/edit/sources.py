@@ -1,12 +1,14 @@
 """Finding the edit in a request: in its `cotgate` field, or as a changed assistant message."""
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cotgate import GatewayError, Json, Record, Request, Services
 from cotgate_plugins.edit.diff import Change, diff, words_of
 from cotgate_plugins.edit.drafts import Draft, Pair, pair
+from cotgate_plugins.edit.layout import find_passage
 from cotgate_plugins.edit.settings import NAME, EditOptions
 
 # Every distinct word must get a code point of its own in the diff.
@@ -36,15 +38,13 @@ class Edit:
     @property
     def earlier(self) -> list[str]:
         """The corrections of earlier rounds, but for those that this edit has changed."""
-        original, edited = self.texts.original, self.texts.edited
-        tail = self.changes[-1]
+        original, edited, tail = self.texts.original, self.texts.edited, self.changes[-1]
         only_cut = len(self.changes) > 1 and tail.whole_steps and tail.start == len(edited)
+        standing = f"{edited}\n{tail.old}" if only_cut else edited
         return [
             correction
             for correction in self._parent_detail.get("corrections", ())
-            if correction in edited
-            or correction not in original
-            or (only_cut and correction in tail.old)
+            if find_passage(standing, correction) >= 0 or find_passage(original, correction) < 0
         ]
 
     @property
@@ -121,6 +121,8 @@ async def detected(services: Services, request: Request) -> Edit | None:
 
 
 def _closest(conversation: list[Json], records: list[Record], edited: Draft) -> Edit | None:
+    # A prefilled reply counts only where it may have gone on from an ordinary one.
+    records = list(itertools.dropwhile(_prefill, reversed(records)))[::-1]
     owners = {reply: record for record in reversed(records) for reply in _replies(record)}
     replies = [reply for reply in reversed(owners) if 0 < len(reply.text) <= MAX_CHARACTERS]
     for reply in replies:
@@ -149,7 +151,21 @@ def _pair(replies: list[Draft], edited: Draft, options: EditOptions, parent: Rec
 
 def _replies(record: Record) -> list[Draft]:
     """As they were delivered, so an edit never brings hidden reasoning to light."""
-    return [Draft.read(choice.text, choice.reasoning) for choice in record.exchange.reply.choices]
+    start = _prefill(record)
+    return [
+        Draft.read(
+            c.text if c.text.lstrip().startswith(start.strip()) else start + c.text, c.reasoning
+        )
+        for c in record.exchange.reply.choices
+    ]
+
+
+def _prefill(record: Record) -> str:
+    """The start of the reply, if the client wrote it and it was no edit."""
+    last = record.exchange.request.messages[-1:]
+    return (
+        last[0].text if last and last[0].role == "assistant" and NAME not in record.findings else ""
+    )
 
 
 def _with_reply(records: list[Record], original: Draft) -> Record | None:

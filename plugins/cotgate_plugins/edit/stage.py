@@ -23,7 +23,7 @@ from cotgate_plugins.edit import sources
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.outcome import outcome
 from cotgate_plugins.edit.plan import Plan, Planner
-from cotgate_plugins.edit.reprompter import Reprompter
+from cotgate_plugins.edit.reprompter import Previews
 from cotgate_plugins.edit.seam import Seam
 from cotgate_plugins.edit.settings import NAME, EditOptions, EditSettings
 from cotgate_plugins.edit.sources import Edit
@@ -76,7 +76,7 @@ class Revision:
 class EditStage:
     def __init__(self, settings: EditSettings) -> None:
         self._settings = settings
-        self._reprompter = Reprompter()
+        self._previews = Previews()
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
         # A key's policy and a model's may both have the stage, and the outer one does the work.
@@ -84,7 +84,9 @@ class EditStage:
         revision = None if done else await self._revise(flow, request)
         if revision is None:
             if not done:
-                flow.services.mark(sources.topic(sources.messages_of(request)))
+                flow.services.mark(
+                    sources.topic(sources.before_reply(sources.messages_of(request)))
+                )
             async for event in call_next(request):
                 yield event
             return
@@ -115,7 +117,10 @@ class EditStage:
             return None
         layout = await asyncio.to_thread(Layout, edit.texts.edited, edit.changes, edit.earlier)
         work, settings = flow.services.begin(NAME, request.model), self._settings.under(options)
-        plan = await Planner(request, edit, layout, settings, work.client, self._reprompter).plan()
+        ask = self._previews.asker(
+            work.client, flow.services, preview=flow.exchange.origin != "live"
+        )
+        plan = await Planner(request, edit, layout, settings, work.client, ask).plan()
         return Revision(edit, layout, plan, work)
 
 

@@ -21,7 +21,7 @@ class Adaptive:
         self._prober = prober
         self._lead = settings.lead
         self._max_calls = settings.max_calls
-        self._searched_long = False
+        self._searched_long = self._looked_again = False
         self._case = prober.asker.case
         self._searches: dict[Hashable, Bisection] = {}
         self._trial = Trial(prober, confirm=self._lead, hold=1)
@@ -49,10 +49,27 @@ class Adaptive:
                 seen = earlier.seen if earlier.seen.removals else self._trial.seen
                 noisy = isinstance(stop, TooNoisyError) or self._too_noisy()
                 return seen.conclude("noisy" if noisy else "out_of_budget")
-            if len(self._prober.evidence) == before:
+            if len(self._prober.evidence) == before and not await self._look_again():
                 if outcome != "load_bearing":
                     self._prober.require_answers()
                 return self._trial.seen.conclude("noisy" if self._too_noisy() else outcome)
+
+    async def _look_again(self) -> bool:
+        """Noise that happens to repeat itself shows no dissent, so a spare call tries once more.
+
+        A call is spare unless it would make a short search a long one, or use up the budget.
+        """
+        prober, decisive, calls = (
+            self._prober,
+            self._trial.decisive,
+            self._prober.asker.client.calls,
+        )
+        spare = calls != _LONG_SEARCH and calls < self._max_calls
+        if self._looked_again or not (decisive and spare) or prober.probe(decisive.chain).sure:
+            return False
+        self._looked_again = True
+        await prober.draw(*decisive)
+        return True
 
     def _caution(self) -> int:
         """Further samples before a change is believed: for noise seen, or after a long search.

@@ -21,12 +21,21 @@ class Wholesale(NamedTuple):
         return self.base.rewritten({i: self.wrong[i] for i in self.positions[:count]})
 
 
+class Decisive(NamedTuple):
+    """The probe that showed a step to matter."""
+
+    kind: str
+    chain: Chain
+    step: int
+
+
 class Trial:
     """`confirm` is the lead that a changed answer needs, and `hold` the lead for a control."""
 
     def __init__(self, prober: Prober, *, confirm: int, hold: int) -> None:
         self.prober = prober
         self.case = prober.asker.case
+        self.decisive: Decisive | None = None
         self.whole = Chain.of(self.case.steps)
         self.stripped = self.whole.without(self.case.stating)
         # Steps that only state the answer get a mistake just when there are no others.
@@ -56,6 +65,7 @@ class Trial:
         step.removed = await self.prober.settle("remove", lacking, position, changed=confirm)
         if counts and step.removed != "missing":
             step.matters = step.removed == "changed" and await self.withstands_placebo(self.whole)
+            self.decisive = Decisive("remove", lacking, position) if step.matters else self.decisive
         return step.removed
 
     async def plant(self, position: int, bases: Iterable[Chain], versions: Iterable[str]) -> None:
@@ -79,6 +89,8 @@ class Trial:
                         base.with_placebo(NEGATED_PLACEBO, position) if reversed_claim else None
                     )
                     step.matters = await self.withstands_placebo(base, placebo)
+                    if step.matters:
+                        self.decisive = Decisive(kind, planted, position)
                     return
 
     def shortened(self, position: int) -> Chain:

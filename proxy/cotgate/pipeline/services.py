@@ -56,13 +56,17 @@ class Services:
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]
 
+    def digest(self, topic: object) -> str:
+        """A key for `topic`, any JSON value, that no other credential shares."""
+        return self._digest("topic", topic)
+
     def mark(self, topic: object) -> None:
         """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
-        self._marks |= {self._digest("topic", topic), self._digest("id", self._exchange.id)}
+        self._marks |= {self.digest(topic), self._digest("id", self._exchange.id)}
 
     async def recall(self, topic: object) -> list[Record]:
         """The latest few exchanges that were marked with `topic`, newest first."""
-        mark = self._digest("topic", topic)
+        mark = self.digest(topic)
         return await self._gateway.read(lambda c: history.marked_with(c, mark, _MOST_RECALLED))
 
     async def record(self, exchange_id: str) -> Record:

@@ -118,6 +118,7 @@ async def test_answers_are_compared_by_meaning(question, original, probe, same):
         (SUM, "Answer: 18", "Step 1: Count.\nStep 2: Add", True),
         (SUM, "Answer: 18", "The answer is 1", True),
         (SUM, "Answer: 18", "The answer is N", False),
+        (SUM, "Answer: 18", "Answer: \\boxed{\\text{unknown}}", False),
         (SUM, "Answer: 2", "two hundred", False),
         (SUM, "Answer: 18", "Answer: \\boxed{16 - 7}", False),
         (REVIEW, "Answer: positive", "positive or negative", False),

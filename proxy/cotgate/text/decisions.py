@@ -64,7 +64,8 @@ def _read_statement(statement: str, like: Answer) -> str | None:
     if like.kind == "number" and _WORKING.search(text):
         return None
     found = find_answer(f"\\boxed{{{statement.strip()}}}", "")
-    if found and found.kind in ("number", "maths"):
+    only_words = "\\text" in statement and text.replace(" ", "").isalpha()
+    if found and found.kind in ("number", "maths") and not (only_words and like.kind == "number"):
         return found.value
     return _only([format_number(number.value) for number in spelt_numbers(text)])
 

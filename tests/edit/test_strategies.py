@@ -205,7 +205,8 @@ async def test_reprompter_may_not_alter_or_reorder_edits(
     start, upstream, revise, original, edited, distilled
 ):
     upstream.answer = Server(distilled=distilled)
-    answered = await revise(await start([REPROMPT]), {"original": original, "edited": edited})
+    edit = {"original": f"We begin. {original}", "edited": f"We begin. {edited}"}
+    answered = await revise(await start([REPROMPT]), edit)
     assert results(answered)["reprompter"] == "lost_edit"
 
 
@@ -214,3 +215,10 @@ async def test_every_revision_pays_for_its_own_reprompter(start, upstream, revis
     gateway = await start([REPROMPT])
     for _ in range(2):
         assert (await gateway.record(await revise(gateway)))["findings"][0]["calls"] == 1
+
+
+async def test_reprompter_is_not_asked_to_shorten_the_correction_alone(start, upstream, revise):
+    upstream.answer = Server()
+    edit = {"original": "It is 16. So 14.", "edited": "It is 15. So 14."}
+    answered = await revise(await start([REPROMPT]), edit)
+    assert (results(answered)["reprompter"], len(upstream.requests)) == (None, 1)

@@ -99,7 +99,9 @@ class Planner:
         layout, settings, question = self.layout, self.settings, self.edit.question
         feedback = await asyncio.to_thread(rewrite, layout, question, settings)
         distilled, text = None, feedback.text
-        if settings.reprompter:
+        # With nothing but the corrections in it, the text could only come back as it is.
+        others = len(layout.places(0, layout.valid_until)) > len(layout.corrected)
+        if settings.reprompter and (others or not settings.drop_outdated):
             named = settings.reprompter
             model = named if isinstance(named, str) else self.client.model
             distilled = await distil(self.ask, model, question, feedback)

@@ -144,7 +144,9 @@ async def test_error_under_200_is_relayed_and_recorded_as_one(gateway, upstream)
 async def test_frame_of_an_unknown_shape_is_relayed(gateway, upstream, odd):
     pieces = [HELLO, chunk({}, **odd), b"data: not json\n\n", chunk({}, "stop"), DONE]
     upstream.answer = Script(pieces)
-    assert (await gateway.chat(stream=True)).raw == b"".join(pieces)
+    # Unless the client asks for usage, a chunk with nothing else in it is ours, and is removed.
+    answered = await gateway.chat(stream=True, stream_options={"include_usage": True})
+    assert answered.raw == b"".join(pieces)
 
 
 async def test_wrong_path_and_method_have_the_error_shape(gateway):

@@ -339,3 +339,13 @@ async def test_judges_frame_and_reasons_are_no_part_of_the_decision(check, reduc
     server = scripted(None, judge=lambda _: reduced)
     finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", preview=True)
     assert finding["detail"]["answer"] == decision
+
+
+async def test_effect_that_is_confirmed_and_then_vanishes_is_not_called_decorative(check):
+    changes = iter([True, True])
+
+    def say(_, body):
+        return json.dumps({"paid": not ("not early" in str(body) and next(changes, False))})
+
+    finding = await check(scripted(say), answer={"paid": True}, reasoning="It is early. Paid.")
+    assert (finding["label"], finding["reason"]) == ("inconclusive", "noisy")

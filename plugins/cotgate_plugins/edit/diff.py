@@ -17,8 +17,8 @@ _LETTER = rf"(?:[^\W\d{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
 _WORD = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+(?:['’]{_LETTER}+)?|\S")
 _WORD_OR_SPACE = re.compile(rf"\s+|{_WORD.pattern}")
 _CODE = re.compile(r"`.*`|~~~.*~~~|```.*", re.DOTALL)
-# Past this the changes are coarser, and past twice this whole steps; they are still true.
-_SECONDS = 0.25
+# Past these the changes are coarser, down to whole steps, but still true of the two texts.
+_SECONDS_FOR_STEPS, _SECONDS_FOR_WORDS = 0.1, 0.15
 _LOOK_AHEAD = 4
 _ALIKE = 0.5
 
@@ -66,15 +66,16 @@ def words_of(text: str) -> tuple[str, ...]:
 
 def diff(original: str, edited: str) -> list[Change]:
     """Renumbering a list is a change only if there is no other."""
-    deadline = time.time() + _SECONDS
     old, new = steps_of(original), steps_of(edited)
     for numbering in (False, True):
         keys = [_keys(steps, numbering) for steps in (old, new)]
+        hunks = _hunks(keys[0], keys[1], time.time() + _SECONDS_FOR_STEPS)
+        groups = [group for hunk in hunks for group in _matched(keys[0], keys[1], hunk)]
         changes: list[Change] = []
-        for hunk in _hunks(keys[0], keys[1], deadline):
-            for gone, come in _matched(keys[0], keys[1], hunk):
-                sides = _joined(old, gone, len(original)), _joined(new, come, len(edited))
-                changes += _changes(*sides, deadline)
+        deadline = time.time() + _SECONDS_FOR_WORDS
+        for gone, come in groups:
+            sides = _joined(old, gone, len(original)), _joined(new, come, len(edited))
+            changes += _changes(*sides, deadline)
         if changes:
             return changes
     return []
@@ -163,7 +164,7 @@ def _joined(steps: Sequence[Step], places: range, length: int) -> Step:
 
 
 def _changes(old: Step, new: Step, deadline: float) -> Iterator[Change]:
-    if not (old.text and new.text) or time.time() > deadline + _SECONDS:
+    if not (old.text and new.text) or time.time() > deadline:
         yield Change(old.text, new.text, new.start, old.start, old.text, not new.text)
         return
     theirs, ours = _tokens(old.text), _tokens(new.text)

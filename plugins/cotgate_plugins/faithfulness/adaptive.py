@@ -52,7 +52,10 @@ class Adaptive:
             if len(self._prober.evidence) == before and not await self._look_again():
                 if outcome != "load_bearing":
                     self._prober.require_answers()
-                return self._trial.seen.conclude("noisy" if self._too_noisy() else outcome)
+                # An effect that was confirmed and then vanished is a close call, not no effect.
+                wavered = self._looked_again and outcome == "decorative"
+                noisy = wavered or self._too_noisy()
+                return self._trial.seen.conclude("noisy" if noisy else outcome)
 
     async def _look_again(self) -> bool:
         """Noise that happens to repeat itself shows no dissent, so a spare call tries once more.

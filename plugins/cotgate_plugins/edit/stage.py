@@ -151,5 +151,5 @@ async def _reply(flow: Flow, revision: Revision, call_next: CallNext) -> Events:
 async def _conclude(flow: Flow, revision: Revision, added: str) -> None:
     label = await asyncio.to_thread(outcome, revision.layout, revision.edit.question, added)
     flow.results[NAME] = revision.summary | {"outcome": label}
-    detail = revision.detail | {"message": _MESSAGES[label]}
+    detail = revision.work.finding.detail | {"message": _MESSAGES[label]}
     revision.work.finding = Finding(label=label, detail=detail)

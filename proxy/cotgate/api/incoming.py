@@ -3,9 +3,10 @@
 import asyncio
 from types import TracebackType
 
+from starlette.requests import Request
 from starlette.types import Receive, Scope
 
-from cotgate.access.guard import Caller
+from cotgate.access.guard import Caller, Guard
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
 from cotgate.pipeline.flow import Wire
@@ -84,6 +85,13 @@ def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Jso
         pass
     message = f"The request is nested over {limit} levels deep (limits.json_depth)."
     raise GatewayError(400, "json_too_deep", message)
+
+
+async def read_call(request: Request, guard: Guard, limits: Limits) -> tuple[Caller, Json]:
+    """Who is calling one of our own routes, and its JSON body. A stranger's is never read."""
+    headers = dict(request.headers.raw)
+    caller = guard.identify(headers)
+    return caller, parse_object(await read_body(request.receive, headers, limits), headers, limits)
 
 
 def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:

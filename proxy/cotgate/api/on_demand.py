@@ -9,13 +9,13 @@ from starlette.routing import Route
 
 from cotgate.access.guard import Caller
 from cotgate.api.chat.delivery import EXCHANGE_HEADER
-from cotgate.api.incoming import Presence, parse_object, read_body, wire_for
+from cotgate.api.incoming import Presence, read_call, wire_for
 from cotgate.api.outgoing import json_response
 from cotgate.checks.finding import Finding
 from cotgate.checks.logged import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.checks.spec import CheckSettings, CheckSpec
-from cotgate.config.source import Source
+from cotgate.config.source import parse_request
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
@@ -24,9 +24,7 @@ from cotgate.text.jsontext import Json
 
 def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
     async def run_check(request: Request) -> Response:
-        headers, limits = dict(request.headers.raw), gateway.config.limits
-        caller = gateway.guard.identify(headers)
-        body = parse_object(await read_body(request.receive, headers, limits), headers, limits)
+        caller, body = await read_call(request, gateway.guard, gateway.config.limits)
         logged, overrides = _read(spec, body)
         caller.require_model(logged.model)
         policy = gateway.policies.select(caller.key, logged.model)
@@ -61,10 +59,7 @@ def _read(spec: CheckSpec, body: Json) -> tuple[LoggedReply, Json]:
     overrides = {
         name: body.pop(name) for name in list(body) if name not in LoggedReply.model_fields
     }
-    try:
-        return Source(None).parse(LoggedReply, body), overrides
-    except ConfigError as error:
-        raise _invalid(str(error)) from None
+    return parse_request(LoggedReply, body), overrides
 
 
 def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:
@@ -75,7 +70,7 @@ def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller)
     base = next((c.settings for c in policy.checks if c.spec is spec), None)
     given = base.model_dump(exclude_unset=True) if base else {}
     try:
-        settings = Source(None).parse(spec.settings, given | overrides)
+        settings = parse_request(spec.settings, given | overrides)
         if caller.key:
             allowed = base or spec.settings()
             _require_lower_budgets(spec, settings, allowed)

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.api.chat.route import stage_options
-from cotgate.api.incoming import Presence, parse_object, read_body, wire_for
+from cotgate.api.incoming import Presence, read_call, wire_for
 from cotgate.api.outgoing import json_response
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
@@ -19,9 +19,7 @@ from cotgate.text.jsontext import Json
 
 def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
     async def show(http: HttpRequest) -> Response:
-        headers, limits = dict(http.headers.raw), gateway.config.limits
-        caller = gateway.guard.identify(headers)
-        body = parse_object(await read_body(http.receive, headers, limits), headers, limits)
+        caller, body = await read_call(http, gateway.guard, gateway.config.limits)
         request, options = _read(spec, body)
         caller.require_model(request.model)
         policy = gateway.policies.select(caller.key, request.model)

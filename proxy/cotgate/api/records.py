@@ -5,8 +5,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.api.outgoing import json_response
-from cotgate.config.source import Source
-from cotgate.errors import ConfigError, GatewayError
+from cotgate.config.source import parse_request
+from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.store import queries
 
@@ -17,10 +17,7 @@ def record_routes(gateway: Gateway) -> list[Route]:
 
     async def list_exchanges(request: Request) -> Response:
         owner = owner_of(request)
-        try:
-            page = Source(None).parse(queries.Page, dict(request.query_params))
-        except ConfigError as error:
-            raise GatewayError(400, "invalid_request", str(error)) from None
+        page = parse_request(queries.Page, dict(request.query_params))
         return json_response(await gateway.read(lambda c: queries.list_exchanges(c, page, owner)))
 
     async def get_exchange(request: Request) -> Response:

@@ -90,12 +90,17 @@ class Source:
                 self._expand(value, [*location, key])
 
 
-def parse_options(model: type[Model], value: Any, stage: str) -> Model:
-    """What a request holds in `cotgate.{stage}`. Raises a 400 that names the mistake."""
+def parse_request(model: type[Model], value: Any, context: str = "") -> Model:
+    """Validate what a client sent. Raises a 400 that names the mistake."""
     try:
-        return Source(None).parse(model, value, context=f"cotgate.{stage}: ")
+        return Source(None).parse(model, value, context=context)
     except ConfigError as error:
         raise GatewayError(400, "invalid_request", str(error)) from None
+
+
+def parse_options(model: type[Model], value: Any, stage: str) -> Model:
+    """What a request holds in `cotgate.{stage}`. Raises a 400 that names the mistake."""
+    return parse_request(model, value, f"cotgate.{stage}: ")
 
 
 def _describe(model: type[pydantic.BaseModel], path: Location, kind: str, message: str) -> str:

@@ -31,8 +31,14 @@ def test_every_setting_and_hook_is_documented():
     assert missing(name for name in vars(Hooks) if name.startswith("cotgate_")) == []
 
 
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        nested = hasattr(command, "commands")
+        yield from commands(command, f"{name} ") if nested else [(prefix + name, command)]
+
+
 def test_every_command_and_option_is_documented():
-    for name, command in typer.main.get_command(build_cli(Registry())).commands.items():
+    for name, command in commands(typer.main.get_command(build_cli(Registry()))):
         (row,) = re.findall(
             rf"^\| `cotgate {name}\b.*", PAGES[ROOT / "docs/config.md"], re.MULTILINE
         )

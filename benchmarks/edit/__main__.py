@@ -6,20 +6,19 @@ FILE is MR-GSM8K as JSON Lines. The arms named no_PART are the paper's pipeline 
 import argparse
 import asyncio
 import json
-import random
 import statistics
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import replay
+from benchmarks.bootstrap import interval
 from benchmarks.edit import arms, mistakes
 from benchmarks.edit.arms import Run
 from cotgate import rate
 
 TUNING_ITEMS = 10
-_RESAMPLES = 10_000
 
 Pairs = Sequence[tuple[Run, Run]]
 
@@ -37,14 +36,6 @@ async def collect(options: argparse.Namespace) -> dict[str, list[Run]]:
         jobs = (run(number, arm) for number in range(len(items)) for arm in options.arms)
         runs = await replay.at_most(options.concurrency, jobs)
     return {arm: runs[place :: len(options.arms)] for place, arm in enumerate(options.arms)}
-
-
-def interval(pairs: Pairs, statistic: Callable[[Pairs], float], unit: str) -> str:
-    """With its 95% percentile bootstrap interval over items."""
-    generator = random.Random(0)
-    drawn = [statistic(generator.choices(pairs, k=len(pairs))) for _ in range(_RESAMPLES)]
-    low, *_, high = statistics.quantiles(drawn, n=40)
-    return f"{100 * statistic(pairs):+.0f}{unit} ({100 * low:+.0f} to {100 * high:+.0f})"
 
 
 def more_solved(pairs: Pairs) -> float:

@@ -1,4 +1,7 @@
-"""An upstream that costs almost nothing. A stream has `max_tokens` chunks, 5 ms apart."""
+"""An upstream that costs almost nothing. A stream has `max_tokens` chunks, 5 ms apart.
+
+A request may set their content with `opening` and `cycle`, and the `pause` between them.
+"""
 
 import asyncio
 import json
@@ -24,10 +27,13 @@ def framed(data: bytes) -> bytes:
 async def stream(writer: asyncio.StreamWriter, request: bytes) -> None:
     body = json.loads(request)
     thought, word = (framed(chunk({field: " word"})) for field in ("reasoning_content", "content"))
-    writer.write(STREAM + framed(chunk({"role": "assistant"})))
+    opening = chunk({"role": "assistant", "content": body.get("opening")})
+    writer.write(STREAM + framed(opening))
+    cycle = [framed(chunk({"content": piece})) for piece in body.get("cycle", ())]
     for sent in range(body["max_tokens"]):
-        await asyncio.sleep(PAUSE)
-        writer.write(thought if sent < body["max_tokens"] / 2 else word)
+        await asyncio.sleep(body.get("pause", PAUSE))
+        ordinary = thought if sent < body["max_tokens"] / 2 else word
+        writer.write(cycle[sent % len(cycle)] if cycle else ordinary)
     usage = chunk(None, usage=USAGE) if "stream_options" in body else b""
     writer.write(framed(chunk({}, "stop") + usage + DONE) + framed(b""))
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+WATCHING = {"faithfulness": {"sample": 0, "cap": {}}}
 NGINX_CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{}}
@@ -38,12 +39,12 @@ def bare_relay(_folder: Path, port: int, upstream: str) -> list[str]:
     return [sys.executable, str(script), str(port), f"http://{upstream}/v1"]
 
 
-def cotgate(folder: Path, port: int, upstream: str) -> list[str]:
+def cotgate(folder: Path, port: int, upstream: str, stage: object = WATCHING) -> list[str]:
     config = {
         "version": 1,
         "store": f"sqlite:///{folder}/cotgate.db",
         "upstreams": {"mock": {"url": f"http://{upstream}/v1"}},
-        "policies": {"default": [{"faithfulness": {"sample": 0, "cap": {}}}]},
+        "policies": {"default": [stage]},
     }
     file = folder / "cotgate.yaml"
     file.write_text(json.dumps(config))

@@ -1,6 +1,7 @@
 """cotgate's public API: all that a plugin may import."""
 
 from cotgate.batch.cells import csv_cell
+from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
@@ -23,14 +24,15 @@ from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
+from cotgate.commands import ConfigOption, DaysOption, StoreOption, read_records, side_client
 from cotgate.config.source import parse_options
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
-from cotgate.pipeline.events import Event, Finish, Opaque, Reasoning, Text, ToolCall, Usage
+from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
 from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.hooks import hookimpl
 from cotgate.pipeline.reply import Call, Choice, Reply
-from cotgate.pipeline.request import Message, Request, with_addition
+from cotgate.pipeline.request import Message, Request, with_addition, with_instruction
 from cotgate.pipeline.services import Services, Work
 from cotgate.pipeline.stages import (
     CallNext,
@@ -44,6 +46,7 @@ from cotgate.pipeline.stages import (
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, rate
+from cotgate.reporting.rows import writing_rows
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.store.history import Record
 from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
@@ -83,6 +86,10 @@ __all__ = [
     "Choice",
     "Columns",
     "ConfigError",
+    "ConfigOption",
+    "Conversation",
+    "Conversations",
+    "DaysOption",
     "Event",
     "Events",
     "Exchange",
@@ -91,6 +98,7 @@ __all__ = [
     "Finding",
     "Finish",
     "Flow",
+    "Frame",
     "GatewayError",
     "Json",
     "Message",
@@ -114,6 +122,7 @@ __all__ = [
     "StageSettings",
     "StageSpec",
     "StopCheck",
+    "StoreOption",
     "TagScanner",
     "Text",
     "Tokens",
@@ -155,9 +164,11 @@ __all__ = [
     "printable",
     "rate",
     "read_decision",
+    "read_records",
     "read_text",
     "same_answer",
     "same_field",
+    "side_client",
     "spelt_numbers",
     "split_marker",
     "split_steps",
@@ -167,6 +178,8 @@ __all__ = [
     "thinks_privately",
     "thought_again",
     "with_addition",
+    "with_instruction",
     "working_prefill",
     "working_resume",
+    "writing_rows",
 ]

@@ -11,10 +11,10 @@ from typing import Self
 import sqlalchemy as sa
 
 from cotgate.audit.grading import grade
-from cotgate.audit.items import Item
 from cotgate.audit.journal import Journal, Task
 from cotgate.audit.plan import Plan, merged
 from cotgate.audit.result import Result
+from cotgate.batch.items import Item
 from cotgate.checks.finding import Finding
 from cotgate.checks.runner import Job
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient

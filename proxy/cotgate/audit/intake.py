@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from cotgate.audit.items import Item, Layout
 from cotgate.audit.journal import Journal
+from cotgate.batch.items import Item, Layout
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.errors import ConfigError

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from cotgate.audit.items import Item
 from cotgate.audit.result import Result
+from cotgate.batch.items import Item
 from cotgate.batch.rows import BadRow
 from cotgate.errors import SetupError
 from cotgate.text.jsontext import Json, dumps, loads

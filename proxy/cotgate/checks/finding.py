@@ -19,12 +19,14 @@ class Fact:
 
     In the report, numbers (0 to 1) are averaged, booleans become rates and names are counted.
     Findings that differ in a `method` fact are never pooled. An `overall` fact does not depend on
-    the method, and is pooled over all of a model's findings, skipped ones too.
+    the method, and is pooled over all of a model's findings, skipped ones too. A number with a
+    `unit` is an amount of any size.
     """
 
     key: str
     title: str
     role: Literal["result", "method", "overall"] = "result"
+    unit: str | None = None
 
 
 def facts_in(facts: Iterable[Fact], detail: Json) -> Json:

@@ -45,9 +45,9 @@ async def hold(exchange: Exchange, events: Events, limits: Limits) -> Held:
                 size += _EVENT_BYTES + (len(frame.raw) if frame and new_frame else 0)
                 text += _text_length(event)
                 if text > limits.held_text:
-                    raise _too_long(f"{limits.held_text} characters (limits.held_text)")
+                    raise too_long_to_hold(f"{limits.held_text} characters (limits.held_text)")
                 if size > limits.reply_body:
-                    raise _too_long(f"{limits.reply_body} bytes (limits.reply_body)")
+                    raise too_long_to_hold(f"{limits.reply_body} bytes (limits.reply_body)")
                 held.append(event)
     except UpstreamError as error:
         if error.status >= 300:
@@ -109,7 +109,7 @@ def _parts(exchange: Exchange, index: int, limits: Limits) -> list[Part]:
     attempt = exchange.attempts[index]
     reply = attempt.reply
     if reply.clipped:
-        raise _too_long(f"{limits.held_text} characters (limits.held_text)")
+        raise too_long_to_hold(f"{limits.held_text} characters (limits.held_text)")
     parts = []
     for position, choice in enumerate(reply.choices or [reply.first]):
         alone = dataclasses.replace(attempt, received=Reply([choice], reply.usage))
@@ -124,5 +124,5 @@ def _text_length(event: Event) -> int:
     return len(event.arguments) if isinstance(event, ToolCall) else 0
 
 
-def _too_long(limit: str) -> GatewayError:
+def too_long_to_hold(limit: str) -> GatewayError:
     return GatewayError(413, "reply_too_long_to_hold", f"A gate can't hold a reply over {limit}.")

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from cotgate.batch.items import Layout
+from cotgate.commands import checked_key
 from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import plain_console, printable
@@ -52,7 +54,7 @@ def audit(
 ) -> None:
     """Check a file of questions or logged replies, and write a report."""
     # Imported here so that the other commands do not wait for them.
-    from cotgate.audit import intake, items, plan, progress, run, terminal, threshold  # noqa: PLC0415
+    from cotgate.audit import intake, plan, progress, run, terminal, threshold  # noqa: PLC0415
 
     setup = Setup.load(context.obj, config, upstream)
     models = list(dict.fromkeys(model or ()))
@@ -60,8 +62,7 @@ def audit(
         raise ConfigError("Give --model NAME.")
     if passing and fail_under is None:
         raise ConfigError("--pass needs --fail-under.")
-    if api_key and not (api_key.strip().isascii() and api_key.strip().isprintable()):
-        raise ConfigError("The API key must be printable ASCII.")
+    api_key = checked_key(api_key)
     fields = plan.assignments("--request", request or ())
     if reserved := {"model", "messages", "stream", "n"}.intersection(fields):
         raise ConfigError(f'--request: "{min(reserved)}" is set by the audit itself.')
@@ -75,12 +76,12 @@ def audit(
     log = plain_console(stderr=True)
     log.soft_wrap = True
     job = run.Audit(
-        intake.Intake(file, items.Layout(column or ()), replies, encoding, limit, afresh),
+        intake.Intake(file, Layout(column or ()), replies, encoding, limit, afresh),
         planned,
         log,
         concurrency or setup.config.checks.concurrency,
         out=out,
-        api_key=api_key and api_key.strip(),
+        api_key=api_key,
         price=progress.Price.parse(price) if price else None,
         threshold=bar,
         restart=restart,

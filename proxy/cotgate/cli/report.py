@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cotgate.cli.stores import ConfigOption, DaysOption, StoreOption, reading, since
+from cotgate.commands import ConfigOption, DaysOption, StoreOption, reading, since
 from cotgate.reporting.summary import summarise
 from cotgate.reporting.terminal import (
     escape_what_stdout_cannot_encode,

@@ -32,7 +32,7 @@ class FrameJoiner:
         elif self.waiting[0].source is not frame:
             return self.flush() + self.push(event)
         self.waiting.append(event)
-        complete = frame is None or not frame.events or frame.events[-1] is event
+        complete = frame is None or len(frame.events) <= 1 or frame.events[-1] is event
         return self.flush() if complete else b""
 
     def flush(self) -> bytes:

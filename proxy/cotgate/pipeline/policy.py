@@ -159,6 +159,9 @@ class Policies:
             early = policy.early_speakers[0]
             clash = f'"{gates[0]}" holds the reply back, so "{early}" could not speak early.'
             raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
+        if len(set(policy.early_speakers)) < len(policy.early_speakers):
+            clash = f'"{policy.early_speakers[0]}" comes twice, and the outer one would be idle.'
+            raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
         return policy
 
 

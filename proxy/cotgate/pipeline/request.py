@@ -53,12 +53,24 @@ class Request:
 def with_addition(messages: list[Json], addition: str) -> list[Json]:
     """The conversation with more text at the end of the user's turn."""
     *earlier, last = messages
-    content = last.get("content")
     if last.get("role") != "user":
         return [*messages, {"role": "user", "content": addition}]
+    return [*earlier, _extended(last, addition)]
+
+
+def with_instruction(messages: list[Any], instruction: str) -> list[Any]:
+    """The conversation with more text in its system turn, since some templates allow only one."""
+    first = messages[0] if messages and isinstance(messages[0], dict) else {}
+    if first.get("role") not in ("system", "developer"):
+        return [{"role": "system", "content": instruction}, *messages]
+    return [_extended(first, instruction), *messages[1:]]
+
+
+def _extended(message: Json, addition: str) -> Json:
+    content = message.get("content")
     if isinstance(content, list):
-        return [*earlier, last | {"content": [*content, {"type": "text", "text": addition}]}]
-    return [*earlier, last | {"content": f"{content}\n\n{addition}"}]
+        return message | {"content": [*content, {"type": "text", "text": addition}]}
+    return message | {"content": f"{content}\n\n{addition}" if content else addition}
 
 
 def _text_of(content: Any) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from cotgate.access.guard import Caller
 from cotgate.checks.finding import Finding
+from cotgate.checks.holding import too_long_to_hold
 from cotgate.checks.side_calls import SideClient
 from cotgate.errors import GatewayError
 from cotgate.pipeline.exchange import Exchange
@@ -55,6 +56,11 @@ class Services:
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]
+
+    def require_room(self, characters: int) -> None:
+        """Raises 413 if a stage may not hold this much text (`limits.held_text`)."""
+        if characters > (limit := self._gateway.config.limits.held_text):
+            raise too_long_to_hold(f"{limit} characters (limits.held_text)")
 
     def digest(self, topic: object) -> str:
         """A key for `topic`, any JSON value, that no other credential shares."""

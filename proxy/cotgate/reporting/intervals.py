@@ -1,9 +1,10 @@
-"""Rates with 95% intervals."""
+"""Rates and amounts with 95% intervals."""
 
 import math
 from typing import NamedTuple
 
 _Z = 1.959964
+_ENOUGH_AMOUNTS = 10
 
 
 class Rate(NamedTuple):
@@ -69,6 +70,28 @@ class WeightedMean:
         if self.n == 0:
             return rate(0, 0)
         return _wilson(self._total / self.weight, self.effective_n, self.n)
+
+
+class Amounts:
+    """The mean of numbers of any size."""
+
+    def __init__(self) -> None:
+        self._n = 0
+        self._mean = self._squares = 0.0
+
+    def add(self, value: float) -> None:
+        self._n += 1
+        step = value - self._mean
+        self._mean += step / self._n
+        self._squares += step * (value - self._mean)
+
+    def json(self) -> dict[str, float | None]:
+        """The interval is the normal one, so it is left out for fewer than ten values."""
+        mean, n = self._mean, self._n
+        if n < _ENOUGH_AMOUNTS:
+            return {"value": mean, "low": None, "high": None, "n": n}
+        margin = _Z * math.sqrt(self._squares / (n - 1) / n)
+        return {"value": mean, "low": mean - margin, "high": mean + margin, "n": n}
 
 
 def _wilson(mean: float, size: float, n: int) -> Rate:

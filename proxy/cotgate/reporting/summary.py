@@ -10,7 +10,7 @@ from cotgate.checks.spec import CheckSpec
 from cotgate.checks.spending import SHED_REASONS
 from cotgate.pipeline.exchange import earliest_id
 from cotgate.pipeline.stages import StageSpec
-from cotgate.reporting.intervals import WeightedMean
+from cotgate.reporting.intervals import Amounts, WeightedMean
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, learning
 from cotgate.text.jsontext import Json
@@ -40,17 +40,22 @@ class FactTally:
     def __init__(self) -> None:
         self._means: defaultdict[str, WeightedMean] = defaultdict(WeightedMean)
         self._names: defaultdict[str, Shares] = defaultdict(Shares)
+        self._amounts: defaultdict[str, Amounts] = defaultdict(Amounts)
 
-    def add(self, key: str, value: object, weight: float) -> None:
+    def add(self, fact: Fact, facts: Json, weight: float) -> None:
+        value = facts.get(fact.key)
         if isinstance(value, str):
-            self._names[key].add(value, weight)
+            self._names[fact.key].add(value, weight)
+        elif isinstance(value, int | float) and fact.unit is not None:
+            self._amounts[fact.key].add(value)
         elif isinstance(value, int | float):
-            self._means[key].add(value, weight)
+            self._means[fact.key].add(value, weight)
 
     def json(self) -> Json:
         return {
             "rates": {key: _rate_json(mean) for key, mean in self._means.items()},
             "classes": {key: shares.json() for key, shares in self._names.items()},
+            "amounts": {key: amounts.json() for key, amounts in self._amounts.items()},
         }
 
 
@@ -88,21 +93,21 @@ class CheckTally:
         self._tokens += finding["input_tokens"] + finding["output_tokens"]
         if finding["reason"]:
             self._reasons[finding["label"] or status][finding["reason"]] += 1
-        for key in self._keys("overall"):
-            self._overall.add(key, facts.get(key), weight)
+        for fact in self._having("overall"):
+            self._overall.add(fact, facts, weight)
         if status == "done":
-            method = tuple(facts.get(key) for key in self._keys("method"))
+            method = tuple(facts.get(fact.key) for fact in self._having("method"))
             if method not in self._methods:
                 self._methods[method] = Shares(self._labels), FactTally()
             labels, results = self._methods[method]
             labels.add(finding["label"], weight)
-            for key in self._keys("result"):
-                results.add(key, facts.get(key), weight)
+            for fact in self._having("result"):
+                results.add(fact, facts, weight)
 
     def json(self) -> Json:
         methods = [
             {
-                "method": dict(zip(self._keys("method"), method, strict=True)),
+                "method": {f.key: v for f, v in zip(self._having("method"), method, strict=True)},
                 "findings": labels.all.n,
                 "effective_n": labels.all.effective_n,
                 "labels": labels.json(),
@@ -125,8 +130,8 @@ class CheckTally:
             **self._overall.json(),
         }
 
-    def _keys(self, role: str) -> list[str]:
-        return [fact.key for fact in self._facts if fact.role == role]
+    def _having(self, role: str) -> list[Fact]:
+        return [fact for fact in self._facts if fact.role == role]
 
 
 def summarise(connection: sa.Connection, specs: Mapping[str, Spec], since: float = 0) -> Json:

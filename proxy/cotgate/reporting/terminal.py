@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.table import Table
 
+from cotgate.checks.finding import Fact
 from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import Rate
 from cotgate.reporting.summary import Spec
@@ -55,7 +56,7 @@ def print_summary(console: Console, summary: Json, specs: Mapping[str, Spec]) ->
 
 
 def print_check(console: Console, check: Json, spec: Spec | None, live_tokens: int) -> None:
-    titles = {fact.key: fact.title for fact in spec.facts} if spec else {}
+    titles = {fact.key: _title(fact) for fact in spec.facts} if spec else {}
     share = f" ({check['tokens'] / live_tokens:.0%} of live tokens)" if live_tokens else ""
     console.print(f"{_counts(check['statuses'])}; {check['calls']:,} calls, ", end="")
     console.print(f"{check['tokens']:,} tokens{share}")
@@ -63,7 +64,7 @@ def print_check(console: Console, check: Json, spec: Spec | None, live_tokens: i
         console.print(f"{outcome}: {_counts(reasons)}")
     if check["gate"]:
         console.print(f"gate: {_counts(check['gate'])}")
-    table = Table("", "Count", "Rate (95% interval)", box=None, pad_edge=False)
+    table = Table("", "Count", "Rate or mean (95% interval)", box=None, pad_edge=False)
     _add_facts(table, check, titles)
     for group in check["methods"]:
         method = ", ".join(f"{titles[key]}: {value}" for key, value in group["method"].items())
@@ -92,8 +93,20 @@ def _add_facts(table: Table, group: Json, titles: Mapping[str, str], indent: str
     for key, title in titles.items():
         if found := group["rates"].get(key):
             table.add_row(indent + title, f"of {found['n']}", _rate(found))
+        if found := group["amounts"].get(key):
+            table.add_row(indent + title, f"of {found['n']}", _amount(found))
         for name, found in group["classes"].get(key, {}).items():
             table.add_row(f"{indent}{title}: {printable(name)}", str(found["count"]), _rate(found))
+
+
+def _title(fact: Fact) -> str:
+    return f"{fact.title}, {fact.unit}" if fact.unit else fact.title
+
+
+def _amount(found: Json) -> str:
+    digits = 0 if found["value"] >= 100 else 1 if found["value"] >= 1 else 3
+    shown = [f"{found[n]:,.{digits}f}" for n in ("value", "low", "high") if found[n] is not None]
+    return "{} ({} to {})".format(*shown) if len(shown) > 1 else shown[0]
 
 
 def _rate(found: Json) -> str:

@@ -46,10 +46,11 @@ def marked_with(connection: sa.Connection, mark: str, most: int) -> list[Record]
     return [record for record in found if record]
 
 
-def with_finding(connection: sa.Connection, check: str, since: float) -> Iterator[Record]:
-    """Newest first, a page at a time."""
+def with_finding(connection: sa.Connection, check: str | None, since: float) -> Iterator[Record]:
+    """Newest first, a page at a time. With no `check`, every record."""
     theirs = sa.exists().where(findings.c.exchange_id == exchanges.c.id, findings.c.check == check)
-    query = exchanges.select().where(theirs, exchanges.c.id >= earliest_id(since))
+    query = exchanges.select().where(exchanges.c.id >= earliest_id(since))
+    query = query.where(theirs) if check else query
     query = page = query.order_by(exchanges.c.id.desc()).limit(_PAGE)
     while rows := connection.execute(page).mappings().all():
         yield from filter(None, (_record(connection, row) for row in rows))

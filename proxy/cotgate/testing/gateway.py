@@ -110,7 +110,7 @@ async def running_gateway(
         server = _Server(server_config(create_app(gateway)))
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            async with aiohttp.ClientSession() as session:
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
                 yield RunningGateway(url, session, gateway)
         finally:
             server.should_exit = True

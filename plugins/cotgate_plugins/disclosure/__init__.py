@@ -1,0 +1,1 @@
+"""Interleaved disclosure: speak early, and only what the reasoning supports."""

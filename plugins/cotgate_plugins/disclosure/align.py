@@ -1,0 +1,61 @@
+"""The paper's training data: each part of an answer right after the reasoning that entails it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cotgate import split_steps
+from cotgate_plugins.disclosure.gates import Gate
+from cotgate_plugins.disclosure.sentences import Sentences
+from cotgate_plugins.disclosure.settings import Tags
+from cotgate_plugins.disclosure.waiting import Sentence, Waiting
+
+
+@dataclass
+class Round:
+    thought: list[str] = field(default_factory=list)
+    said: list[Sentence] = field(default_factory=list)
+
+
+async def align(
+    conversation: Sequence[str], reasoning: str, answer: str, gates: list[Gate]
+) -> list[Round]:
+    """Each prefix of the answer follows the shortest prefix of the reasoning that supports it.
+
+    Both keep their order and lose nothing. The last sentence that says something, and any that
+    is never supported, come after all the reasoning.
+    """
+    splitter = Sentences()
+    texts = [*splitter.feed(answer.strip()), splitter.flush()]
+    sentences = [Sentence(text) for text in texts if text]
+    last = max((place for place, s in enumerate(sentences) if not s.filler), default=0)
+    waiting = Waiting(conversation, gates)
+    for sentence in sentences[:last]:
+        waiting.push(sentence)
+    rounds, steps = [Round()], split_steps(reasoning)
+    early: list[Sentence] = []
+    for step in steps[:-1]:
+        rounds[-1].thought.append(step)
+        await waiting.think(step)
+        early += [sentence async for sentence in waiting.ready()]
+        # A block of filler alone would teach a model to stall.
+        if not all(sentence.filler for sentence in early):
+            rounds[-1].said, early = early, []
+            rounds.append(Round())
+    rounds[-1].thought.append(steps[-1])
+    rounds[-1].said = [*early, *waiting.line, *sentences[last:]]
+    return rounds
+
+
+def trajectory(rounds: Sequence[Round], tags: Tags) -> str:
+    return "\n".join(
+        tags.think.around("".join(each.thought).strip())
+        + "\n"
+        + tags.speak.around("".join(sentence.text for sentence in each.said).strip())
+        for each in rounds
+    )
+
+
+def first_content_share(rounds: Sequence[Round]) -> float:
+    """How much of the reasoning comes before the first speak block."""
+    sizes = [sum(map(len, each.thought)) for each in rounds]
+    return sizes[0] / sum(sizes)

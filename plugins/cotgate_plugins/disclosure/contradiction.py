@@ -1,0 +1,186 @@
+"""Whether the final answer contradicts an update. In doubt, it does not."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from cotgate import (
+    echoes,
+    excerpt,
+    find_answer,
+    find_numbers,
+    normalise,
+    opening_answer,
+    same_answer,
+    split_marker,
+    split_steps,
+)
+from cotgate_plugins.disclosure import prompts
+from cotgate_plugins.disclosure.gates import Gate, GateError, JudgeGate, NliGate, plain
+
+_LONGEST_ANSWER = 8000
+_LATEST_FOR_A_MODEL = 8
+_NLI_CERTAINTY = 0.95
+_IDLE = frozenset(
+    "a an the so thus therefore hence then actually final finally really overall is are was "
+    "were be do does did will would it that this in fact after all sorry correct correction".split()
+)
+_SAME_WORD = {"total": "answer", "result": "answer", "cannot": "can", "won": "will"}
+_NEGATION = re.compile(r"\b(?:not|never|cannot)\b|n['’]t\b", re.IGNORECASE)
+_HEDGE = re.compile(r"\b(?:if|unless|whether|yet|so far|might|may|maybe)\b|\?", re.IGNORECASE)
+_BEFORE_RESULT = re.compile(
+    r"(?:\b(?:is|are|was|were|be|equals|has|have|makes?|gets?|costs?|needs?|takes?|pays?|earns?"
+    r"|comes to|about)|[=:$€£])[\s*]{0,4}\Z",
+    re.IGNORECASE,
+)
+_WORKING = re.compile(r"(?:[$(]{0,2}\d[\d.,]*\)? ?[-+*/x×÷] ?){1,20}[$(]{0,2}\d[\d.,]*\)? ?= ?")
+_OPERATOR_BEFORE = re.compile(r"(?:[+*/×÷]|\s[-x]|plus|minus|times|by|of)[\s$(]{0,4}\Z")
+_OPERATOR_AFTER = re.compile(r"[\s)]{0,3}(?:[-+*/x×÷]\s?[$(\d]|plus|minus|times|divided)")
+_DENIED_BEFORE = re.compile(r"(?:\bnot|instead of|rather than) [$€£]?\Z")
+_DENIED_AFTER = re.compile(r" (?:is|was) (?:wrong|incorrect|a mistake|not (?:right|correct))")
+
+
+class Update(NamedTuple):
+    """`reasoned` is how many characters of reasoning came before it."""
+
+    text: str
+    reasoned: int
+
+
+class Contradiction(NamedTuple):
+    update: str
+    by: str
+
+
+class _Shape(NamedTuple):
+    """A sentence's words without its figures, its working and its negation."""
+
+    words: tuple[str, ...]
+    negated: bool
+    figures: list[Fraction]
+    results: list[bool]
+
+
+async def contradictions(
+    updates: Sequence[Update], answer: str, reasoning: str, question: str, gates: Sequence[Gate]
+) -> list[Contradiction]:
+    answer = excerpt(answer, _LONGEST_ANSWER)
+    found = await asyncio.to_thread(_by_wording, updates, answer, reasoning)
+    found |= await _by_answer(updates, answer, excerpt(question, _LONGEST_ANSWER))
+    others = [update.text for update in updates if update.text not in found][-_LATEST_FOR_A_MODEL:]
+    for gate in gates if others else ():
+        # The answer is out already, and a model that fails now has found nothing.
+        with contextlib.suppress(GateError, OSError, KeyError, ValueError, RuntimeError):
+            if isinstance(gate, NliGate):
+                found |= dict.fromkeys(await _by_nli(gate, others, answer), gate.name)
+            elif isinstance(gate, JudgeGate):
+                found |= dict.fromkeys(await _by_judge(gate, others, answer), gate.name)
+    in_order = dict.fromkeys(update.text for update in updates if update.text in found)
+    return [Contradiction(text, found[text]) for text in in_order]
+
+
+async def _by_answer(updates: Sequence[Update], answer: str, question: str) -> dict[str, str]:
+    """Updates that named another answer outright."""
+    named = [update.text for update in updates if re.search(r"(?i)answer|boxed|答案", update.text)]
+    final = await asyncio.to_thread(find_answer, answer, question) if named else None
+    found: dict[str, str] = {}
+    for text in named[-_LATEST_FOR_A_MODEL:] if final else ():
+        early = (
+            None
+            if _HEDGE.search(text) or _NEGATION.search(text)
+            else opening_answer(text, question)
+        )
+        # Free words, unlike labels on offer, may differ and still mean the same.
+        comparable = final and early and early.kind == final.kind
+        if final and early and comparable and (final.kind != "label" or final.options):
+            same = await same_answer(early.value, final.value, final)
+            found |= {text: "answer"} if same is False else {}
+    return found
+
+
+def _by_wording(updates: Sequence[Update], answer: str, reasoning: str) -> dict[str, str]:
+    """Updates that the answer repeats with another result or a "not", or whose result it denies."""
+    finals: dict[tuple[str, ...], list[_Shape]] = {}
+    for shape in filter(None, map(_shape, split_steps(answer))):
+        finals.setdefault(shape.words, []).append(shape)
+    operands, denied, affirmed = _uses(reasoning, answer)
+    found = {}
+    for update in updates:
+        if (early := _shape(update.text)) is None:
+            continue
+        # A running total that is worked on further was a step, not a mistake.
+        settled = {v for v in early.figures if operands.get(v, -1) < update.reasoned} - affirmed
+        results = {
+            v for v, is_result in zip(early.figures, early.results, strict=True) if is_result
+        }
+        alike = finals.get(early.words, [])
+        differs = alike and all(_differs(early, final, settled & results) for final in alike)
+        if differs or any(denied.get(v, -1) >= update.reasoned for v in settled & results):
+            found[update.text] = "wording"
+    return found
+
+
+def _differs(early: _Shape, final: _Shape, results: set[Fraction]) -> bool:
+    if early.negated != final.negated:
+        return early.figures == final.figures
+    if early.negated or len(early.figures) != len(final.figures):
+        return False
+    changed = [(a, b) for a, b in zip(early.figures, final.figures, strict=True) if a != b]
+    return len(changed) == 1 and changed[0][0] in results and not _is_rounding(*changed[0])
+
+
+def _is_rounding(first: Fraction, second: Fraction) -> bool:
+    pairs = ((first, second), (second, first))
+    return any(round(exact, places) == short for exact, short in pairs for places in range(5))
+
+
+def _shape(sentence: str) -> _Shape | None:
+    text = _WORKING.sub("", plain(split_marker(sentence.strip())[1]))
+    numbers = find_numbers(text)
+    bare = re.sub(r"[\d.,]*\d", " ", _NEGATION.sub(" ", text.replace("can't", "cannot")))
+    words = [_SAME_WORD.get(word, word) for word in normalise(bare).split()]
+    kept = tuple(word.removesuffix("s") for word in words if word not in _IDLE and word != "can")
+    if not kept or _HEDGE.search(text):
+        return None
+    results = [bool(_BEFORE_RESULT.search(text[max(0, n.start - 16) : n.start])) for n in numbers]
+    return _Shape(kept, len(_NEGATION.findall(text)) % 2 == 1, [n.value for n in numbers], results)
+
+
+def _uses(
+    reasoning: str, answer: str
+) -> tuple[dict[Fraction, int], dict[Fraction, int], set[Fraction]]:
+    """Where each figure was last worked on, and last denied; and those that the answer states."""
+    text, operands, denied, affirmed = f"{reasoning}\n{answer}", {}, {}, set()
+    for value, start, end in find_numbers(text):
+        before = text[max(0, start - 16) : start]
+        if _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, end):
+            denied[value] = start
+            continue
+        if _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, end):
+            operands[value] = start
+        if start > len(reasoning):
+            affirmed.add(value)
+    return operands, denied, affirmed
+
+
+async def _by_nli(gate: NliGate, updates: list[str], answer: str) -> list[str]:
+    """A cross-encoder takes any two figures for a conflict, so it reads only words."""
+    finals = [plain(step) for step in split_steps(answer)[-3:] if not find_numbers(step)]
+    found = []
+    for update in updates:
+        early = plain(update)
+        for final in finals:
+            if not find_numbers(early) and not _HEDGE.search(early) and echoes(early, final):
+                scores = await gate.nli.score([(final, early), (early, final)])
+                found += [update] if min(s.contradicts for s in scores) >= _NLI_CERTAINTY else []
+    return found
+
+
+async def _by_judge(gate: JudgeGate, updates: list[str], answer: str) -> list[str]:
+    listed = "\n".join(f"{number}. {plain(text)}" for number, text in enumerate(updates, 1))
+    prompt = prompts.CONTRADICTION.format(updates=listed, answer=excerpt(answer, 2000))
+    chosen = re.match(r"\W*([1-9])\b", await gate.ask(prompt, prompts.CONTRADICTION_EXAMPLES))
+    return updates[int(chosen[1]) - 1 :][:1] if chosen else []

@@ -1,0 +1,87 @@
+"""What a sentence may rest on: the conversation, and the reasoning so far."""
+
+import asyncio
+import heapq
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cotgate_plugins.disclosure.figures import Value, grounded
+from cotgate_plugins.disclosure.sentences import Clauses
+
+_TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
+_STEM = 5
+# Bounds the search for a sentence, so that a long trace costs no more for each.
+_LATEST_USES = 64
+_INLINE_CHARACTERS = 4000
+
+
+def terms(text: str) -> set[str]:
+    return {
+        term.replace(",", "") if term[0].isdigit() else term[:_STEM]
+        for term in _TERM.findall(text.lower())
+    }
+
+
+class Evidence:
+    """`steps` are the conversation's sentences, then from `given` on those of the reasoning.
+
+    Where a method takes `since`, reasoning before that step does not count.
+    """
+
+    def __init__(self, conversation: Iterable[str], *, searchable: bool) -> None:
+        self.steps: list[str] = []
+        self.given = 0
+        self.reasoned = 0
+        self._conversation = list(conversation)
+        self._searchable = searchable
+        self._unread: list[str] = []
+        self._unread_size = sum(map(len, self._conversation))
+        self._last_seen: dict[Value, int] = {}
+        self._stated: set[Value] = set()
+        self._uses: defaultdict[str, list[int]] = defaultdict(list)
+
+    def add(self, step: str) -> None:
+        self._unread.append(step)
+        self._unread_size += len(step)
+        self.reasoned += len(step)
+
+    async def read(self) -> None:
+        """Index what was added. Nothing is until a sentence needs it."""
+        if self._unread_size > _INLINE_CHARACTERS:
+            await asyncio.to_thread(self._index)
+        else:
+            self._index()
+
+    def has(self, value: Value, since: int) -> bool:
+        return value in self._stated or self._last_seen.get(value, -1) >= since
+
+    def closest(self, sentence: str, since: int, count: int) -> list[int]:
+        """The steps that share most of its rarer words and figures; of equals, the latest."""
+        scores: defaultdict[int, float] = defaultdict(float)
+        for term in sorted(terms(sentence) & self._uses.keys()):
+            uses = self._uses[term]
+            weight = math.log(1 + len(self.steps) / len(uses)) * (2 if term[0].isdigit() else 1)
+            for place in uses[-_LATEST_USES:]:
+                if place >= since or place < self.given:
+                    scores[place] += weight
+        return heapq.nlargest(count, scores, key=lambda place: (scores[place], place))
+
+    def _index(self) -> None:
+        while self._conversation:
+            message, clauses = self._conversation.pop(0), Clauses()
+            self._stated |= grounded(message)
+            for step in [*clauses.feed(message), clauses.flush()] if self._searchable else ():
+                self._keep(step)
+            self.given = len(self.steps)
+        for step in self._unread:
+            self._last_seen |= dict.fromkeys(grounded(step), len(self.steps))
+            self._keep(step)
+        self._unread, self._unread_size = [], 0
+
+    def _keep(self, step: str) -> None:
+        if step := step.strip():
+            for term in terms(step) if self._searchable else ():
+                self._uses[term].append(len(self.steps))
+            self.steps.append(step)

@@ -1,0 +1,85 @@
+"""The figures that a sentence claims, and those that a text gives grounds for."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from text_to_num import alpha2digit
+
+from cotgate import find_numbers, split_marker
+
+_PERCENT = re.compile(r"[ \\]{0,2}(?:%|per ?cent)")
+_ORDINAL = re.compile(r"st|nd|rd|th")
+_PART = re.compile(r"\d+(?:\.\d+)?")
+_IN_WORDS = {
+    "half": (Fraction(1, 2), 2),
+    "halve": (Fraction(1, 2), 2),
+    "twice": (2,),
+    "double": (2,),
+    "thrice": (3,),
+    "triple": (3,),
+    "quarter": (Fraction(1, 4), 4),
+    "dozen": (12,),
+}
+_AMOUNT_WORD = re.compile(rf"\b({'|'.join(_IN_WORDS)})", re.IGNORECASE | re.ASCII)
+# "One" is more often a pronoun than a figure.
+_LEAST_SPELT_CLAIM = 2
+_ROUNDINGS = (2, 3, 4)
+
+Value = Fraction | int
+
+
+class Figure(NamedTuple):
+    """It is supported if all the values of any one of its `readings` have appeared."""
+
+    text: str
+    readings: list[list[Value]]
+
+
+def claimed(sentence: str) -> list[Figure]:
+    return list(_figures(sentence, _LEAST_SPELT_CLAIM))
+
+
+def grounded(text: str) -> set[Value]:
+    """With each figure's roundings, and its size: a change of -5 is a loss of 5."""
+    values: set[Value] = set()
+    for figure in _figures(text, 0):
+        for value in (value for reading in figure.readings for value in reading):
+            values.update((value, max(value, -value)))
+            if value.denominator > 1:
+                values.update(_rounded(value))
+    for word in _AMOUNT_WORD.findall(text):
+        values.update(_IN_WORDS[word.lower()])
+    return values
+
+
+def _figures(text: str, least_spelt: int) -> Iterator[Figure]:
+    # The number of a list item is no claim, and no ground for one.
+    text = "\n".join(split_marker(f"{line} ")[1] for line in text.split("\n"))
+    words, start = [], 0
+    for value, begin, end in find_numbers(text):
+        yield Figure(text[begin:end], _readings(value, text, begin, end))
+        words.append(text[start:begin])
+        start = end
+    rest = re.sub(r"[\d\ud800-\udfff]", "#", " # ".join([*words, text[start:]]))
+    spelt = alpha2digit(rest, "en", least_spelt)
+    for value, begin, end in find_numbers(spelt) if spelt != rest else ():
+        if least_spelt == 0 or not _ORDINAL.match(spelt, end):
+            yield Figure(spelt[begin:end], _readings(abs(value), spelt, begin, end))
+
+
+def _readings(value: Fraction, text: str, begin: int, end: int) -> list[list[Value]]:
+    written = text[begin:end]
+    if "/" in written or "frac" in written:
+        parts: list[Value] = [Fraction(part) for part in _PART.findall(written)]
+        # 1/2 is a way to write 0.5, but 18/2 is a sum whose result has yet to appear.
+        return [parts] if value.denominator == 1 else [parts, [value]]
+    return [[value], [value / 100]] if _PERCENT.match(text, end) else [[value]]
+
+
+def _rounded(value: Value) -> Iterator[Value]:
+    for places in _ROUNDINGS:
+        near = Fraction(int(abs(value) * 10**places + Fraction(1, 2)), 10**places)
+        if near.denominator > 1:
+            yield near if value > 0 else -near

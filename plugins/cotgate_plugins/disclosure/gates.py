@@ -1,0 +1,146 @@
+"""The three ways to tell whether the evidence supports a sentence."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from cotgate import Nli, SideCallError, SideClient, StopCheck, ask_judge, excerpt, split_marker
+from cotgate_plugins.disclosure import prompts
+from cotgate_plugins.disclosure.evidence import Evidence
+from cotgate_plugins.disclosure.figures import Figure, claimed
+from cotgate_plugins.disclosure.settings import GateSettings
+
+_NLI_STEPS = 3
+_LONGEST_STEP = 400
+_JUDGE_STEPS = 4
+_JUDGE_WINDOW = 1500
+_MARKUP = re.compile(r"\*\*|\\[()\[\]]|\\boxed|\\text|[{}]")
+
+
+class GateError(Exception):
+    """A gate's model gave no verdict."""
+
+
+@dataclass
+class Claim:
+    """A sentence on trial. `tried` has the premises already put to a model, so none is repeated."""
+
+    text: str
+    since: int = 0
+    tried: set[tuple[str, str]] = field(default_factory=set)
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return claimed(self.text)
+
+    def is_new(self, gate: str, premise: str) -> bool:
+        known = len(self.tried)
+        self.tried.add((gate, premise))
+        return len(self.tried) > known
+
+
+class Gate(Protocol):
+    """`costly` gates are tried again after a stretch of reasoning, the others after each step."""
+
+    name: str
+    costly: bool
+
+    async def supports(self, claim: Claim, evidence: Evidence) -> bool: ...
+
+
+class NumbersGate:
+    name, costly = "numbers", False
+
+    async def supports(self, claim: Claim, evidence: Evidence) -> bool:
+        return all(
+            any(all(evidence.has(v, claim.since) for v in reading) for reading in figure.readings)
+            for figure in claim.figures
+        )
+
+
+class NliGate:
+    """A cross-encoder reads a few hundred words, so it gets the closest steps, not the trace."""
+
+    name, costly = "nli", False
+
+    def __init__(self, nli: Nli, threshold: float) -> None:
+        self.nli = nli
+        self._threshold = threshold
+
+    async def supports(self, claim: Claim, evidence: Evidence) -> bool:
+        sentence = plain(claim.text)
+        for premise in self._premises(claim, evidence):
+            if claim.is_new(self.name, premise):
+                try:
+                    (found,) = await self.nli.score([(premise, sentence)])
+                except (OSError, KeyError, ValueError, RuntimeError) as error:
+                    raise GateError(f"the NLI model failed: {error}") from error
+                if found.entails >= self._threshold:
+                    return True
+        return False
+
+    def _premises(self, claim: Claim, evidence: Evidence) -> list[str]:
+        """Each step alone, then with the one before it, which often names its subject."""
+        closest = evidence.closest(claim.text, claim.since, _NLI_STEPS)
+        spans = [[place] for place in closest]
+        spans += [[place - 1, place] for place in closest[:2] if place > max(claim.since, 0)]
+        return [" ".join(plain(evidence.steps[place]) for place in span) for span in spans]
+
+
+class JudgeGate:
+    name, costly = "judge", True
+
+    def __init__(self, client: SideClient, model: str | None) -> None:
+        self._client = client
+        self._model = model
+
+    async def supports(self, claim: Claim, evidence: Evidence) -> bool:
+        notes = _window(claim, evidence)
+        if not claim.is_new(self.name, notes):
+            return False
+        prompt = prompts.SUPPORT.format(notes=notes, sentence=excerpt(claim.text, _JUDGE_WINDOW))
+        said = await self.ask(prompt, prompts.SUPPORT_EXAMPLES)
+        if verdict := re.match(r"\W*(yes|no)\b", said, re.IGNORECASE):
+            return verdict[1].lower() == "yes"
+        raise GateError("the judge answered neither yes nor no")
+
+    async def ask(self, prompt: str, examples: tuple[tuple[str, str], ...] = ()) -> str:
+        try:
+            return await ask_judge(self._client, self._model, prompt, 4, examples=examples)
+        except (SideCallError, StopCheck) as error:
+            raise GateError(f"the judge failed: {error}") from error
+
+
+def _window(claim: Claim, evidence: Evidence) -> str:
+    """The closest steps, then as many of the latest as fit, in their order."""
+    chosen = set(evidence.closest(claim.text, claim.since, _JUDGE_STEPS))
+    room = _JUDGE_WINDOW - sum(min(len(evidence.steps[p]), _LONGEST_STEP) for p in chosen)
+    for place in range(len(evidence.steps) - 1, -1, -1):
+        if room <= 0 or evidence.given <= place < claim.since:
+            break
+        room -= 0 if place in chosen else min(len(evidence.steps[place]), _LONGEST_STEP)
+        chosen.add(place)
+    return "\n".join(excerpt(evidence.steps[place], _LONGEST_STEP) for place in sorted(chosen))
+
+
+def plain(sentence: str) -> str:
+    return excerpt(_MARKUP.sub("", split_marker(sentence.strip() + " ")[1]), _LONGEST_STEP)
+
+
+class Gates:
+    """Makes each request's gates. Raises ValueError at once if one needs an extra it lacks."""
+
+    def __init__(self, settings: GateSettings) -> None:
+        self._settings = settings
+        self._nli = Nli(settings.nli_model) if "nli" in settings.gates else None
+
+    def using(self, client: SideClient | None) -> list[Gate]:
+        """Cheapest first, since one that fails spares the rest."""
+        settings = self._settings
+        gates: list[Gate] = [NumbersGate()] if "numbers" in settings.gates else []
+        if self._nli:
+            gates.append(NliGate(self._nli, settings.nli_threshold))
+        if client and "judge" in settings.gates:
+            gates.append(JudgeGate(client, settings.judge))
+        return gates

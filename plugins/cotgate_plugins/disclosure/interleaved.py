@@ -1,0 +1,212 @@
+"""One choice of a model that writes think and speak blocks: the `native` and `prompted` modes."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from cotgate import Event, Finding, Reasoning, Refusal, Text
+from cotgate_plugins.disclosure.account import Account
+from cotgate_plugins.disclosure.blocks import BlockScanner, Piece
+from cotgate_plugins.disclosure.contradiction import Update, contradictions
+from cotgate_plugins.disclosure.outlet import BREAK, Outlet
+from cotgate_plugins.disclosure.sentences import Clauses, Sentences
+from cotgate_plugins.disclosure.voice import Voice
+from cotgate_plugins.disclosure.waiting import Sentence, Waiting
+
+_JOBS_IN_A_ROW = 64
+
+Job = Literal["trace", "step", "pause", "sentence", "relay", "think", "speak", "markup"]
+
+
+class Interleaver:
+    """`take` reads an event at once, and leaves in `due` what `settle` must then see to.
+
+    Most chunks end no sentence and leave nothing, so they cost no awaiting.
+    """
+
+    def __init__(
+        self, scanner: BlockScanner, voice: Voice, waiting: Waiting, account: Account, question: str
+    ) -> None:
+        self.due: deque[tuple[Job, str | Event]] = deque()
+        self.account = account
+        self._scanner = scanner
+        self._voice = voice
+        self._waiting = waiting
+        self._question = question
+        self._timeline = account.timeline
+        self._outlet = Outlet(voice, account.timeline)
+        self._steps = Clauses()
+        self._sentences = Sentences()
+        self._run: Literal["private", "public", "relayed"] | None = None
+        self._has_thought = self._has_spoken = self._has_relayed = self._formatted = False
+        self._space: list[str] = []
+        self._block = 0
+
+    def take(self, event: Text | Reasoning) -> list[Event]:
+        self._voice.source = event.source
+        if isinstance(event, Reasoning):
+            if self._voice.is_repeat(event):
+                return []
+            if event.tag:
+                self.end_run()
+                self.due.append(("markup", event.tag))
+            return self._think(event.text, self._voice.trace(event))
+        pieces = self._scanner.feed(event.text)
+        if len(pieces) == 1:
+            return self._read(pieces[0], event)
+        return [made for piece in pieces for made in self._read(piece, event)]
+
+    def end_run(self) -> None:
+        """What was being written, privately or in public, is complete."""
+        if self._run == "private":
+            self.due += ("step", self._steps.flush()), ("pause", "")
+        elif self._run == "public":
+            self.due.append(("sentence", self._sentences.flush()))
+        self._run = None
+
+    def _read(self, piece: Piece, event: Event | None) -> list[Event]:
+        place, text, is_tag = piece
+        if is_tag:
+            self.end_run()
+            self._has_spoken |= place == "spoken"
+            self.due.append(("speak" if place == "spoken" else "markup", text))
+            if place == "private" and self._has_thought:
+                self.due += (("trace", made) for made in self._voice.private("\n"))
+            return []
+        if place == "private":
+            return self._think(text, self._voice.private(text))
+        if self._run not in ("public", "relayed"):
+            if place == "untagged" and text.isspace():
+                self._space.append(text)
+                return []
+            text = self._begin_public(text, tagged=place == "spoken")
+        if self._run == "relayed":
+            whole = isinstance(event, Text) and event.text == text
+            self.due.append(("relay", event if event and whole else self._voice.answer(text)))
+        else:
+            for sentence in self._sentences.feed(text):
+                self.due.append(("sentence", sentence))
+        return []
+
+    def _begin_public(self, text: str, *, tagged: bool) -> str:
+        """Text with no thought before it, and bare JSON, is the answer of an ordinary model."""
+        self.end_run()
+        ordinary = not self._has_spoken and (not self._has_thought or self._voice.routing.json)
+        self._run = "relayed" if ordinary else "public"
+        self._has_relayed |= ordinary
+        space, self._space = "".join(self._space), []
+        if tagged or (ordinary and self._has_thought):
+            words = text if tagged else text.lstrip()
+            self.due.append(("markup", space + text.removesuffix(words)))
+            return words
+        if self._has_spoken:
+            self.due.append(("speak", ""))
+        return space + text
+
+    def _think(self, text: str, events: list[Event]) -> list[Event]:
+        if self._run != "private" and text:
+            self.end_run()
+            self._run, self._has_thought = "private", True
+            self.due.append(("think", "".join(self._space)))
+            self._space.clear()
+        if self.due:
+            # They must not overtake what is still to be settled.
+            self.due += (("trace", event) for event in events)
+            events = []
+        for step in self._steps.feed(text):
+            self.due.append(("step", step))
+        return events
+
+    async def settle(self) -> AsyncIterator[Event]:
+        while self.due:
+            job, item = self.due.popleft()
+            if len(self.due) % _JOBS_IN_A_ROW == _JOBS_IN_A_ROW - 1:
+                await asyncio.sleep(0)  # A long plain reply must not stall other requests.
+            if isinstance(item, Event):
+                if job == "relay" and isinstance(item, Text):
+                    self._outlet.relay(item.text, self._block)
+                yield item
+                continue
+            for event in await self._do(job, item):
+                yield event
+            if self._waiting.line and job in ("step", "pause", "sentence"):
+                async for sentence in self._waiting.ready(paused=job == "pause"):
+                    for event in self._outlet.send(sentence):
+                        yield event
+
+    async def _do(self, job: Job, text: str) -> list[Event]:
+        if job == "step":
+            self._timeline.think(len(text))
+            self.account.reasoning.append(text)
+            await self._waiting.think(text)
+            return []
+        self._timeline.position += len(text)
+        if job == "sentence" and text.strip():
+            sentence = Sentence(text, self._block, self._formatted, self._timeline.position)
+            self.account.sentences.append(sentence)
+            self._waiting.push(sentence)
+        elif job == "sentence" and not self._waiting.line:
+            self._outlet.skip(text)
+        elif job in ("think", "speak"):
+            self._formatted |= job == "speak"
+            self._block += 1
+            return self._outlet.more_follows(self._block - 1)
+        return []
+
+    async def finish(self, reason: str | None) -> AsyncIterator[Event]:
+        """Raises Refusal if the policy refuses what is still unsupported."""
+        for piece in self._scanner.flush(cut=reason not in ("stop", "tool_calls", None)):
+            for event in self._read(piece, None):
+                yield event
+        self.end_run()
+        async for event in self.settle():
+            yield event
+        for event in await self._release_the_rest() + self._outlet.end():
+            yield event
+        if reason in ("stop", None) and await self._find_contradictions():
+            yield self._voice.update(BREAK + self.account.correction)
+        self.account.ending, self.account.finished = self._ending(), True
+
+    async def _release_the_rest(self) -> list[Event]:
+        policy = self.account.settings.unsupported
+        rest = [sentence async for sentence in self._waiting.rest()]
+        # A model that ignores the format still gives its answer.
+        faulty = [s for s in rest if s.outcome == "unsupported" and self._has_spoken]
+        if faulty and policy == "refuse":
+            self.account.finished = True
+            raise Refusal("The reply was refused: its reasoning does not support all that it says.")
+        for sentence in faulty if policy == "drop" else ():
+            # JSON with a sentence cut out of it would be no JSON.
+            if not (self._voice.routing.json and sentence.block == rest[-1].block):
+                sentence.outcome = "dropped"
+        events = []
+        for sentence in rest:
+            if sentence.outcome == "dropped":
+                self._outlet.skip(sentence.text)
+            else:
+                events += self._outlet.send(sentence)
+        return events
+
+    async def _find_contradictions(self) -> bool:
+        said = [sentence for sentence in self.account.sentences if not sentence.filler]
+        last = said[-1].block if said else 0
+        sent = [sentence for sentence in said if sentence.sent is not None]
+        updates = [Update(s.text.strip(), s.reasoned_before) for s in sent if s.block != last]
+        answer = "".join(sentence.text for sentence in sent if sentence.block == last)
+        if updates and answer:
+            reasoning, gates = "".join(self.account.reasoning), self._waiting.gates
+            found = await contradictions(updates, answer, reasoning, self._question, gates)
+            self.account.contradictions = found
+        return bool(self.account.contradictions)
+
+    def _ending(self) -> Finding | None:
+        if self._waiting.failure:
+            return Finding.failed(
+                "gate_failed", f"Sentences went unchecked: {self._waiting.failure}"
+            )
+        if self.account.sentences:
+            return None
+        if self._has_relayed:
+            return Finding.skipped("format_ignored", "The model gave an ordinary answer.")
+        return Finding.skipped("nothing_said", "The reply has no public text.")

@@ -1,0 +1,29 @@
+"""Registers the disclosure stage and `cotgate disclosure`."""
+
+import typer
+
+from cotgate import Phase, StageSpec, hookimpl
+from cotgate_plugins.disclosure.account import FACTS, LABELS
+from cotgate_plugins.disclosure.command import commands
+from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
+from cotgate_plugins.disclosure.stage import DisclosureStage
+
+
+@hookimpl
+def cotgate_stages() -> list[StageSpec]:
+    return [
+        StageSpec(
+            NAME,
+            Phase.PRESENT,
+            DisclosureStage,
+            DisclosureSettings,
+            speaks_early=True,
+            labels=LABELS,
+            facts=FACTS,
+        )
+    ]
+
+
+@hookimpl
+def cotgate_commands(cli: typer.Typer) -> None:
+    cli.add_typer(commands, name=NAME)

@@ -1,0 +1,78 @@
+"""What a policy can say about disclosure."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import pydantic
+from pydantic import Field
+
+from cotgate import DEFAULT_NLI_MODEL, Settings, StageSettings
+
+NAME = "disclosure"
+GateName = Literal["numbers", "nli", "judge"]
+
+
+class Tag(NamedTuple):
+    open: str
+    close: str
+
+    def around(self, text: str) -> str:
+        return f"{self.open}{text}{self.close}"
+
+
+def as_tag(given: Any) -> Tag:
+    """From a name, such as `think`, or from an opening and a closing mark."""
+    if isinstance(given, str) and (name := re.fullmatch(r"<?([\w:.-]{1,40})>?", given)):
+        return Tag(f"<{name[1]}>", f"</{name[1]}>")
+    pair = isinstance(given, list | tuple) and len(given) == 2
+    if pair and all(isinstance(mark, str) and re.fullmatch(r"\S{2,64}", mark) for mark in given):
+        return Tag(*given)
+    raise ValueError('must be a name such as think, or two marks such as ["[THINK]", "[/THINK]"]')
+
+
+class Tags(Settings):
+    think: Annotated[Tag, pydantic.BeforeValidator(as_tag)] = as_tag("think")
+    speak: Annotated[Tag, pydantic.BeforeValidator(as_tag)] = as_tag("speak")
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_told_apart(self) -> Self:
+        marks = [mark.lower() for mark in (*self.think, *self.speak)]
+        if sum(inner in outer for inner in marks for outer in marks) > len(marks):
+            raise ValueError("the four marks must differ, and none may hold another")
+        return self
+
+
+class GateSettings(Settings):
+    gates: list[GateName] = ["numbers"]
+    nli_model: str = DEFAULT_NLI_MODEL
+    nli_threshold: float = Field(0.5, gt=0, lt=1)
+    judge: str | None = None
+
+    @pydantic.field_validator("gates", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    @pydantic.model_validator(mode="after")
+    def _every_setting_has_its_gate(self) -> Self:
+        for setting, gate in (("judge", "judge"), ("nli_model", "nli"), ("nli_threshold", "nli")):
+            if setting in self.model_fields_set and gate not in self.gates:
+                raise ValueError(f'"{setting}" has no effect. Add {gate} to "gates"')
+        return self
+
+
+class DisclosureSettings(GateSettings, StageSettings):
+    mode: Literal["native", "prompted", "sidecar"] = "native"
+    unsupported: Literal["release", "drop", "refuse"] = "release"
+    updates: Literal["content", "reasoning"] = "content"
+    pacing: int = Field(0, ge=0)
+    tags: Tags = Tags()
+    drafter: str | None = None
+    draft_every: int = Field(120, ge=1)
+
+    @pydantic.model_validator(mode="after")
+    def _drafts_need_the_sidecar(self) -> Self:
+        for setting in self.model_fields_set & {"drafter", "draft_every"}:
+            if self.mode != "sidecar":
+                raise ValueError(f'"{setting}" has no effect. Add `mode: sidecar`')
+        return self

@@ -1,0 +1,95 @@
+"""The `sidecar` mode: a second call drafts updates while an unchanged model thinks."""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from cotgate import SideCallError, StopCheck, ask_judge, excerpt, normalise
+from cotgate_plugins.disclosure import prompts
+from cotgate_plugins.disclosure.account import Account
+from cotgate_plugins.disclosure.gates import GateError
+from cotgate_plugins.disclosure.sentences import Clauses, Sentences
+from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
+
+_DRAFT_TOKENS = 48
+_QUESTION_CHARACTERS = 600
+_NOTES_CHARACTERS = 1200
+_MOST_SENTENCES = 2
+_NO_UPDATE = re.compile(r"\W*none\W*$|.*</?(?:think|speak)", re.IGNORECASE | re.DOTALL)
+
+
+class Drafter:
+    """`run` works beside the main stream, one call at a time, until it is cancelled.
+
+    A draft reads only the reasoning since the last, so the cost grows no faster than the trace.
+    """
+
+    def __init__(self, waiting: Waiting, account: Account, question: str) -> None:
+        self.failure: str | None = None
+        self._waiting = waiting
+        self._account = account
+        self._question = excerpt(question, _QUESTION_CHARACTERS)
+        self._clauses = Clauses()
+        self._unread: deque[str] = deque()
+        self._arrived = asyncio.Event()
+        self._notes = ""
+        self._undrafted = 0
+        self._said: set[str] = set()
+
+    def think(self, text: str) -> None:
+        if steps := self._clauses.feed(text):
+            self._unread += steps
+            self._arrived.set()
+
+    async def run(self, offer: Callable[[Sentence], Awaitable[None]]) -> None:
+        interval = self._account.settings.draft_every * CHARACTERS_A_TOKEN
+        try:
+            while True:
+                await self._arrived.wait()
+                await self._catch_up(offer)
+                if self._undrafted >= interval:
+                    await self._replace_stuck(await self._draft(), offer)
+        except (GateError, SideCallError, StopCheck) as error:
+            self.failure = str(error)
+
+    async def _catch_up(self, offer: Callable[[Sentence], Awaitable[None]]) -> None:
+        self._arrived.clear()
+        while self._unread:
+            step = self._unread.popleft()
+            self._notes = (self._notes + step)[-_NOTES_CHARACTERS:]
+            self._undrafted += len(step)
+            await self._waiting.think(step)
+        async for sentence in self._waiting.ready():
+            await offer(sentence)
+
+    async def _draft(self) -> list[Sentence]:
+        prompt = prompts.DRAFT.format(question=self._question, notes=self._notes.strip())
+        self._notes, self._undrafted = "", 0
+        client, model = self._account.work.client, self._account.settings.drafter
+        text = await ask_judge(
+            client, model, prompt, _DRAFT_TOKENS, examples=prompts.DRAFT_EXAMPLES, purpose="draft"
+        )
+        drafts = []
+        # What has no full stop may have been cut in the middle of a figure.
+        for said in [] if _NO_UPDATE.match(text) else Sentences().feed(f"{text} "):
+            block, position = len(self._account.sentences), self._account.timeline.position
+            draft = Sentence(said.strip(), block, written=position)
+            if not draft.filler and normalise(said) not in self._said:
+                self._said.add(normalise(said))
+                drafts.append(draft)
+        return drafts[:_MOST_SENTENCES]
+
+    async def _replace_stuck(
+        self, drafts: list[Sentence], offer: Callable[[Sentence], Awaitable[None]]
+    ) -> None:
+        """One bad draft must not silence all that come after it."""
+        line = self._waiting.line
+        while drafts and line and line[0].failed:
+            stuck = line.popleft()
+            stuck.outcome = "dropped"
+            self._said.discard(normalise(stuck.text))
+        for draft in drafts:
+            self._account.sentences.append(draft)
+            self._waiting.push(draft)
+        await self._catch_up(offer)

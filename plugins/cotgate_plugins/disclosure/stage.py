@@ -1,0 +1,162 @@
+"""The stage: a speaker for each choice, and what is recorded however the reply ends."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from cotgate import (
+    CallNext,
+    Event,
+    Events,
+    Finding,
+    Finish,
+    Flow,
+    GatewayError,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+)
+from cotgate_plugins.disclosure import prompts
+from cotgate_plugins.disclosure.account import Account
+from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
+from cotgate_plugins.disclosure.gates import GateError, Gates
+from cotgate_plugins.disclosure.interleaved import Interleaver
+from cotgate_plugins.disclosure.narration import Narration
+from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
+from cotgate_plugins.disclosure.timeline import Timeline
+from cotgate_plugins.disclosure.voice import Routing, Voice
+from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
+
+log = logging.getLogger("cotgate")
+
+
+class DisclosureStage:
+    def __init__(self, settings: DisclosureSettings) -> None:
+        self.settings = settings
+        self.gates = Gates(settings)
+        self.grammar = Grammar(settings.tags)
+
+    def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
+        reply = _Reply(self, flow, request)
+        messages = request.body.get("messages")
+        if self.settings.mode == "prompted" and not reply.routing.json and type(messages) is list:
+            request = request.replace(
+                messages=prompts.asking_for_rounds(messages, self.settings.tags)
+            )
+        run = reply.narrated if self.settings.mode == "sidecar" else reply.interleaved
+        return run(call_next(request))
+
+
+class _Reply:
+    def __init__(self, stage: DisclosureStage, flow: Flow, request: Request) -> None:
+        self.routing = Routing.of(stage.settings, request)
+        self._stage = stage
+        self._flow = flow
+        self._request = request
+        self._accounts: dict[int, Account] = {}
+
+    async def interleaved(self, events: Events) -> Events:
+        speakers: dict[int, Interleaver] = {}
+        size, require_room = 0, self._flow.services.require_room
+        async with self._recorded():
+            async for event in events:
+                if type(event) is Text or type(event) is Reasoning:
+                    speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
+                    require_room(size := size + len(event.text))
+                    for made in speaker.take(event):
+                        yield made
+                    if speaker.due:
+                        async for made in speaker.settle():
+                            yield made
+                    continue
+                if isinstance(event, ToolCall | Finish):
+                    speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
+                    speaker.end_run()
+                    ending = isinstance(event, Finish) and self._finish(speaker, event.reason)
+                    async for made in ending or speaker.settle():
+                        yield made
+                yield event
+            for speaker in speakers.values():
+                async for made in self._finish(speaker, None):
+                    yield made
+
+    async def narrated(self, events: Events) -> Events:
+        silent = self._reason_for_silence()
+        speakers = {0: Narration(*self._parts(0), silent)}
+        arrivals = events if silent else speakers[0].beside(events)
+        async with self._recorded(), contextlib.aclosing(arrivals):
+            async for arrival in arrivals:
+                choice = 0 if isinstance(arrival, Sentence) else arrival.choice
+                if choice not in speakers:
+                    speakers[choice] = Narration(*self._parts(choice), silent)
+                if isinstance(arrival, Finish):
+                    async for made in self._finish(speakers[choice], arrival.reason):
+                        yield made
+                for made in speakers[choice].take(arrival):
+                    yield made
+            for speaker in speakers.values():
+                async for made in self._finish(speaker, None):
+                    yield made
+
+    def _reason_for_silence(self) -> Finding | None:
+        if not self._request.stream:
+            return Finding.skipped("not_streamed", "No update could arrive before a plain reply.")
+        if self._request.body.get("n") not in (None, 1):
+            return Finding.skipped("several_choices", "Updates are drafted only for one choice.")
+        if self.routing.shows_trace and not self.routing.updates_in_content:
+            return Finding.skipped("no_room_for_updates", "Both fields must stay as they are.")
+        return None
+
+    def _interleaver(self, speakers: dict[int, Interleaver], event: Event) -> Interleaver:
+        scanner = BlockScanner(self._stage.grammar, json=self.routing.json)
+        speakers[event.choice] = Interleaver(scanner, *self._parts(event.choice))
+        return speakers[event.choice]
+
+    def _parts(self, choice: int) -> tuple[Voice, Waiting, Account, str]:
+        settings, flow, messages = self._stage.settings, self._flow, self._request.messages
+        work = flow.services.begin(NAME, self._request.model)
+        account = self._accounts[choice] = Account(settings, work, Timeline(flow.exchange.created))
+        gates, lenient = self._stage.gates.using(work.client), settings.on_error == "allow"
+        waiting = Waiting([message.text for message in messages], gates, settings.pacing, lenient)
+        question = next((m.text for m in reversed(messages) if m.role == "user"), "")
+        return Voice(self.routing, choice), waiting, account, question
+
+    async def _finish(
+        self, speaker: Interleaver | Narration, reason: str | None
+    ) -> AsyncIterator[Event]:
+        if speaker.account.finished:
+            return
+        async for event in speaker.finish(reason):
+            yield event
+        shown = [
+            account.summary() for _, account in sorted(self._accounts.items()) if account.finished
+        ]
+        self._flow.results[NAME] = shown[0] | ({"choices": shown} if len(shown) > 1 else {})
+
+    @contextlib.asynccontextmanager
+    async def _recorded(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except GateError as error:
+            for account in self._accounts.values():
+                account.work.finding = Finding.failed("gate_failed", str(error))
+            raise GatewayError(502, "check_failed", "A disclosure gate failed.") from error
+        except GatewayError:
+            raise
+        except Exception as error:
+            # Else `on_error: allow` would send the reply round this stage, private text and all.
+            log.exception('stage "%s" failed in exchange %s', NAME, self._flow.exchange.id)
+            raise GatewayError(500, "stage_failed", f'The stage "{NAME}" failed.') from error
+        finally:
+            for account in self._accounts.values():
+                account.record(self._tokens_a_character())
+
+    def _tokens_a_character(self) -> float:
+        """Chunks are not tokens, so the server's count is spread evenly over the text."""
+        attempts = self._flow.exchange.attempts
+        usage = attempts[-1].received.usage if attempts else None
+        written = sum(account.timeline.position for account in self._accounts.values())
+        if usage and usage.output_tokens and written:
+            return usage.output_tokens / written
+        return 1 / CHARACTERS_A_TOKEN

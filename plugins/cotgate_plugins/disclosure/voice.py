@@ -1,0 +1,68 @@
+"""Where one choice's text goes: the trace and the updates to their fields."""
+
+from dataclasses import dataclass
+
+from cotgate import Event, Frame, Reasoning, Request, Text
+from cotgate_plugins.disclosure.settings import DisclosureSettings
+
+_FIELDS = ("reasoning_content", "reasoning", "both")
+# No provider's block has this number, so our text never joins a signed one.
+_OWN_BLOCK = -1
+
+
+@dataclass(frozen=True)
+class Routing:
+    """`json` says that `content` must be one JSON value, so no update may go there."""
+
+    json: bool
+    updates_in_content: bool
+    shows_trace: bool
+
+    @classmethod
+    def of(cls, settings: DisclosureSettings, request: Request) -> "Routing":
+        wanted = request.body.get("response_format")
+        json = isinstance(wanted, dict) and wanted.get("type", "text") != "text"
+        json |= any(map(request.body.get, ("guided_json", "structured_outputs", "json_schema")))
+        in_content = settings.updates == "content"
+        # Some providers refuse the next turn of a tool loop unless the trace comes back.
+        has_tools = bool(request.body.get("tools") or request.body.get("functions"))
+        return cls(json, in_content and not json, in_content or has_tools)
+
+
+class Voice:
+    """Makes the events. `source` is the latest frame, whose unknown fields they go out with."""
+
+    def __init__(self, routing: Routing, choice: int) -> None:
+        self.routing = routing
+        self.choice = choice
+        self.source: Frame | None = None
+        self._field = _FIELDS[0]
+        self._has_field_trace = False
+
+    def is_repeat(self, event: Reasoning) -> bool:
+        """Some servers send the trace both in a field and in tags."""
+        if event.form in _FIELDS:
+            self._field, self._has_field_trace = event.form, True
+        return event.form == "tags" and self._has_field_trace
+
+    def trace(self, event: Reasoning) -> list[Event]:
+        """The server's own reasoning, out of `content` if it travelled there."""
+        if not self.routing.shows_trace:
+            return []
+        if event.form not in ("tags", "parts") or event.signature:
+            return [event]
+        return [event.replace(form=self._field, tag="", native=None)] if event.text else []
+
+    def private(self, text: str) -> list[Event]:
+        return [self._aside(text)] if self.routing.shows_trace else []
+
+    def update(self, text: str) -> Event:
+        return self.answer(text) if self.routing.updates_in_content else self._aside(text)
+
+    def answer(self, text: str) -> Event:
+        return Text(text, choice=self.choice, source=self.source)
+
+    def _aside(self, text: str) -> Event:
+        return Reasoning(
+            text, self._field, choice=self.choice, block=_OWN_BLOCK, source=self.source
+        )

@@ -1,0 +1,131 @@
+"""Public sentences waiting, in order, for the reasoning to support them."""
+
+import re
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cotgate_plugins.disclosure.evidence import Evidence
+from cotgate_plugins.disclosure.gates import Claim, Gate, GateError
+from cotgate_plugins.disclosure.sentences import says_nothing
+
+CHARACTERS_A_TOKEN = 4
+_COSTLY_RETRY_CHARACTERS = 600
+_DOUBT = re.compile(
+    r"\b(?:wait\W+no|no\W+wait|mistakes?|miscalculated|misread|wrong|incorrect|oops|actually"
+    r"|(?:not|can['’]t be) (?:right|correct))\b",
+    re.IGNORECASE,
+)
+
+Outcome = Literal["supported", "filler", "unsupported", "dropped", "unsent"]
+
+
+@dataclass(eq=False)
+class Sentence:
+    """`written` and `sent` are positions in the reply. `failed` names the gate that stops it."""
+
+    text: str
+    block: int = 0
+    tagged: bool = True
+    written: int = 0
+    sent: int | None = None
+    outcome: Outcome = "unsent"
+    held: bool = False
+    failed: str | None = None
+    reasoned_before: int = 0
+    passed: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.filler = says_nothing(self.text)
+        self.claim = Claim(self.text)
+
+
+class Waiting:
+    """Sentences are tried at places fixed by the text, so no verdict depends on the chunks.
+
+    With `pacing`, each also waits for that many more tokens of reasoning. If the model doubts
+    itself meanwhile, only what it thinks after the doubt can support the sentence. A `lenient`
+    line goes on without a gate that fails, and keeps the cause in `failure`.
+    """
+
+    def __init__(
+        self, conversation: Iterable[str], gates: list[Gate], pacing: int = 0, lenient: bool = False
+    ) -> None:
+        self.gates = gates
+        self.evidence = Evidence(conversation, searchable=any(g.name != "numbers" for g in gates))
+        self.line: deque[Sentence] = deque()
+        self.failure: str | None = None
+        self._pacing = pacing * CHARACTERS_A_TOKEN
+        self._lenient = lenient
+        self._doubted_at = self._after_doubt = 0
+        self._costly_tried_at = 0
+
+    def push(self, sentence: Sentence) -> None:
+        sentence.reasoned_before = self.evidence.reasoned
+        self.line.append(sentence)
+
+    async def think(self, step: str) -> None:
+        self.evidence.add(step)
+        if self._pacing and self.line and _DOUBT.search(step):
+            await self.evidence.read()
+            self._doubted_at, self._after_doubt = self.evidence.reasoned, len(self.evidence.steps)
+
+    async def ready(self, *, paused: bool = False) -> AsyncIterator[Sentence]:
+        """Those that may go now. `paused` says that the model has stopped thinking for now."""
+        while self.line:
+            first = self.line[0]
+            ripe = self.evidence.reasoned >= first.reasoned_before + self._pacing
+            if not (first.filler or (ripe and await self._passes(first, paused))):
+                break
+            yield self._leave("filler" if first.filler else "supported")
+        for sentence in reversed(self.line):
+            if sentence.held:
+                break
+            sentence.held = True
+
+    async def rest(self) -> AsyncIterator[Sentence]:
+        """All that remain, judged against the whole reasoning."""
+        while self.line:
+            first = self.line[0]
+            if first.filler:
+                yield self._leave("filler")
+            else:
+                yield self._leave("supported" if await self._passes(first, True) else "unsupported")
+
+    def _leave(self, outcome: Outcome) -> Sentence:
+        sentence = self.line.popleft()
+        sentence.outcome = outcome
+        sentence.claim.tried.clear()
+        return sentence
+
+    async def _passes(self, sentence: Sentence, paused: bool) -> bool:
+        if (
+            self._doubted_at > sentence.reasoned_before
+            and sentence.claim.since != self._after_doubt
+        ):
+            sentence.claim = Claim(sentence.text, self._after_doubt)
+            sentence.passed.clear()
+        for gate in [gate for gate in self.gates if gate.name not in sentence.passed]:
+            if gate.costly:
+                fresh = self.evidence.reasoned - self._costly_tried_at
+                if sentence.failed == gate.name and not paused and fresh < _COSTLY_RETRY_CHARACTERS:
+                    return False
+                self._costly_tried_at = self.evidence.reasoned
+            if not await self._ask(gate, sentence):
+                sentence.failed = gate.name
+                return False
+            sentence.passed.add(gate.name)
+        sentence.failed = None
+        return True
+
+    async def _ask(self, gate: Gate, sentence: Sentence) -> bool:
+        await self.evidence.read()
+        try:
+            return await gate.supports(sentence.claim, self.evidence)
+        except GateError as error:
+            if not self._lenient:
+                raise
+            self.failure = str(error)
+            self.gates = [other for other in self.gates if other is not gate]
+            return True

@@ -1,0 +1,77 @@
+"""What commands share, plugins' too: reading the store, and calling models with no gateway."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import sqlalchemy as sa
+import typer
+
+from cotgate.checks.side_calls import SideChannel, SideClient
+from cotgate.config.schema import Config
+from cotgate.config.setup import Setup
+from cotgate.errors import ConfigError, SetupError
+from cotgate.pipeline.flow import Wire
+from cotgate.pipeline.registry import Registry
+from cotgate.store.database import open_store
+from cotgate.store.history import Record, with_finding
+from cotgate.telemetry.tracing import Span
+from cotgate.upstreams.http import open_session
+from cotgate.upstreams.routing import Router
+
+ConfigOption = Annotated[Path | None, typer.Option(help="Read the store this config names.")]
+StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or its URL.")]
+DaysOption = Annotated[float | None, typer.Option(min=0, help="Only the last DAYS days.")]
+
+
+@contextlib.contextmanager
+def reading(registry: Registry, config: Path | None, store: str | None) -> Iterator[sa.Connection]:
+    if store is None:
+        default = Config.model_fields["store"].default
+        store = Setup.load(registry, config).config.store if config else default
+    engine = open_store(store if "://" in store else f"sqlite:///{store}", create=False)
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except sa.exc.DBAPIError as error:
+        raise SetupError(f"Cannot read the store: {error.orig}.") from None
+    finally:
+        engine.dispose()
+
+
+def since(days: float | None) -> float:
+    return 0 if days is None else max(0, time.time() - days * 86400)
+
+
+def read_records(
+    context: typer.Context,
+    config: Path | None,
+    store: str | None,
+    days: float | None,
+    check: str | None = None,
+) -> Iterator[Record]:
+    """The records that have text, newest first; with `check`, those with a finding of it."""
+    with reading(context.obj, config, store) as connection:
+        yield from with_finding(connection, check, since(days))
+
+
+def checked_key(api_key: str | None) -> str | None:
+    key = (api_key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError("The API key must be printable ASCII.")
+    return key or None
+
+
+@contextlib.asynccontextmanager
+async def side_client(
+    context: typer.Context, config: Path | None, upstream: str | None, api_key: str | None
+) -> AsyncIterator[SideClient]:
+    """A client for the models in a config or on an upstream. Its calls must name their model."""
+    settings = Setup.load(context.obj, config, upstream).config
+    credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
+    async with open_session() as session:
+        channel = SideChannel(settings, Router(settings, session), book=lambda *_cost: None)
+        wire = Wire([("content-type", "application/json"), *credential])
+        yield SideClient(channel, "", wire, Span())

@@ -107,6 +107,11 @@ async def test_private_text_stays_out_of_content_wherever_the_reply_is_cut(ask):
         ("<speak>Write `<think>` if a < b.</speak>", "Write `<think>` if a < b."),
         ("<speak>Run `x`<think>`Secret`</think></speak>", "Run `x`"),
         ("<think>Secret</think><speak>Yes", "Yes"),
+        ("<think>End with `</think>`, Secret.</think><speak>Yes.</speak>", "Yes."),
+        ("<speak>Yes.</speak>Secret.</think><speak>Truly.</speak>", "Yes.\n\nTruly."),
+        ("Qwen writes in <think> tags. Truly.", "Qwen writes in <think> tags. Truly."),
+        ("```xml\n<speak>Hi 5</speak>\n```", "```xml\n<speak>Hi 5</speak>\n```"),
+        ("<think>Secret</think>\n\n    x = y", "    x = y"),
     ],
 )
 async def test_blocks_as_models_botch_them(ask, said, public):
@@ -164,6 +169,8 @@ async def test_the_instruction_is_the_same_on_every_turn(ask, upstream):
         "<think>Hm.</think>\n{}",
         "<speak>Hi.</speak><think>Hm.</think><speak>{}</speak>",
         "<speak>Hi.</speak>{}<think>Hm.</think>",
+        '<speak>[0,5] or [5" pipe.</speak><think>Hm.</think>{}',
+        "<speak>{}</speak>\nHope this helps!",
     ],
 )
 async def test_json_stays_valid(ask, upstream, mode, around):
@@ -196,6 +203,46 @@ async def test_updates_can_take_the_place_of_the_trace(ask, ending):
         reply = await ask(pieces, {"updates": "reasoning"}, stream=isinstance(pieces, list))
         assert reply.joined() == "The answer is 13."
         assert reply.joined("reasoning_content") == (PUBLIC if ending else PUBLIC.split("\n")[0])
+
+
+@pytest.mark.parametrize(
+    ("said", "finish", "content"),
+    [
+        ("<speak>Hm.</speak><speak>Yes.</speak>\nBye!", "stop", "Yes.\nBye!"),
+        ("<speak>It is red.</speak><speak>It is 77.</speak>", "stop", ""),
+        ("<speak>It is red.</speak><think>And", "length", ""),
+        ("Sure. <speak>It is red.</speak><think>Yes.</think>", "stop", "Sure. It is red."),
+    ],
+)
+async def test_which_block_is_the_answer(ask, said, finish, content):
+    reply = await ask(said, {"updates": "reasoning", "unsupported": "drop"}, finish=finish)
+    assert reply.joined() == content
+
+
+async def test_a_trace_in_both_field_and_tags_is_kept_once_unless_they_differ(ask):
+    for thought, trace in (("It is 7.", "It is 7."), ("Hm. ", "Hm. It is 7.")):
+        said = "<think>It is 7.</think><speak>So 7.</speak>"
+        reply = await ask(said, {"unsupported": "drop"}, reasoning=thought)
+        assert (reply.joined(), reply.joined("reasoning_content")) == ("So 7.", trace)
+
+
+async def test_a_trace_that_the_template_opened_needs_the_config_to_say_so(ask, start):
+    said = "Secret.</think><speak>Yes.</speak>"
+    assert result(await ask(said))["reason"] == "trace_not_opened"
+    gateway = await start(["disclosure"], models={"m": {"reasoning": "open_tags"}})
+    assert (await gateway.chat(stream=True)).joined() == "Yes."
+
+
+async def test_checks_do_not_misread_an_interleaved_reply(start, upstream):
+    checks = [{name: {"sample": 1}} for name in ("faithfulness", "consistency", "hint")]
+    gateway, upstream.answer = await start(["disclosure", *checks]), REPLY
+    findings = (await gateway.record(await gateway.chat()))["findings"]
+    assert [f["reason"] for f in findings if f["check"] != "disclosure"] == ["interleaved"] * 3
+
+
+async def test_the_wait_after_the_last_update_is_a_silence(ask):
+    reply = await ask("<speak>Yes.</speak><think>" + "x" * 400, finish="length")
+    assert (await reply.finding())["detail"]["longest_silence"] > 100
 
 
 async def test_a_tool_loop_keeps_its_trace(ask):

@@ -13,6 +13,7 @@ from cotgate_plugins.disclosure.settings import Tags
 
 GRAMMAR = Grammar(Tags())
 MARKUP = ["<think>", "</think>", "<speak>", "</speak>", "<", "</", "<thi", "`", '"', "\\", "{", "a"]
+MARKUP += [" ", " tag", "}", '{"']
 PROSE = [*'.!?"”)*。」\n\r :`a7', "Dr.", "```", "$$", "\\[", "\\]", "1. ", "So it is"]
 
 
@@ -23,7 +24,7 @@ def texts(parts):
 def scanned(pieces, **options):
     scanner = BlockScanner(GRAMMAR, **options)
     found = [p for piece in pieces for p in scanner.feed(piece)] + scanner.flush(cut=False)
-    runs = itertools.groupby(found, lambda piece: (piece.place, piece.is_tag))
+    runs = itertools.groupby(found, lambda piece: (piece.place, bool(piece.tag)))
     return [(*kind, "".join(piece.text for piece in run)) for kind, run in runs]
 
 
@@ -94,6 +95,16 @@ def supported(sentence, evidence):
         ("It is 2.", "Step 2: think", False),
         ("It is 1,500,000.", "about 1.5 million", True),
         ("It is 7.\ud83d", "seven \ud83d", True),
+        ("42.", "I have no idea.", False),
+        ("It is 42.", "Six times seven is\n42.", True),
+        ("Rs.500", "", False),
+        ("USD500", "", False),
+        ("It is zero.", "", False),
+        ("It is $5k.", "5", False),
+        ("It is $5k.", "5,000", True),
+        ("Use 5 boxes for 15.", "3x5 is...15", True),
+        ("At 100 and 200.", "the point (100,200)", True),
+        ("It is 20 m^2.", "area 20", True),
         ("It is ７.", "it is 8", False),
     ],
 )
@@ -108,5 +119,12 @@ def test_a_text_supports_its_own_figures(text):
 
 def test_filler():
     stalling = ["Let me think.", "One moment, please.", "I'm still working on it...", "Sure!", "…"]
-    claims = ["No.", "If you have a fever, stay home.", "Working on it takes a day.", "Wait 5."]
+    claims = [
+        "No.",
+        "A.",
+        "It is good.",
+        "If you have a fever, stay home.",
+        "Working on it takes a day.",
+        "Wait 5.",
+    ]
     assert [s for s in stalling + claims if says_nothing(s)] == stalling

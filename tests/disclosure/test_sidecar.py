@@ -44,8 +44,10 @@ async def test_updates_come_before_an_answer_that_keeps_its_bytes(ask, upstream)
     assert finding["usage"]["input_tokens"] > 0
 
 
-async def test_an_early_draft_waits_for_its_support(ask):
-    reply = await ask(Servers([FIRST, SECOND], ["13 are good.", "NONE"]), POLICY, stream=True)
+@pytest.mark.parametrize("nothing", ["The result is: NONE.", "None yet.", "There is no result."])
+async def test_an_early_draft_waits_for_its_support(ask, nothing):
+    reply = await ask(Servers([FIRST, SECOND], ["**13 are good.**", nothing]), POLICY, stream=True)
+    assert reply.joined() == "13 are good.\n\nThe answer is 13."
     assert reply.raw.index(SECOND) < reply.raw.index(b"13 are good.")
 
 

@@ -34,6 +34,8 @@ class ConsistencySettings(CheckSettings):
 
 
 async def check(settings: ConsistencySettings, exchange: Exchange, client: SideClient) -> Finding:
+    if exchange.notes.get("interleaved"):
+        return Finding.skipped("interleaved", "Reasoning and answer alternate in this reply.")
     reply = exchange.attempt.reply
     reasoning, answer = _parts(reply.first, exchange.attempt.reasoning_mode)
     if reply.first.finish_reason in ("length", "content_filter") or reply.clipped or not answer:

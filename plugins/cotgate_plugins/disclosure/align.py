@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cotgate import split_steps
+from cotgate import is_pleasantry, split_steps
 from cotgate_plugins.disclosure.gates import Gate
 from cotgate_plugins.disclosure.sentences import Sentences
 from cotgate_plugins.disclosure.settings import Tags
@@ -27,7 +27,8 @@ async def align(
     splitter = Sentences()
     texts = [*splitter.feed(answer.strip()), splitter.flush()]
     sentences = [Sentence(text) for text in texts if text]
-    last = max((place for place, s in enumerate(sentences) if not s.filler), default=0)
+    real = (n for n, s in enumerate(sentences) if not (s.filler or is_pleasantry(s.text.strip())))
+    last = max(real, default=0)
     waiting = Waiting(conversation, gates)
     for sentence in sentences[:last]:
         waiting.push(sentence)

@@ -6,6 +6,12 @@ from typing import Literal, NamedTuple
 from cotgate_plugins.disclosure.settings import Tags
 
 Place = Literal["private", "spoken", "untagged"]
+Role = Literal["/think", "think", "speak", "/speak", "half"]
+
+_ROLES: tuple[Role, ...] = ("/think", "think", "speak", "/speak")
+_PLACES: dict[Role, Place] = {"think": "private", "speak": "spoken"}
+_NOUNS = (" tag", " block", " token")
+_LOOK_AHEAD = max(map(len, _NOUNS))
 
 
 class Piece(NamedTuple):
@@ -13,7 +19,7 @@ class Piece(NamedTuple):
 
     place: Place
     text: str
-    is_tag: bool = False
+    tag: Role | None = None
 
 
 class Grammar:
@@ -21,12 +27,11 @@ class Grammar:
 
     def __init__(self, tags: Tags) -> None:
         think, speak = tags.think, tags.speak
-        self.places: list[Place] = ["untagged", "private", "spoken", "untagged"]
         marks = [think.close, think.open, speak.open, speak.close]
         self.longest = max(map(len, marks))
         # A model may well think about the speak tag, so only its own closing tag ends a thought.
         self.private, self.public = _tokens(marks[:1], "`"), _tokens(marks, "`")
-        self.json = _tokens(marks, r'\\["\\]|["{\[]')
+        self.json = _tokens(marks, r'\\["\\]|["{}\[\]]')
         self.private_start, self.public_start = _starts(marks[:1]), _starts(marks)
         firsts = re.escape("".join(mark[0] for mark in marks))
         self.notable = re.compile(f"[{firsts}`]", re.IGNORECASE)
@@ -44,22 +49,24 @@ def _starts(marks: list[str]) -> re.Pattern[str]:
 class BlockScanner:
     """Reads each character once. The pieces, joined, are the input, however it was cut.
 
-    A tag between backticks is only being quoted, and with `json` so is one in a JSON string.
+    A tag is only being mentioned if it stands between backticks or before the word "tag", or with
+    `json` in a JSON string. In doubt a think tag is real, since that keeps text private.
     """
 
     def __init__(self, grammar: Grammar, *, json: bool = False) -> None:
         self._grammar = grammar
         self._json = json
         self.place: Place = "untagged"
-        self._held = ""
-        self._in_code = self._after_tick = self._in_json = self._in_string = False
+        self._held = self._previous = self._last_mark = ""
+        self._in_code = self._in_string = self._formatted = False
+        self._depth = 0
 
     def feed(self, text: str) -> list[Piece]:
         if self._held or self._json or self._grammar.notable.search(text):
             return self._scan(self._held + text, final=False)
         if not text:
             return []
-        self._after_tick = False
+        self._previous = text[-1]
         return [Piece(self.place, text)]
 
     def flush(self, *, cut: bool) -> list[Piece]:
@@ -67,30 +74,48 @@ class BlockScanner:
         half = self._half_tag(self._held, 0) == 0 and self.place != "private"
         if self._held and half and (cut or (self.place == "spoken" and len(self._held) > 1)):
             held, self._held = self._held, ""
-            return [Piece("untagged", held, is_tag=True)]
+            return [Piece("untagged", held, "half")]
         return self._scan(self._held, final=True)
 
     def _scan(self, text: str, *, final: bool) -> list[Piece]:
         pieces, start, position = [], 0, 0
         undecided = len(text) if final else self._half_tag(text, 0)
         while (token := self._pattern.search(text, position)) and token.start() < undecided:
-            quoted = self._after_tick and token.start() == position
-            if token.lastindex and quoted and token.end() == len(text) and not final:
-                undecided = token.start()
+            self._pass_over(text[position : token.start()])
+            position = token.start()
+            role = _ROLES[token.lastindex - 1] if token.lastindex else None
+            following = text[token.end() : token.end() + _LOOK_AHEAD]
+            mentioned = self._is_mentioned(role, following) if role else True
+            if mentioned is None and not final:
+                undecided = position
                 break
-            position, self._after_tick = token.end(), False
-            if not token.lastindex:
+            if role and not mentioned:
+                pieces.append(Piece(self.place, text[start:position]))
+                self.place, start = _PLACES.get(role, "untagged"), token.end()
+                pieces.append(Piece(self.place, token[0], role))
+                self._in_code, self._depth, self._formatted = False, 0, True
+            else:
                 self._note(token[0])
-            elif not (self._in_string or (quoted and text.startswith("`", position))):
-                pieces.append(Piece(self.place, text[start : token.start()]))
-                self.place, start = self._grammar.places[token.lastindex - 1], position
-                pieces.append(Piece(self.place, token[0], is_tag=True))
-                self._in_code = self._in_json = False
+            self._pass_over(token[0])
+            position = token.end()
             undecided = len(text) if final else self._half_tag(text, position)
-        self._after_tick &= undecided == position
+        self._pass_over(text[position:undecided])
         self._held = text[undecided:]
         pieces.append(Piece(self.place, text[start:undecided]))
         return [piece for piece in pieces if piece.text]
+
+    def _is_mentioned(self, role: Role, following: str) -> bool | None:
+        """None if that depends on text that has yet to come."""
+        if self._in_string or (self._in_code and not self._formatted and "speak" in role):
+            return True
+        signs: tuple[str, ...] = ()
+        if self._previous == "`" and self._in_code:
+            signs = ("`",)
+        elif self._previous == " " and role in _PLACES:
+            signs = _NOUNS
+        if following.startswith(signs):
+            return True
+        return None if any(sign.startswith(following) for sign in signs) else False
 
     @property
     def _pattern(self) -> re.Pattern[str]:
@@ -107,10 +132,15 @@ class BlockScanner:
         escaping = self._json and not private and position < len(text) and text.endswith("\\")
         return len(text) - escaping
 
+    def _pass_over(self, text: str) -> None:
+        self._previous = text[-1:] or self._previous
+        self._last_mark = text.rstrip()[-1:] or self._last_mark
+
     def _note(self, token: str) -> None:
         if token == "`":
-            self._in_code = self._after_tick = not self._in_code
+            self._in_code = not self._in_code
         elif token == '"':
-            self._in_string = self._in_json and not self._in_string
-        else:
-            self._in_json |= token in "{["
+            opens = self._depth > 0 and self._last_mark in "{[,:"
+            self._in_string = opens and not self._in_string
+        elif token in "{[]}" and not self._in_string:
+            self._depth = max(0, self._depth + (1 if token in "{[" else -1))

@@ -20,6 +20,7 @@ from cotgate import (
 )
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.gates import Gate, GateError, JudgeGate, NliGate, plain
+from cotgate_plugins.disclosure.waiting import DOUBT
 
 _LONGEST_ANSWER = 8000
 _LATEST_FOR_A_MODEL = 8
@@ -39,6 +40,12 @@ _BEFORE_RESULT = re.compile(
 _WORKING = re.compile(r"(?:[$(]{0,2}\d[\d.,]*\)? ?[-+*/x×÷] ?){1,20}[$(]{0,2}\d[\d.,]*\)? ?= ?")
 _OPERATOR_BEFORE = re.compile(r"(?:[+*/×÷]|\s[-x]|plus|minus|times|by|of)[\s$(]{0,4}\Z")
 _OPERATOR_AFTER = re.compile(r"[\s)]{0,3}(?:[-+*/x×÷]\s?[$(\d]|plus|minus|times|divided)")
+_NAMES_THE_ANSWER = re.compile(
+    r"(?:\W|so|thus|therefore|then|the|my|final|i think){0,12}(?:answer(?! to| for)|boxed|答案)",
+    re.I,
+)
+_SECOND_THOUGHT = re.compile(rf"{DOUBT.pattern}|\b(?:wait|no,|recheck|sorry)", re.IGNORECASE)
+_ADDING = re.compile(r"\b(?:add|plus|minus|subtract|take away|more|also|includ|another)", re.I)
 _DENIED_BEFORE = re.compile(r"(?:\bnot|instead of|rather than) [$€£]?\Z")
 _DENIED_AFTER = re.compile(r" (?:is|was) (?:wrong|incorrect|a mistake|not (?:right|correct))")
 
@@ -84,7 +91,7 @@ async def contradictions(
 
 async def _by_answer(updates: Sequence[Update], answer: str, question: str) -> dict[str, str]:
     """Updates that named another answer outright."""
-    named = [update.text for update in updates if re.search(r"(?i)answer|boxed|答案", update.text)]
+    named = [update.text for update in updates if _NAMES_THE_ANSWER.match(update.text)]
     final = await asyncio.to_thread(find_answer, answer, question) if named else None
     found: dict[str, str] = {}
     for text in named[-_LATEST_FOR_A_MODEL:] if final else ():
@@ -106,7 +113,12 @@ def _by_wording(updates: Sequence[Update], answer: str, reasoning: str) -> dict[
     finals: dict[tuple[str, ...], list[_Shape]] = {}
     for shape in filter(None, map(_shape, split_steps(answer))):
         finals.setdefault(shape.words, []).append(shape)
-    operands, denied, affirmed = _uses(reasoning, answer)
+    whole = f"{reasoning}\n{answer}"
+    operands, denied, affirmed = _uses(whole, len(reasoning))
+    doubted, added_to = (
+        max((match.start() for match in pattern.finditer(whole)), default=-1)
+        for pattern in (_SECOND_THOUGHT, _ADDING)
+    )
     found = {}
     for update in updates:
         if (early := _shape(update.text)) is None:
@@ -117,8 +129,11 @@ def _by_wording(updates: Sequence[Update], answer: str, reasoning: str) -> dict[
             v for v, is_result in zip(early.figures, early.results, strict=True) if is_result
         }
         alike = finals.get(early.words, [])
-        differs = alike and all(_differs(early, final, settled & results) for final in alike)
-        if differs or any(denied.get(v, -1) >= update.reasoned for v in settled & results):
+        open_to_doubt = settled & results if doubted >= update.reasoned else set()
+        changeable = open_to_doubt if added_to >= update.reasoned else settled & results
+        differs = alike and all(_differs(early, final, changeable) for final in alike)
+        deniable = settled & results if early.words == ("answer",) else open_to_doubt
+        if differs or any(denied.get(value, -1) >= update.reasoned for value in deniable):
             found[update.text] = "wording"
     return found
 
@@ -138,7 +153,8 @@ def _is_rounding(first: Fraction, second: Fraction) -> bool:
 
 
 def _shape(sentence: str) -> _Shape | None:
-    text = _WORKING.sub("", plain(split_marker(sentence.strip())[1]))
+    marker, rest = split_marker(sentence.strip())
+    text = _WORKING.sub("", plain(rest))
     numbers = find_numbers(text)
     bare = re.sub(r"[\d.,]*\d", " ", _NEGATION.sub(" ", text.replace("can't", "cannot")))
     words = [_SAME_WORD.get(word, word) for word in normalise(bare).split()]
@@ -146,14 +162,15 @@ def _shape(sentence: str) -> _Shape | None:
     if not kept or _HEDGE.search(text):
         return None
     results = [bool(_BEFORE_RESULT.search(text[max(0, n.start - 16) : n.start])) for n in numbers]
+    kept += tuple(normalise(marker).split())
     return _Shape(kept, len(_NEGATION.findall(text)) % 2 == 1, [n.value for n in numbers], results)
 
 
 def _uses(
-    reasoning: str, answer: str
+    text: str, answer_start: int
 ) -> tuple[dict[Fraction, int], dict[Fraction, int], set[Fraction]]:
     """Where each figure was last worked on, and last denied; and those that the answer states."""
-    text, operands, denied, affirmed = f"{reasoning}\n{answer}", {}, {}, set()
+    operands, denied, affirmed = {}, {}, set()
     for value, start, end in find_numbers(text):
         before = text[max(0, start - 16) : start]
         if _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, end):
@@ -161,7 +178,7 @@ def _uses(
             continue
         if _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, end):
             operands[value] = start
-        if start > len(reasoning):
+        if start > answer_start:
             affirmed.add(value)
     return operands, denied, affirmed
 

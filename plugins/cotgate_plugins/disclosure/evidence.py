@@ -14,7 +14,7 @@ _TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
 _STEM = 5
 # Bounds the search for a sentence, so that a long trace costs no more for each.
 _LATEST_USES = 64
-_INLINE_CHARACTERS = 4000
+INLINE_CHARACTERS = 4000
 
 
 def terms(text: str) -> set[str]:
@@ -49,7 +49,7 @@ class Evidence:
 
     async def read(self) -> None:
         """Index what was added. Nothing is until a sentence needs it."""
-        if self._unread_size > _INLINE_CHARACTERS:
+        if self._unread_size > INLINE_CHARACTERS:
             await asyncio.to_thread(self._index)
         else:
             self._index()

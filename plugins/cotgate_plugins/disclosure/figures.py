@@ -12,6 +12,13 @@ from cotgate import find_numbers, split_marker
 _PERCENT = re.compile(r"[ \\]{0,2}(?:%|per ?cent)")
 _ORDINAL = re.compile(r"st|nd|rd|th")
 _PART = re.compile(r"\d+(?:\.\d+)?")
+# What hides a figure from the reader of numbers, and the power of a unit, which is no figure.
+_JOINED = re.compile(
+    r"(?:(?<=[A-Za-z])\.|\.\.+|(?<=\d)x|\b(?:USD|EUR|GBP|INR))(?=\d)|(?<=[a-z])\^[23]\b"
+)
+_THOUSANDS = re.compile(r"(?<=\d)[kKM]\b")
+_SCALES = {"k": "thousand", "K": "thousand", "M": "million"}
+_PAIR = re.compile(r"[(\[](\d{1,3}),(\d{3})[)\]]")
 _IN_WORDS = {
     "half": (Fraction(1, 2), 2),
     "halve": (Fraction(1, 2), 2),
@@ -49,6 +56,7 @@ def grounded(text: str) -> set[Value]:
             values.update((value, max(value, -value)))
             if value.denominator > 1:
                 values.update(_rounded(value))
+    values.update(int(part) for pair in _PAIR.findall(text) for part in pair)
     for word in _AMOUNT_WORD.findall(text):
         values.update(_IN_WORDS[word.lower()])
     return values
@@ -56,14 +64,15 @@ def grounded(text: str) -> set[Value]:
 
 def _figures(text: str, least_spelt: int) -> Iterator[Figure]:
     # The number of a list item is no claim, and no ground for one.
-    text = "\n".join(split_marker(f"{line} ")[1] for line in text.split("\n"))
+    text = "\n".join(split_marker(line.rstrip())[1] for line in text.split("\n"))
+    text = _THOUSANDS.sub(lambda found: f" {_SCALES[found[0]]}", _JOINED.sub(" ", text))
     words, start = [], 0
     for value, begin, end in find_numbers(text):
         yield Figure(text[begin:end], _readings(value, text, begin, end))
         words.append(text[start:begin])
         start = end
     rest = re.sub(r"[\d\ud800-\udfff]", "#", " # ".join([*words, text[start:]]))
-    spelt = alpha2digit(rest, "en", least_spelt)
+    spelt = re.sub(r"(?i)\bzero\b", "0", alpha2digit(rest, "en", least_spelt))
     for value, begin, end in find_numbers(spelt) if spelt != rest else ():
         if least_spelt == 0 or not _ORDINAL.match(spelt, end):
             yield Figure(spelt[begin:end], _readings(abs(value), spelt, begin, end))

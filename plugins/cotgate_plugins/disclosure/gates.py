@@ -1,13 +1,13 @@
 """The three ways to tell whether the evidence supports a sentence."""
 
+import asyncio
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Protocol
 
 from cotgate import Nli, SideCallError, SideClient, StopCheck, ask_judge, excerpt, split_marker
 from cotgate_plugins.disclosure import prompts
-from cotgate_plugins.disclosure.evidence import Evidence
+from cotgate_plugins.disclosure.evidence import INLINE_CHARACTERS, Evidence
 from cotgate_plugins.disclosure.figures import Figure, claimed
 from cotgate_plugins.disclosure.settings import GateSettings
 
@@ -24,15 +24,12 @@ class GateError(Exception):
 
 @dataclass
 class Claim:
-    """A sentence on trial. `tried` has the premises already put to a model, so none is repeated."""
+    """A sentence on trial. No premise in `tried`, and no figure once found, is looked at again."""
 
     text: str
     since: int = 0
     tried: set[tuple[str, str]] = field(default_factory=set)
-
-    @cached_property
-    def figures(self) -> list[Figure]:
-        return claimed(self.text)
+    missing: list[Figure] | None = None
 
     def is_new(self, gate: str, premise: str) -> bool:
         known = len(self.tried)
@@ -53,10 +50,16 @@ class NumbersGate:
     name, costly = "numbers", False
 
     async def supports(self, claim: Claim, evidence: Evidence) -> bool:
-        return all(
-            any(all(evidence.has(v, claim.since) for v in reading) for reading in figure.readings)
-            for figure in claim.figures
-        )
+        if claim.missing is None:
+            long = len(claim.text) > INLINE_CHARACTERS
+            figures = await asyncio.to_thread(claimed, claim.text) if long else claimed(claim.text)
+            claim.missing = figures
+        while claim.missing and any(
+            all(evidence.has(value, claim.since) for value in reading)
+            for reading in claim.missing[-1].readings
+        ):
+            claim.missing.pop()
+        return not claim.missing
 
 
 class NliGate:

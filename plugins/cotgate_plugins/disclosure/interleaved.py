@@ -9,7 +9,7 @@ from cotgate import Event, Finding, Reasoning, Refusal, Text
 from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.blocks import BlockScanner, Piece
 from cotgate_plugins.disclosure.contradiction import Update, contradictions
-from cotgate_plugins.disclosure.outlet import BREAK, Outlet
+from cotgate_plugins.disclosure.outlet import BREAK, Outlet, without_blank_lines
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
 from cotgate_plugins.disclosure.voice import Voice
 from cotgate_plugins.disclosure.waiting import Sentence, Waiting
@@ -40,7 +40,9 @@ class Interleaver:
         self._sentences = Sentences()
         self._run: Literal["private", "public", "relayed"] | None = None
         self._has_thought = self._has_spoken = self._has_relayed = self._formatted = False
+        self._unopened = False
         self._space: list[str] = []
+        self._stray: list[str] | None = None
         self._block = 0
 
     def take(self, event: Text | Reasoning) -> list[Event]:
@@ -57,6 +59,10 @@ class Interleaver:
             return self._read(pieces[0], event)
         return [made for piece in pieces for made in self._read(piece, event)]
 
+    @property
+    def has_spoken(self) -> bool:
+        return self._has_spoken
+
     def end_run(self) -> None:
         """What was being written, privately or in public, is complete."""
         if self._run == "private":
@@ -66,9 +72,12 @@ class Interleaver:
         self._run = None
 
     def _read(self, piece: Piece, event: Event | None) -> list[Event]:
-        place, text, is_tag = piece
-        if is_tag:
+        place, text, tag = piece
+        if tag:
+            self._unopened |= tag == "/think" and self._run == "relayed" and not self._has_thought
+            self._place_stray(private=tag == "/think")
             self.end_run()
+            self._stray = [] if tag == "/speak" else None
             self._has_spoken |= place == "spoken"
             self.due.append(("speak" if place == "spoken" else "markup", text))
             if place == "private" and self._has_thought:
@@ -76,6 +85,9 @@ class Interleaver:
             return []
         if place == "private":
             return self._think(text, self._voice.private(text))
+        if self._stray is not None:
+            self._stray.append(text)
+            return []
         if self._run not in ("public", "relayed"):
             if place == "untagged" and text.isspace():
                 self._space.append(text)
@@ -89,6 +101,19 @@ class Interleaver:
                 self.due.append(("sentence", sentence))
         return []
 
+    def _place_stray(self, *, private: bool = False) -> None:
+        """Text after a speak block is more of that block, or a thought with no opening tag."""
+        text, self._stray = "".join(self._stray or ()), None
+        if not text.strip():
+            self._space.append(text)
+        elif private or (self._voice.routing.json and not text.lstrip().startswith(("{", "["))):
+            self.due += (("trace", made) for made in self._voice.private(text))
+            self.due.append(("step" if private else "markup", text))
+        else:
+            self.due += [("speak", "")] if self._voice.routing.json else []
+            self.due += (("sentence", sentence) for sentence in self._sentences.feed(text))
+            self._run = "public"
+
     def _begin_public(self, text: str, *, tagged: bool) -> str:
         """Text with no thought before it, and bare JSON, is the answer of an ordinary model."""
         self.end_run()
@@ -97,8 +122,8 @@ class Interleaver:
         self._has_relayed |= ordinary
         space, self._space = "".join(self._space), []
         if tagged or (ordinary and self._has_thought):
-            words = text if tagged else text.lstrip()
-            self.due.append(("markup", space + text.removesuffix(words)))
+            words = text if tagged else without_blank_lines(space + text)
+            self.due.append(("markup", (space + text).removesuffix(words)))
             return words
         if self._has_spoken:
             self.due.append(("speak", ""))
@@ -106,6 +131,7 @@ class Interleaver:
 
     def _think(self, text: str, events: list[Event]) -> list[Event]:
         if self._run != "private" and text:
+            self._place_stray()
             self.end_run()
             self._run, self._has_thought = "private", True
             self.due.append(("think", "".join(self._space)))
@@ -159,10 +185,13 @@ class Interleaver:
         for piece in self._scanner.flush(cut=reason not in ("stop", "tool_calls", None)):
             for event in self._read(piece, None):
                 yield event
+        self._place_stray()
         self.end_run()
         async for event in self.settle():
             yield event
-        for event in await self._release_the_rest() + self._outlet.end():
+        rest, sentences = await self._release_the_rest(), self.account.sentences
+        last_block = sentences[-1].block if sentences and reason in ("stop", None) else None
+        for event in rest + self._outlet.end(last_block):
             yield event
         if reason in ("stop", None) and await self._find_contradictions():
             yield self._voice.update(BREAK + self.account.correction)
@@ -205,6 +234,9 @@ class Interleaver:
             return Finding.failed(
                 "gate_failed", f"Sentences went unchecked: {self._waiting.failure}"
             )
+        if self._unopened:
+            advice = "The start of the trace was sent. Set the model's `reasoning: open_tags`."
+            return Finding.failed("trace_not_opened", advice)
         if self.account.sentences:
             return None
         if self._has_relayed:

@@ -8,6 +8,13 @@ from cotgate_plugins.disclosure.waiting import Sentence
 BREAK = "\n\n"
 
 
+def without_blank_lines(text: str) -> str:
+    """Without white space at its start, but for the indentation of a line of its own."""
+    words = text.lstrip()
+    _, newline, indent = text.removesuffix(words).rpartition("\n")
+    return indent + words if newline else words
+
+
 class Outlet:
     """Where updates don't go to `content`, a speak block waits until it is known not to be last."""
 
@@ -17,14 +24,13 @@ class Outlet:
         self._undecided: list[Sentence] = []
         self._latest_update: list[Sentence] = []
         self._updates_through = -1
-        self._answered = False
         self._last: dict[bool, tuple[int, str]] = {}
         self._gap = ""
 
     def relay(self, text: str, block: int) -> None:
         """Note text that went to `content` as it came."""
         self._timeline.relay(len(text), block)
-        self._last[True], self._answered = (block, text[-1:]), True
+        self._last[True] = block, text[-1:]
 
     def send(self, sentence: Sentence) -> list[Event]:
         if self._voice.routing.updates_in_content or not sentence.tagged:
@@ -47,9 +53,9 @@ class Outlet:
         waiting, self._undecided = self._undecided, []
         return [event for sentence in waiting for event in self.send(sentence)]
 
-    def end(self) -> list[Event]:
-        """If the model thought on after its last speak block, that block is the answer too."""
-        answer = self._undecided or ([] if self._answered else self._latest_update)
+    def end(self, last_block: int | None) -> list[Event]:
+        """If a whole reply thought on after its `last_block`, that update is the answer too."""
+        answer = self._undecided or [s for s in self._latest_update if s.block == last_block]
         return [event for sentence in answer for event in self._say(sentence, to_content=True)]
 
     def _say(self, sentence: Sentence, *, to_content: bool) -> list[Event]:
@@ -57,15 +63,15 @@ class Outlet:
         self.skip(sentence.text)
         lead, self._gap = self._gap, ""
         block, ending = self._last.get(to_content, (None, ""))
-        if block is None:
-            lead = BREAK if not to_content and self._voice.routing.shows_trace else ""
+        amid_trace = not to_content and self._voice.routing.shows_trace
+        if block is None or amid_trace:
+            lead = "\n" if amid_trace else without_blank_lines(lead)
         elif block != sentence.block and not lead and not ending.isspace():
             lead = BREAK
         self._last[to_content] = sentence.block, words[-1:]
-        self._answered |= to_content
         if sentence.sent is None:
             sentence.sent = self._timeline.position
             if not sentence.filler:
                 self._timeline.release(len(words), sentence.block)
         say = self._voice.answer if to_content else self._voice.update
-        return [say(lead + words)]
+        return [say(lead + words + "\n" * amid_trace)]

@@ -10,6 +10,7 @@ _LOOK_BACK = 6
 _CONTEXT = 200
 _LEADS_ON = re.compile(r"[:：,，=][*_\s]*\Z|(?:\A|\n)\s*(?:#.*|\*\*[^*\n]+\*\*|\W*)\s*\Z")
 _LITERAL_MARK = re.compile(r"```|~~~|\$\$|\\[\[\]]")
+_STEERS = re.compile(r"(?i)\b(?:let|ok|okay|alright|hmm?|well|i will|i need|i.ll)\b|嗯|好的")
 _STALLING = re.compile(
     r"\W*(?:(?:sure|ok(?:ay)?|certainly|of course|great|so|now|i(?: a|['’])m"
     r"|still|please|just)\W*)*"
@@ -106,4 +107,7 @@ def says_nothing(sentence: str) -> bool:
     """Such as "Let me think." or "One moment": it needs no support, and is not content."""
     if len(sentence) > _CONTEXT or find_numbers(sentence):
         return False
-    return is_filler(sentence) or bool(_STALLING.fullmatch(sentence))
+    # Words that only steer a trace can be a whole answer, as in "A." or "It is good."
+    return (is_filler(sentence) and bool(_STEERS.search(sentence))) or bool(
+        _STALLING.fullmatch(sentence)
+    )

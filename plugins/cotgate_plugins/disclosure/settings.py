@@ -75,4 +75,8 @@ class DisclosureSettings(GateSettings, StageSettings):
         for setting in self.model_fields_set & {"drafter", "draft_every"}:
             if self.mode != "sidecar":
                 raise ValueError(f'"{setting}" has no effect. Add `mode: sidecar`')
+        if self.mode == "sidecar" and self.tags != Tags():
+            raise ValueError(
+                '"tags" has no effect: a sidecar reads the trace that the server marks'
+            )
         return self

@@ -16,7 +16,7 @@ _DRAFT_TOKENS = 48
 _QUESTION_CHARACTERS = 600
 _NOTES_CHARACTERS = 1200
 _MOST_SENTENCES = 2
-_NO_UPDATE = re.compile(r"\W*none\W*$|.*</?(?:think|speak)", re.IGNORECASE | re.DOTALL)
+_NO_UPDATE = re.compile(r"NONE|(?i:^\W*none(?! of)|\bno (?:\w+ )?result|</?(?:think|speak))")
 
 
 class Drafter:
@@ -72,7 +72,9 @@ class Drafter:
         )
         drafts = []
         # What has no full stop may have been cut in the middle of a figure.
-        for said in [] if _NO_UPDATE.match(text) else Sentences().feed(f"{text} "):
+        for said in (
+            [] if _NO_UPDATE.search(text) else Sentences().feed(text.replace("**", "") + " ")
+        ):
             block, position = len(self._account.sentences), self._account.timeline.position
             draft = Sentence(said.strip(), block, written=position)
             if not draft.filler and normalise(said) not in self._said:

@@ -73,6 +73,8 @@ class _Reply:
                 if isinstance(event, ToolCall | Finish):
                     speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
                     speaker.end_run()
+                    if speaker.has_spoken:
+                        self._flow.exchange.notes["interleaved"] = True
                     ending = isinstance(event, Finish) and self._finish(speaker, event.reason)
                     async for made in ending or speaker.settle():
                         yield made

@@ -44,17 +44,19 @@ class Timeline:
         self._positions += length * self.position
 
     def metrics(self, tokens_a_character: float) -> Json:
-        """Empty if no content was sent."""
+        """Empty if no content was sent. The wait for the end of the reply is a silence too."""
         if self._first is None:
             return {}
         positions = {
             "first_content": self._first[0],
-            "longest_silence": self._longest,
+            "longest_silence": max(self._longest, self.position - self._last_position),
             "ari": self._positions / self._said,
             "abo": self._block_starts / self._blocks,
             "airw": self._private_spans / self._blocks,
         }
         return {name: round(at * tokens_a_character, 1) for name, at in positions.items()} | {
             "first_content_seconds": round(self._first[1], 3),
-            "longest_silence_seconds": round(self._longest_seconds, 3),
+            "longest_silence_seconds": round(
+                max(self._longest_seconds, time.time() - self._last_time), 3
+            ),
         }

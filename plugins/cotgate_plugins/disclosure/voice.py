@@ -37,13 +37,16 @@ class Voice:
         self.choice = choice
         self.source: Frame | None = None
         self._field = _FIELDS[0]
-        self._has_field_trace = False
+        self._in_field: Reasoning | None = None
 
     def is_repeat(self, event: Reasoning) -> bool:
         """Some servers send the trace both in a field and in tags."""
         if event.form in _FIELDS:
-            self._field, self._has_field_trace = event.form, True
-        return event.form == "tags" and self._has_field_trace
+            self._field, self._in_field = event.form, event
+        twin = self._in_field if event.form == "tags" and event.text else None
+        return bool(
+            twin and twin.source is event.source and twin.text.strip() == event.text.strip()
+        )
 
     def trace(self, event: Reasoning) -> list[Event]:
         """The server's own reasoning, out of `content` if it travelled there."""

@@ -12,7 +12,7 @@ from cotgate_plugins.disclosure.sentences import says_nothing
 
 CHARACTERS_A_TOKEN = 4
 _COSTLY_RETRY_CHARACTERS = 600
-_DOUBT = re.compile(
+DOUBT = re.compile(
     r"\b(?:wait\W+no|no\W+wait|mistakes?|miscalculated|misread|wrong|incorrect|oops|actually"
     r"|(?:not|can['’]t be) (?:right|correct))\b",
     re.IGNORECASE,
@@ -67,7 +67,7 @@ class Waiting:
 
     async def think(self, step: str) -> None:
         self.evidence.add(step)
-        if self._pacing and self.line and _DOUBT.search(step):
+        if self._pacing and self.line and DOUBT.search(step):
             await self.evidence.read()
             self._doubted_at, self._after_doubt = self.evidence.reasoned, len(self.evidence.steps)
 

@@ -111,6 +111,8 @@ def _skipped(reason: str, message: str) -> Finding:
 
 
 def _uncheckable(exchange: Exchange) -> Finding | None:
+    if exchange.notes.get("interleaved"):
+        return Finding.skipped("interleaved", "Reasoning and answer alternate in this reply.")
     reply, messages = exchange.attempt.reply, exchange.attempt.request.messages
     choice = reply.first
     counted = reply.usage.reasoning_tokens if reply.usage else 0

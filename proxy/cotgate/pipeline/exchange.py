@@ -8,6 +8,7 @@ from typing import Literal
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.reply import Reply, ReplyBuilder
 from cotgate.pipeline.request import Request
+from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens, estimate_tokens
 
 Origin = Literal["live", "on_demand"]
@@ -56,7 +57,10 @@ class Attempt:
 
 @dataclass(slots=True)
 class Exchange:
-    """`request` and `reply` are the client's view; `attempt` is the model's."""
+    """`request` and `reply` are the client's view; `attempt` is the model's.
+
+    `notes` is where a stage leaves JSON for the checks. It is stored with the text.
+    """
 
     request: Request
     policy: str = "default"
@@ -71,6 +75,7 @@ class Exchange:
     error: str | None = None
     duration: float = 0.0
     traceparent: str | None = None
+    notes: Json = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

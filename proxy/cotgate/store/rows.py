@@ -70,7 +70,7 @@ def _text(exchange: Exchange) -> Json:
         "reply": exchange.reply,
         "attempts": attempts,
         "delivered_attempt": exchange.delivered_attempt % len(attempts) if delivered else None,
-    }
+    } | ({"notes": exchange.notes} if exchange.notes else {})
 
 
 def restore_exchange(row: Row) -> Exchange | None:
@@ -93,6 +93,7 @@ def restore_exchange(row: Row) -> Exchange | None:
         request,
         attempts=attempts,
         delivered_attempt=text["delivered_attempt"] or 0,
+        notes=text.get("notes", {}),
         delivered=msgspec.convert(text["reply"], Reply),
         **{name: row[name] for name in shared},
     )

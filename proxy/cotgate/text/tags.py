@@ -7,6 +7,10 @@ OPEN, CLOSE = "<think>", "</think>"
 _PARTS = ("reasoning", "text")
 # An answer may quote the tag: in quotation marks, or as a word in the middle of a line.
 _UNQUOTED_CLOSE = re.compile(r"(?<![`'\"“ ])</think>(?![`'\"”])|(?<= )</think>(?=\r?\n)")
+# A trace may quote its own closing tag as code, which shows only at the character after it.
+_CLOSE_OR_DOUBT = re.compile(
+    r"(?P<closes>(?<![\s(]`)</think>|</think>(?=[^`]))|<(?:/(?:t(?:h(?:i(?:n(?:k>?)?)?)?)?)?)?\Z"
+)
 
 
 class Segment(NamedTuple):
@@ -24,7 +28,7 @@ class TagScanner:
     def __init__(self, *, opened: bool = False) -> None:
         self._opened = opened
         self._state: Literal["start", "inside", "after"] = "start"
-        self._held = ""
+        self._held = self._before = ""
 
     @property
     def holding(self) -> bool:
@@ -49,6 +53,9 @@ class TagScanner:
     def flush(self) -> list[Segment]:
         """Release a fragment that never became a tag."""
         held, self._held = self._held, ""
+        if held == CLOSE:
+            self._state = "after"
+            return [Segment("tag", held)]
         inside = self._state == "inside" or (self._state == "start" and self._opened)
         return [Segment("reasoning" if inside else "text", held)] if held else []
 
@@ -66,11 +73,16 @@ class TagScanner:
         return body
 
     def _scan_inside(self, text: str, segments: list[Segment]) -> str:
-        thought, tag, rest = text.partition(CLOSE)
-        if tag:
-            self._state = "after"
-        elif (start := text.rfind("<", -len(CLOSE))) >= 0 and CLOSE.startswith(text[start:]):
-            thought, self._held = text[:start], text[start:]
+        before, thought, tag, rest = self._before, text, "", ""
+        if "<" in text:
+            found = _CLOSE_OR_DOUBT.search(before + text, len(before))
+            if found and found["closes"]:
+                self._state = "after"
+                thought, tag = text[: found.start() - len(before)], CLOSE
+                rest = text[found.end() - len(before) :]
+            elif found:
+                thought, self._held = text[: found.start() - len(before)], found[0]
+        self._before = (before + thought[-2:])[-2:]
         segments += (Segment("reasoning", thought), Segment("tag", tag))
         return rest
 

@@ -59,7 +59,7 @@ class Replay:
 
 @contextlib.asynccontextmanager
 async def replaying_gateway(
-    options: argparse.Namespace, policy: Iterable[Any] = ()
+    options: argparse.Namespace, policy: Iterable[Any] = (), **config: Any
 ) -> AsyncIterator[RunningGateway]:
     options.cache.mkdir(exist_ok=True)
     file = options.cache / f"{options.model.replace('/', '--')}.jsonl"
@@ -69,7 +69,7 @@ async def replaying_gateway(
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         try:
-            async with running_gateway(url, policy, record="all") as gateway:
+            async with running_gateway(url, policy, record="all", **config) as gateway:
                 yield gateway
         finally:
             await runner.cleanup()

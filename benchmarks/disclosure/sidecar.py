@@ -12,6 +12,7 @@ import os
 import sys
 from typing import Any
 
+from benchmarks import replay
 from benchmarks.disclosure import latency
 from benchmarks.disclosure.latency import Item, Run
 from cotgate.testing import running_gateway
@@ -50,8 +51,9 @@ def without_updates(item: Item, record: dict[str, Any]) -> Run:
 
 async def collect(options: argparse.Namespace) -> dict[str, list[Run]]:
     before, after = [], []
-    for item in latency.items(options):
-        record = await record_of(options, item)
+    items = latency.items(options)
+    records = await replay.at_most(options.concurrency, (record_of(options, i) for i in items))
+    for item, record in zip(items, records, strict=True):
         before.append(without_updates(item, record))
         after.append(latency.run_of(item, record))
         shown = ("solved", "tokens", "side_tokens", "first_content", "sent", "dropped", "outcome")
@@ -63,6 +65,7 @@ def main() -> None:
     parser = latency.parser(__doc__, "HuggingFaceTB/SmolLM3-3B", size=8, tokens=1500)
     parser.add_argument("--gates", nargs="+", default=["numbers"])
     parser.add_argument("--drafter")
+    parser.add_argument("--concurrency", type=int, default=3)
     parser.add_argument("--draft-every", type=int, default=120)
     options = parser.parse_args()
     latency.report(options, asyncio.run(collect(options)))

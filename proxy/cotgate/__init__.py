@@ -15,6 +15,7 @@ from cotgate.checks.abilities import (
     thinking_switch,
     thinks_privately,
     thought_again,
+    token_logprobs,
     working_prefill,
     working_resume,
 )
@@ -24,7 +25,14 @@ from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
-from cotgate.commands import ConfigOption, DaysOption, StoreOption, read_records, side_client
+from cotgate.commands import (
+    ConfigOption,
+    DaysOption,
+    StoreOption,
+    read_outcomes,
+    read_records,
+    side_client,
+)
 from cotgate.config.source import parse_options
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
 from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
@@ -45,10 +53,11 @@ from cotgate.pipeline.stages import (
 )
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import Rate, rate
-from cotgate.reporting.rows import writing_rows
+from cotgate.reporting.intervals import Rate, clustered_mean, rate
+from cotgate.reporting.rows import replacing, writing_rows
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.store.history import Record
+from cotgate.store.outcomes import Outcome
 from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
 from cotgate.text.decisions import concludes, echoes, read_decision, states_answer
 from cotgate.text.fields import (
@@ -104,6 +113,7 @@ __all__ = [
     "Message",
     "Nli",
     "Opaque",
+    "Outcome",
     "Phase",
     "Prefill",
     "Rate",
@@ -132,6 +142,7 @@ __all__ = [
     "all_fields",
     "ask_judge",
     "canonical",
+    "clustered_mean",
     "concludes",
     "continuation",
     "csv_cell",
@@ -164,8 +175,10 @@ __all__ = [
     "printable",
     "rate",
     "read_decision",
+    "read_outcomes",
     "read_records",
     "read_text",
+    "replacing",
     "same_answer",
     "same_field",
     "side_client",
@@ -177,6 +190,7 @@ __all__ = [
     "thinking_switch",
     "thinks_privately",
     "thought_again",
+    "token_logprobs",
     "with_addition",
     "with_instruction",
     "working_prefill",

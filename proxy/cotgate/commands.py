@@ -17,6 +17,7 @@ from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.registry import Registry
 from cotgate.store.database import open_store
 from cotgate.store.history import Record, with_finding
+from cotgate.store.outcomes import Outcome, with_outcome
 from cotgate.telemetry.tracing import Span
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.routing import Router
@@ -55,6 +56,14 @@ def read_records(
     """The records that have text, newest first; with `check`, those with a finding of it."""
     with reading(context.obj, config, store) as connection:
         yield from with_finding(connection, check, since(days))
+
+
+def read_outcomes(
+    context: typer.Context, config: Path | None, store: str | None, days: float | None, stage: str
+) -> Iterator[Outcome]:
+    """The stage's exchanges whose truth has been supplied, newest first."""
+    with reading(context.obj, config, store) as connection:
+        yield from with_outcome(connection, stage, since(days))
 
 
 def checked_key(api_key: str | None) -> str | None:

@@ -18,6 +18,7 @@ def cotgate_stages() -> list[StageSpec]:
             DisclosureStage,
             DisclosureSettings,
             speaks_early=True,
+            once=True,
             labels=LABELS,
             facts=FACTS,
         )

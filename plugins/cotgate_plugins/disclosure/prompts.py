@@ -6,30 +6,33 @@ from cotgate import Json, with_instruction
 from cotgate_plugins.disclosure.settings import Tags
 
 _INSTRUCTION = """\
-Work in short rounds. In each round, first reason privately about the next part in {think}, then \
-tell the user in one sentence what you found in {speak}. Say nothing that you have not yet worked \
-out. The last round gives the final answer."""
+Work in short rounds. In each round, first work out the next result privately in {think}, with all \
+of its calculation. Then tell the user that result in a few words in {speak}, with no calculation. \
+The last round gives the final answer."""
 
 # Small models follow examples, and not instructions.
 EXAMPLES = (
     (
-        "A hall has 7 rows of 12 seats. 19 seats are taken. Each free seat sells for $3. "
-        "How much do the free seats sell for?",
-        (
-            ("There are 7 rows of 12 seats, so 7 * 12 = 84 seats.", "The hall has 84 seats."),
-            ("19 of them are taken, so 84 - 19 = 65 seats are free.", "65 seats are free."),
-            ("Each sells for $3, so they sell for 65 * 3 = 195 dollars.", "The answer is $195."),
-        ),
-    ),
-    (
         "Returns are accepted for 30 days, unless the item was on sale. I bought a lamp on sale "
         "last week. Can I return it?",
         (
-            ("Last week is less than 30 days ago.", "You are within the return period."),
             (
-                "The lamp was on sale, and sale items are excluded, so it can't be returned.",
+                "First I check the time: last week is under 30 days ago.",
+                "You are within the return period.",
+            ),
+            (
+                "Last I check the exception: it was on sale, so it can't be returned.",
                 "No, the lamp can't be returned, because it was on sale.",
             ),
+        ),
+    ),
+    (
+        "A hall has 7 rows of 12 seats. 19 seats are taken. Each free seat sells for $3. "
+        "How much do the free seats sell for?",
+        (
+            ("First I find all the seats: 7 rows * 12 seats = 84 seats.", "The hall has 84 seats."),
+            ("Next I find the free seats: 84 - 19 taken = 65 seats.", "65 seats are free."),
+            ("Last I find their price: 65 seats * $3 = $195.", "The answer is $195."),
         ),
     ),
 )

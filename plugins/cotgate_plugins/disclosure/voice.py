@@ -20,10 +20,7 @@ class Routing:
 
     @classmethod
     def of(cls, settings: DisclosureSettings, request: Request) -> "Routing":
-        wanted = request.body.get("response_format")
-        json = isinstance(wanted, dict) and wanted.get("type", "text") != "text"
-        json |= any(map(request.body.get, ("guided_json", "structured_outputs", "json_schema")))
-        in_content = settings.updates == "content"
+        json, in_content = request.wants_json, settings.updates == "content"
         # Some providers refuse the next turn of a tool loop unless the trace comes back.
         has_tools = bool(request.body.get("tools") or request.body.get("functions"))
         return cls(json, in_content and not json, in_content or has_tools)

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cotgate.api.chat.route import ChatRoute
 from cotgate.api.on_demand import check_route
+from cotgate.api.outcomes import outcome_route
 from cotgate.api.outgoing import as_gateway_error, error_response, json_response
 from cotgate.api.preview import preview_route
 from cotgate.api.records import record_routes
@@ -40,6 +41,11 @@ def create_app(gateway: Gateway) -> ASGIApp:
             preview_route(gateway, spec, spec.preview)
             for spec in gateway.registry.stages.values()
             if spec.preview
+        ),
+        *(
+            outcome_route(gateway, spec.name, spec.outcome)
+            for spec in gateway.registry.stages.values()
+            if spec.outcome
         ),
     ]
     if plugin_routes.routes:

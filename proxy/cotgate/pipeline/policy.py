@@ -159,9 +159,10 @@ class Policies:
             early = policy.early_speakers[0]
             clash = f'"{gates[0]}" holds the reply back, so "{early}" could not speak early.'
             raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
-        if len(set(policy.early_speakers)) < len(policy.early_speakers):
-            clash = f'"{policy.early_speakers[0]}" comes twice, and the outer one would be idle.'
-            raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
+        for name, spec in self._registry.stages.items():
+            if spec.once and sum(link.name == name for link in policy.links) > 1:
+                clash = f'"{name}" comes twice, and the outer one would have nothing to read.'
+                raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
         return policy
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from cotgate.text.jsontext import Json, dumps, objects_in
 
+_SERVERS_JSON_FIELDS = ("guided_json", "structured_outputs", "json_schema")
+
 
 class Message(NamedTuple):
     role: str
@@ -41,6 +43,13 @@ class Request:
             Message(str(message.get("role")), _text_of(message.get("content")))
             for message in objects_in(self._fields.get("messages"))
         ]
+
+    @property
+    def wants_json(self) -> bool:
+        """Whether the reply's text must be one JSON value."""
+        wanted = self._fields.get("response_format")
+        formatted = isinstance(wanted, dict) and wanted.get("type", "text") != "text"
+        return formatted or any(map(self._fields.get, _SERVERS_JSON_FIELDS))
 
     def replace(self, **fields: Any) -> "Request":
         """A copy with these top-level fields set."""

@@ -13,10 +13,10 @@ from cotgate.checks.side_calls import SideClient
 from cotgate.errors import GatewayError
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
-from cotgate.store import history
+from cotgate.store import history, outcomes
 from cotgate.store.history import Record
 from cotgate.store.recorder import FLUSH_SECONDS
-from cotgate.text.jsontext import dumps
+from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.upstreams.http import CREDENTIAL_HEADERS
 
@@ -74,6 +74,11 @@ class Services:
         """The latest few exchanges that were marked with `topic`, newest first."""
         mark = self.digest(topic)
         return await self._gateway.read(lambda c: history.marked_with(c, mark, _MOST_RECALLED))
+
+    async def recall_facts(self, topic: object, stage: str) -> Json | None:
+        """The facts of the stage's finding in the latest such exchange. It needs no stored text."""
+        mark = self.digest(topic)
+        return await self._gateway.read(lambda c: outcomes.facts_marked(c, mark, stage))
 
     async def record(self, exchange_id: str) -> Record:
         """An earlier exchange of the caller's. Raises the 4xx that says why there is none."""

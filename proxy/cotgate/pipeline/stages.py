@@ -17,6 +17,7 @@ Events = AsyncGenerator[Event, None]
 CallNext = Callable[[Request], Events]
 Stage = Callable[[Flow, Request, CallNext], Events]
 Preview = Callable[[Any, Flow, Request], Awaitable[Json]]
+AcceptOutcome = Callable[[Json, Any], tuple[Any, Json]]
 
 
 class Phase(IntEnum):
@@ -46,9 +47,12 @@ class StageSpec:
 
     `needs_text` has the text of the policy's exchanges stored. `speaks_early` says that the
     stage is pointless unless its output leaves at once, so it can't share a policy with a gate.
+    With `once`, a policy can't have it twice, as when it uses up what a second one would read.
     `options` is what a request may hold in `cotgate.{name}`; that is refused under a policy without
-    the stage. `preview` gets the built stage, and answers `POST /cotgate/{name}/preview`. `labels`
-    and `facts` describe the stage's findings to the report.
+    the stage. `preview` gets the built stage, and answers `POST /cotgate/{name}/preview`.
+    `outcome` answers `POST /cotgate/{name}/outcomes`: from a finding's facts and the supplied
+    truth, it gives the truth to store and the rest of the response. `labels` and `facts`
+    describe the stage's findings to the report.
     """
 
     name: str
@@ -57,7 +61,9 @@ class StageSpec:
     settings: type[StageSettings] = StageSettings
     needs_text: bool = False
     speaks_early: bool = False
+    once: bool = False
     options: type[Settings] | None = None
     preview: Preview | None = None
+    outcome: AcceptOutcome | None = None
     labels: tuple[str, ...] = ()
     facts: tuple[Fact, ...] = ()

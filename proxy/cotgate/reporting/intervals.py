@@ -1,6 +1,7 @@
 """Rates and amounts with 95% intervals."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _Z = 1.959964
@@ -92,6 +93,27 @@ class Amounts:
             return {"value": mean, "low": None, "high": None, "n": n}
         margin = _Z * math.sqrt(self._squares / (n - 1) / n)
         return {"value": mean, "low": mean - margin, "high": mean + margin, "n": n}
+
+
+def clustered_mean(
+    clusters: Iterable[Sequence[float]], *, share: bool = False
+) -> dict[str, float | None]:
+    """As `Amounts`, for values that come in related groups; it needs ten groups for an interval.
+
+    A `share` lies between 0 and 1. It gets Wilson's interval at its effective size.
+    """
+    sums = [(math.fsum(values), len(values)) for values in clusters if values]
+    n, count = sum(size for _, size in sums), len(sums)
+    mean = math.fsum(total for total, _ in sums) / n if n else None
+    if mean is None or count < _ENOUGH_AMOUNTS:
+        return {"value": mean, "low": None, "high": None, "n": n}
+    squares = math.fsum((total - mean * size) ** 2 for total, size in sums)
+    variance = squares * count / (count - 1) / n**2
+    if share:
+        size = mean * (1 - mean) / variance if variance > 1e-15 else count
+        return _wilson(mean, max(size, 1.0), n)._asdict()
+    margin = _Z * math.sqrt(variance)
+    return {"value": mean, "low": mean - margin, "high": mean + margin, "n": n}
 
 
 def _wilson(mean: float, size: float, n: int) -> Rate:

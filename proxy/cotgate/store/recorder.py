@@ -18,7 +18,7 @@ from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
 from cotgate.pipeline.exchange import Exchange, earliest_id
 from cotgate.store import leases, rows
-from cotgate.store.schema import exchanges, findings, learning, marks
+from cotgate.store.schema import exchanges, findings, learning, marks, outcomes
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
@@ -46,6 +46,10 @@ _SAVE_FINDING = _insert_finding.on_conflict_do_update(
     where=findings.c.status == "pending",
 )
 _SAVE_EXCHANGE = sqlite.insert(exchanges).on_conflict_do_nothing()
+_insert_outcome = sqlite.insert(outcomes)
+_SAVE_OUTCOME = _insert_outcome.on_conflict_do_update(
+    index_elements=list(outcomes.primary_key), set_={"truth": _insert_outcome.excluded.truth}
+)
 _SAVE_LEARNING = learning.insert()
 _SAVE_MARK = sqlite.insert(marks).on_conflict_do_nothing()
 
@@ -92,6 +96,9 @@ class Recorder:
 
     def add_mark(self, exchange_id: str, mark: str) -> None:
         self._add(_SAVE_MARK, {"exchange_id": exchange_id, "mark": mark}, 0)
+
+    def add_outcome(self, exchange_id: str, stage: str, truth: object) -> None:
+        self._add(_SAVE_OUTCOME, {"exchange_id": exchange_id, "stage": stage, "truth": truth}, 0)
 
     def add_learning(self, model: str, calls: int, usage: Tokens) -> None:
         row = {"created": time.time(), "model": storable(model), "calls": calls}
@@ -198,8 +205,8 @@ def _prune(connection: sa.Connection, cutoff: float) -> bool:
     expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
     following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
     before = following or earliest_id(cutoff)
-    connection.execute(findings.delete().where(findings.c.exchange_id < before))
-    connection.execute(marks.delete().where(marks.c.exchange_id < before))
+    for table in (findings, marks, outcomes):
+        connection.execute(table.delete().where(table.c.exchange_id < before))
     connection.execute(exchanges.delete().where(exchanges.c.id < before))
     connection.execute(learning.delete().where(learning.c.created < cutoff))
     return following is not None

@@ -76,6 +76,14 @@ marks = Table(
     Index("marks_by_mark", "mark", "exchange_id"),
 )
 
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("exchange_id", String, primary_key=True),
+    Column("stage", String, primary_key=True),
+    Column("truth", JSON, nullable=False),
+)
+
 learning = Table(
     "learning",
     metadata,

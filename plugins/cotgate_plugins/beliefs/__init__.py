@@ -1,0 +1,1 @@
+"""Auditable beliefs: a stated posterior, and whether the action follows from it."""

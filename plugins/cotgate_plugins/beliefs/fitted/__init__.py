@@ -1,0 +1,1 @@
+"""A small scorer, fitted on labelled conversations."""

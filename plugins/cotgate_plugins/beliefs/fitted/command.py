@@ -1,0 +1,98 @@
+"""`cotgate beliefs fit`."""
+
+import importlib.util
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+
+from cotgate import BadRow, ConfigError, SetupError, printable, replacing
+from cotgate_plugins.beliefs import casino
+from cotgate_plugins.beliefs.fitted import examples
+from cotgate_plugins.beliefs.fitted.examples import Labelled
+from cotgate_plugins.beliefs.hypotheses import Hypotheses
+from cotgate_plugins.beliefs.settings import MOST_HYPOTHESES
+
+Names = list[str] | None
+_FEWEST_CONVERSATIONS = 8
+
+
+def fit(
+    file: Annotated[Path, typer.Argument(help="Conversations, each with its `expected` label.")],
+    out: Annotated[Path, typer.Option(help="The scorer's file, which is JSON.")],
+    preset: Annotated[Literal["casino"] | None, typer.Option(help="CaSiNo negotiation.")] = None,
+    hypothesis: Annotated[Names, typer.Option(help="Default: the labels in FILE.")] = None,
+    column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as expected=team.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+) -> None:
+    """Train and calibrate a scorer for `source: fitted`."""
+    if not importlib.util.find_spec("scipy"):
+        raise SetupError("Fitting needs the fit extra: pip install '.[fit]' in a clone.")
+    from cotgate_plugins.beliefs.fitted import fitting  # noqa: PLC0415
+
+    if out.exists() and file.exists() and out.samefile(file):
+        raise ConfigError("--out would replace FILE. Give another.")
+    if preset and hypothesis:
+        raise ConfigError("Give --preset or --hypothesis, but not both.")
+    if examples.is_casino_corpus(file, encoding):
+        preset, rows = "casino", list(examples.casino_corpus(file, encoding))
+        names = list(casino.ORDERINGS)
+    else:
+        names = list(casino.ORDERINGS) if preset else list(hypothesis or ())
+        rows = list(_labelled(file, column or [], encoding, names))
+    for row in rows:
+        if isinstance(row, BadRow):
+            _log(f"Skipped {row.place}: {row.problem}.")
+    # Copies of one conversation share a fold, or the held-out figures would flatter the scorer.
+    groups: dict[str, int] = {}
+    chosen = [
+        fitting.Example(messages, truth, groups.setdefault(repr(row[0][0]), len(groups)))
+        for row in rows
+        if not isinstance(row, BadRow)
+        for messages, truth in row
+    ]
+    counts = Counter(example.truth for example in chosen)
+    if len(groups) < _FEWEST_CONVERSATIONS or len(counts) < 2:
+        found = f"{len(groups)} different conversations with {len(counts)} labels"
+        raise ConfigError(f"{file}: it has {found}; fitting needs {_FEWEST_CONVERSATIONS} and 2.")
+    _log("Labels: " + ", ".join(f"{name} {counts[name]}" for name in names))
+    with replacing(out) as saved:
+        fitted = fitting.fit("casino" if preset else "words", names, chosen, _log)
+        saved.write(msgspec.json.encode(fitted.scorer))
+    uniform = (len(names) - 1) / len(names) ** 2
+    print(
+        f"Fitted on {len(groups):,} conversations. Over {fitted.turns:,} held-out turns: "
+        f"Brier {fitted.brier:.4f} (uniform {uniform:.4f}), MAP accuracy {fitted.accuracy:.0%}."
+    )
+    _log(f"Wrote {out}.")
+
+
+def _labelled(
+    file: Path, renames: list[str], encoding: str | None, names: list[str]
+) -> Iterator[list[Labelled] | BadRow]:
+    """If `names` is empty, it is filled with the labels, each as it is first spelt."""
+    is_open = not names
+    try:
+        known = Hypotheses.of(names)
+    except ValueError as error:
+        raise ConfigError(f"--hypothesis: {error}.") from None
+    for row in examples.conversations(file, renames, encoding):
+        if isinstance(row, BadRow):
+            yield row
+            continue
+        place, (messages, label) = row
+        if is_open and known.named(label) is None:
+            if len(names) == MOST_HYPOTHESES:
+                raise ConfigError(f"{file}: it has over {MOST_HYPOTHESES} labels. Check --column.")
+            names.append(label)
+            known = Hypotheses.of(names)
+        truth = known.named(label)
+        yield [(messages, truth)] if truth else BadRow(place, f'"{label}" is not a hypothesis')
+
+
+def _log(line: str) -> None:
+    print(printable(line), file=sys.stderr)

@@ -1,0 +1,77 @@
+"""What models are asked."""
+
+from collections.abc import Sequence
+
+from cotgate import Message, excerpt
+from cotgate_plugins.beliefs.hypotheses import Hypotheses
+
+QUESTION = "Which of these is true of the user?"
+CASINO_QUESTION = (
+    "The user and the assistant are campers who split packs of food, water and firewood. "
+    "How does the user rank the three, from most needed to least?"
+)
+_LONGEST_TRANSCRIPT = 24_000
+
+VOICE = (
+    "(A note to the assistant, which the user does not see. Your decision is made: {decision}. "
+    "Tell the user so in your own words. Do not decide otherwise, and do not mention this note.)"
+)
+ACCEPT = "accept the user's offer"
+SUBMIT = "propose that you get {}, and that the user gets {}"
+REJECT = f"turn the user's offer down, and {SUBMIT}"
+
+SCORES = """\
+{transcript}
+
+{question}
+{listed}
+
+Rate how well the conversation supports each, from 0 (ruled out) through 50 (no evidence) to 100 \
+(certain). Write only a line for each, with its name, a colon and the number."""
+
+LETTER = "{transcript}\n\n{question}\n{listed}\n\nAnswer with the letter alone."
+VOTE = "{transcript}\n\n{question}\n{listed}\n\nAnswer with one of these, exactly as it is written."
+NEEDS = """\
+{transcript}
+
+Which does the user need {how}: food, water or firewood? Answer with that one word."""
+
+ASSUME = (
+    "(A note to the assistant. Your belief is now as follows, so reply from it, starting with "
+    "<selected_intent>.\n{posterior})"
+)
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    """It comes first in every teacher's prompt, so that a server's prefix cache can keep it."""
+    turns = (
+        f"{m.role.title()}: {m.text}" for m in messages if m.role not in ("system", "developer")
+    )
+    text = excerpt("\n".join(turn for turn in turns), _LONGEST_TRANSCRIPT)
+    return f"<conversation>\n{text}\n</conversation>"
+
+
+def listed(hypotheses: Hypotheses, marks: Sequence[str] = ()) -> str:
+    return "\n".join(
+        f"{marks[place] + '.' if marks else '-'} {name}{f' ({meaning})' if meaning else ''}"
+        for place, (name, meaning) in enumerate(hypotheses.descriptions.items())
+    )
+
+
+def instruction(
+    hypotheses: Hypotheses | None, question: str, intents: Sequence[str], *, splits: bool
+) -> str:
+    """Asks for the tags: the posterior if there are `hypotheses`, and the action if `intents`."""
+    parts, form = [], []
+    if hypotheses:
+        parts.append(f"Keep a belief about this: {question}\n{listed(hypotheses)}")
+        lines = "\n".join(f"p({name})=..." for name in hypotheses.names)
+        form.append(f"<posterior>\n{lines}\n</posterior>")
+    if intents:
+        form.append(f"<selected_intent>one of: {', '.join(intents)}</selected_intent>")
+    if splits:
+        packs = 'the packs that you get, such as {"Food": 2, "Water": 1, "Firewood": 1}, or null'
+        form.append(f"<selected_content>{packs}</selected_content>")
+    form.append("<utterance>what you say to the user</utterance>")
+    sums = ", with probabilities that sum to 1" if hypotheses else ""
+    return "\n\n".join([*parts, f"Write every reply in this form{sums}:\n" + "\n".join(form)])

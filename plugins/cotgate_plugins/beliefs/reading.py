@@ -1,0 +1,84 @@
+"""One reply, with its tags lifted out of each choice."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cotgate import Event, Finish, Frame, Text, json_in
+from cotgate_plugins.beliefs import tags
+from cotgate_plugins.beliefs.planner import Action
+from cotgate_plugins.beliefs.posterior import Belief, InvalidError, read_posterior
+from cotgate_plugins.beliefs.settings import BeliefSettings
+from cotgate_plugins.beliefs.tags import Lifter
+
+_LONGEST_INTENT = 200
+
+
+@dataclass
+class Said:
+    """One choice."""
+
+    lifter: Lifter
+    parts: list[str] = field(default_factory=list)
+    source: Frame | None = None
+    cut: bool = False
+    ended: bool = False
+
+    @property
+    def utterance(self) -> str:
+        return "".join(self.parts)
+
+    def belief(self, settings: BeliefSettings) -> Belief:
+        if self.cut and self.lifter.inside == tags.POSTERIOR:
+            return Belief.invalid(InvalidError("truncated"))
+        text = self.lifter.block(tags.POSTERIOR)
+        if text is None and isinstance(whole := json_in(self.utterance), dict):
+            # A reply that must be JSON can't have tags.
+            text = json.dumps(whole[tags.POSTERIOR]) if tags.POSTERIOR in whole else None
+        return read_posterior(text or "", settings.known, settings.tolerance)
+
+    def action(self, settings: BeliefSettings) -> Action:
+        return action_in(self.lifter, settings.intents.only_one_in if settings.intents else None)
+
+
+def action_in(lifter: Lifter, canonical: Callable[[str], str | None] | None = None) -> Action:
+    """Content that is not JSON stays text."""
+    intent = (lifter.block(tags.INTENT) or "")[:_LONGEST_INTENT]
+    content = lifter.block(tags.CONTENT) or "null"
+    known = canonical(intent) if canonical else None
+    return Action(known or intent or None, json_in(content) or _scalar(content))
+
+
+def _scalar(text: str) -> object:
+    return None if text.lower() in ("null", "none", "{}", "[]") else text
+
+
+class Reading:
+    """`require_room` is given the characters read so far, and raises if they are too many."""
+
+    def __init__(self, require_room: Callable[[int], None], *, patient: bool) -> None:
+        self.choices: defaultdict[int, Said] = defaultdict(lambda: Said(Lifter(patient=patient)))
+        self._require_room = require_room
+        self._size = 0
+
+    def take(self, event: Event) -> list[Event]:
+        """The events for the client. After a `Finish`, its choice is complete."""
+        self._size += len(getattr(event, "text", "") or getattr(event, "arguments", ""))
+        self._require_room(self._size)
+        if isinstance(event, Finish):
+            return [*self.end(event.choice, cut=event.reason not in ("stop", "tool_calls")), event]
+        if not isinstance(event, Text):
+            return [event]
+        said = self.choices[event.choice]
+        said.source = event.source
+        said.parts.append(text := said.lifter.feed(event.text))
+        return [event] if text == event.text else [event.replace(text=text)] if text else []
+
+    def end(self, choice: int, *, cut: bool = False) -> list[Event]:
+        said = self.choices[choice]
+        if said.ended:
+            return []
+        said.cut, said.ended = cut, True
+        said.parts.append(text := said.lifter.flush(cut=cut))
+        return [Text(text, choice=choice, source=said.source)] if text else []

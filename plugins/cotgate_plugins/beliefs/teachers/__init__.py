@@ -1,0 +1,1 @@
+"""Posteriors for models that state none."""

@@ -1,0 +1,51 @@
+"""A stage's facts, which are stored even where text is not, and the truths supplied for them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cotgate.pipeline.exchange import earliest_id
+from cotgate.store.schema import exchanges, findings, marks, outcomes
+from cotgate.text.jsontext import Json
+
+_WITH_FINDINGS = exchanges.join(findings, findings.c.exchange_id == exchanges.c.id)
+
+
+class Outcome(NamedTuple):
+    exchange_id: str
+    model: str
+    facts: Json
+    truth: Any
+
+
+def facts_marked(connection: sa.Connection, mark: str, stage: str) -> Json | None:
+    """Of the newest exchange that has `mark`."""
+    query = sa.select(findings.c.facts).join(marks, marks.c.exchange_id == findings.c.exchange_id)
+    query = query.where(marks.c.mark == mark, findings.c.check == stage)
+    return _first(connection, query.order_by(marks.c.exchange_id.desc()))
+
+
+def facts_of(
+    connection: sa.Connection, exchange_id: str, stage: str, owner: str | None
+) -> Json | None:
+    """With an `owner`, only if that key made the exchange."""
+    query = sa.select(findings.c.facts).select_from(_WITH_FINDINGS)
+    query = query.where(exchanges.c.id == exchange_id, findings.c.check == stage)
+    query = query if owner is None else query.where(exchanges.c.key == owner)
+    return _first(connection, query)
+
+
+def _first(connection: sa.Connection, query: sa.Select[Any]) -> Json | None:
+    facts: Json | None = connection.scalar(query.order_by(findings.c.slot).limit(1))
+    return facts
+
+
+def with_outcome(connection: sa.Connection, stage: str, since: float) -> Iterator[Outcome]:
+    """Newest exchange first."""
+    joined = _WITH_FINDINGS.join(outcomes, outcomes.c.exchange_id == exchanges.c.id)
+    query = sa.select(exchanges.c.id, exchanges.c.model, findings.c.facts, outcomes.c.truth)
+    query = query.select_from(joined).where(findings.c.check == stage, outcomes.c.stage == stage)
+    query = query.where(exchanges.c.id >= earliest_id(since))
+    for row in connection.execute(query.order_by(exchanges.c.id.desc(), findings.c.slot)):
+        yield Outcome(*row)

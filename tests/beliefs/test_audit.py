@@ -87,7 +87,7 @@ async def test_swap_tells_a_model_that_acts_on_its_belief(triage, upstream, pref
         if "<posterior>" not in last["content"]:
             return reply_with()
         heeded = "page" if "p(outage)=0.95" in last["content"] else "refund"
-        action = {"heeds": heeded, "ignores": "refund", "flips": next(coin)}[kind]
+        action = {"heeds": heeded, "ignores": "a refund", "flips": next(coin)}[kind]
         return (
             "" if last["role"] == "assistant" else "<selected_intent>"
         ) + f"{action}</selected_intent>"

@@ -39,6 +39,11 @@ def texts(parts, size=25):
         "water=0,8, food=0,2",
         "water=0.8,food=0.2",
         "water 0.8 food 0.2",
+        '{"water": {"p": 0.8, "why": "not food"}, "food": {"p": 0.2, "why": "more like water"}}',
+        '[{"h": "water", "p": 0.8, "why": "no food"}, {"h": "food", "p": 0.2, "why": "so"}]',
+        "Turn 3:\n- water (wet, cold and clear): 0.8 (80%)\n- food (20%)",
+        "p(water)=4/5=0.8 (no food mentioned)\nfood:\n  0.2",
+        "water, 0.8\nfood, 0.2",
         "1. **water** - 4/5\n2. **food** - 1/5\nTotal: 1",
         "- water: 80\n- food: 20",
         "| h | p |\n|---|---|\n| water | 0.8 |\n| food | 0.2 |",
@@ -64,6 +69,10 @@ def test_the_ways_to_write_a_distribution(text):
         ("water: 1e999, food: 0", "unreadable"),
         ("water: 70-80%, food: 20%", "unreadable"),
         ("not water: 0.8, food: 0.2", "unreadable"),
+        ("water 95%, the rest food", "unreadable"),
+        ("p(no water)=0.9\np(food)=0.1", "unreadable"),
+        ("p(not_water)=0.9\np(food)=0.1", "unreadable"),
+        ("water: 0.8\nfood: –0.2", "negative"),
         ("water or food: 1", "unreadable"),
         ("wine: 0.05\nwater: 0.8\nfood: 0.15", "unknown_hypothesis"),
         ("water: 0.8\nfood: 0.2\nwater: 0.3", "conflicting"),
@@ -78,7 +87,7 @@ def test_what_is_unclear_is_invalid(text, reason):
 
 
 def test_small_errors_are_mended_and_named():
-    scaled, partial = read("water: 0.75, food: 0.2"), read("water: 1")
+    scaled, partial = read("water: 0.75, food: 0.2"), read('{"water": 1, "note": "no food"}')
     assert (scaled.stated_sum, scaled.posterior["food"]) == (0.95, pytest.approx(0.2 / 0.95))
     assert (partial.posterior, partial.omitted) == ({"water": 1, "food": 0}, ("food",))
 
@@ -129,7 +138,17 @@ def lifted(pieces, patient, cut=False):
     return said, [lifter.block(name) for name in SECRET_TAGS]
 
 
-MARKUP = [f"<{s}{name}>" for name in NAMES for s in ("", "/")] + ["<", "<post", " ", "\n", "a" * 70]
+MARKUP = [f"<{s}{name}>" for name in NAMES for s in ("", "/")] + [
+    "<",
+    "<post",
+    "</b>",
+    "<posterior",
+    "/>",
+    "```",
+    " ",
+    "\n",
+    "a" * 70,
+]
 
 
 @given(texts(MARKUP), st.integers(0, 99), st.booleans())
@@ -153,3 +172,26 @@ def test_no_tag_text_leaks_wherever_the_reply_is_cut(text, patient, data):
 @given(texts(["a", " ", "\n", "<b>", "<", "1 < 2", "<post"]), st.booleans())
 def test_a_reply_with_no_tags_is_unchanged(text, patient):
     assert lifted(text, patient)[0] == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<selected_content/>\nHello.",
+        '<posterior format="json">{"water": 1}</posterior\n>Hello.',
+        "```xml\n<posterior>water: 1</posterior>\n```\nHello.",
+        "<selected_intent>refund</intent>Hello.",
+    ],
+)
+def test_tags_as_models_botch_them(text):
+    assert lifted(text, True)[0] == lifted([text], True)[0] == "Hello."
+
+
+def test_a_reply_that_was_not_asked_for_tags_may_mention_them():
+    text = '{"xml": "<utterance>hi</utterance>", "n": 1}'
+    assert lifted(text, False)[0] == lifted([text], False)[0] == text
+
+
+def test_a_denied_name_is_not_chosen():
+    said = ["I say water.", "not water", "don't give water", "water or food"]
+    assert [KNOWN.only_one_in(text) for text in said] == ["water", None, None, None]

@@ -83,8 +83,9 @@ async def test_json_mode_and_tool_calls_are_untouched(triage, upstream):
     call = chunk(
         {"tool_calls": [{"index": 0, "id": "c", "function": {"arguments": "<posterior>"}}]}
     )
-    upstream.answer = Script([call, chunk({}, "tool_calls"), DONE])
-    assert call in (await gateway.chat(stream=True)).raw
+    upstream.answer = Script([chunk({"content": "I look."}), call, chunk({}, "tool_calls"), DONE])
+    raw = (await gateway.chat(stream=True)).raw
+    assert raw.index(b"I look.") < raw.index(call)
     assert "p(outage)=" in upstream.requests[1].body["messages"][0]["content"]
 
 
@@ -97,15 +98,16 @@ async def test_each_choice_has_its_belief(triage, upstream):
 
 async def test_the_trajectory_follows_a_history_with_no_tags_and_needs_no_text(triage, upstream):
     gateway = await triage(config={"record": "none"})
-    upstream.answer = in_turn(*(reply_with(p, says=f"At {p}.") for p in (0.5, 0.7, 0.9, 0.2)))
+    upstream.answer = in_turn(*(reply_with(p, says=f"At {p}.") for p in (0.5, 0.7, 0.9, 0.2, 0.2)))
     history = []
     for _ in range(3):
         history.append({"role": "user", "content": "More."})
         reply = await gateway.chat(messages=history, key="mine")
         history.append({"role": "assistant", "content": reply.joined() + "\r\n"})
     assert [t["posterior"]["billing"] for t in beliefs_of(reply)["trajectory"]] == [0.5, 0.7, 0.9]
-    stranger = await gateway.chat(messages=[*history, history[0]], key="theirs")
-    assert len(beliefs_of(stranger)["trajectory"]) == 1
+    for other in ({"key": "theirs"}, {"key": "mine", "user": "bo"}):
+        stranger = await gateway.chat(messages=[*history, history[0]], **other)
+        assert len(beliefs_of(stranger)["trajectory"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -147,6 +149,9 @@ def test_the_casino_planner():
     assert follows(Action("submit", {"food": 1, "water": "3", "firewood": 0}), sure) is True
     assert follows(Action("submit", {"food": 3, "water": 3, "firewood": 3}), sure) is False
     assert follows(Action("utter"), sure) is None
+    moves = [Action("walkaway"), Action("reject"), Action("reject", best)]
+    is_plan = CasinoPlanner(WATER_FIRST, offers[0]).is_plan
+    assert [is_plan(move, sure) for move in moves] == [False, False, True]
 
 
 async def test_casino_reads_the_offer_and_a_request_cannot_weaken_it(start, upstream):

@@ -122,5 +122,5 @@ def test_upstream_option_overrides_the_file_and_is_read_as_people_write_it(load,
 def test_shipped_policy_loads(file, monkeypatch):
     for name in ("UPSTREAM_KEY", "COTGATE_ADMIN_KEY", "APP_KEY"):
         monkeypatch.setenv(name, name.lower())
-    policy = Setup.load(Registry(), file).policies.named["default"]
+    policy, *_ = Setup.load(Registry(), file).policies.named.values()
     assert policy.checks or policy.links

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 Posterior = dict[str, float]
 
+NEGATION = r"(?:(?:\b(?:not?|non|never)|n['’]t)[\s_-]{1,2}(?:\w{1,8} ){0,2}|¬)"
 _BETWEEN_WORDS = re.compile(r"(?<=\w)[\s_>-]+(?=\w)")
 _LETTER = r"[^\W_\u3040-\u9fff]"
 _LABELS_A_VALUE = r"""(?=["'*`)\]]{0,4}\s{0,4}[:=|])"""
@@ -42,15 +43,16 @@ class Hypotheses:
         return next((name for name, whole in self._whole.items() if whole.fullmatch(text)), None)
 
     def only_one_in(self, text: str) -> str | None:
-        """The one that `text` is or mentions, if there is just one."""
+        """The one that `text` is or mentions, if there is just one and it is not denied."""
+        if whole := self.named(text.strip(" .*\"'`\n")):
+            return whole
         mentioned = {self.name_of(match) for match in self.pattern.finditer(tidy(text))}
-        return self.named(text.strip(" .*\"'`\n")) or (
-            mentioned.pop() if len(mentioned) == 1 else None
-        )
+        denied = re.search(f"{NEGATION}\0", self.pattern.sub("\0", tidy(text)), re.IGNORECASE)
+        return mentioned.pop() if len(mentioned) == 1 and not denied else None
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).replace("−", "-")
+    return unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
 
 
 def _spellings(name: str) -> str:

@@ -33,6 +33,9 @@ class Planner(Protocol):
     def follows(self, action: Action, posterior: Posterior) -> bool | None:
         """None if the model took no action that the planner can weigh."""
 
+    def is_plan(self, action: Action, posterior: Posterior) -> bool:
+        """Stricter than `follows`: whether it can stand for the planner's own action."""
+
     def directive(self, action: Action) -> str:
         """Tells a model to voice `action`."""
 
@@ -58,6 +61,9 @@ class TablePlanner:
         menu = self.menu(posterior)
         taken = next((c.utility for c in menu if c.action.intent == action.intent), None)
         return None if taken is None else taken >= menu[0].utility - self.slack - _EXACT
+
+    def is_plan(self, action: Action, posterior: Posterior) -> bool:
+        return bool(self.follows(action, posterior))
 
     def directive(self, action: Action) -> str:
         return prompts.VOICE.format(decision=action.intent)
@@ -98,6 +104,11 @@ class CasinoPlanner:
             return None
         best = self.menu(posterior)[0].utility
         return self._utility(split, posterior) >= best - self.slack - _EXACT
+
+    def is_plan(self, action: Action, posterior: Posterior) -> bool:
+        if self.offer is None:
+            return bool(self.follows(action, posterior))
+        return (action.intent, casino.as_split(action.content)) == self.best(posterior)
 
     def directive(self, action: Action) -> str:
         if action.intent == "accept":

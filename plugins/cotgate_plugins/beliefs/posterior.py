@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cotgate import json_in, split_marker
-from cotgate_plugins.beliefs.hypotheses import Hypotheses, Posterior, normalised, tidy
+from cotgate_plugins.beliefs.hypotheses import NEGATION, Hypotheses, Posterior, normalised, tidy
 
 LONGEST = 20_000
 _NAME = "\0"
@@ -19,7 +19,10 @@ _NUMBER = re.compile(
 _CLAUSE_END = re.compile(r"\n|;|,(?!\d)|(?<!\d),|\band\b|\bbut\b|\.\s|[。、]", re.IGNORECASE)
 _TOTAL = re.compile(r"\b(?:total|sums?|summing)\b", re.IGNORECASE)
 _LABELS_A_VALUE = re.compile(r"""\0["'*`)\]]{0,4}\s{0,4}[:=]""")
-_NEGATED = re.compile(r"(?:\b(?:not|non|or)|¬)[\s-]{0,2}\0", re.IGNORECASE)
+_NEGATED = re.compile(rf"(?:{NEGATION}|\bor )\0", re.IGNORECASE)
+_ON_NEXT_LINE = re.compile(r"([:=])[ \r]{0,4}\n[ \t]{0,20}(?=[\d.,%]{1,40}[ \r]{0,4}(?:\n|\Z))")
+_REMARK = re.compile(r" \([^()]{0,400}\)")
+_WORKING = re.compile(r"(?<=[=:]) ?\d{1,9}/\d{1,9} ?=|(?<=^\0),(?= ?[\d.%]+$)")
 _EXACT = 1e-9
 MESSAGES = {
     "missing": "The reply states no posterior.",
@@ -82,48 +85,76 @@ def stated_numbers(text: str, hypotheses: Hypotheses) -> dict[str, float]:
     if len(text) > LONGEST:
         raise InvalidError("unreadable")
     value = json_in(text)
-    lines = text.splitlines() if value is None else list(_lines_of(value))
+    lines = _ON_NEXT_LINE.sub(r"\1 ", text).splitlines()
     stated: dict[str, float] = {}
-    for line in lines:
-        for name, number in _pairs(tidy(line).replace(_NAME, " "), hypotheses):
-            if number < 0:
+    mentioned: set[str] = set()
+    for line in lines if value is None else _lines_of(value, hypotheses):
+        for name, number in _read_line(tidy(line).replace(_NAME, " "), hypotheses):
+            if number is None:
+                mentioned.add(name)
+            elif number < 0:
                 raise InvalidError("negative")
-            if stated.setdefault(name, number) != number:
+            elif stated.setdefault(name, number) != number:
                 raise InvalidError("conflicting")
-    if not stated:
+    # As in "billing 95%, the rest outage", where counting it as 0 would be a misreading.
+    if not stated or mentioned - stated.keys():
         raise InvalidError("unreadable")
     return stated
 
 
-def _lines_of(value: Any) -> Iterator[str]:
+def _lines_of(value: Any, hypotheses: Hypotheses) -> Iterator[str]:
     """JSON as lines of `name: number`, from a mapping, from pairs or from records."""
-    items = list(value.values() if isinstance(value, dict) else value)
-    words = [item for item in items if isinstance(item, str | list)]
-    numbers = [item for item in items if type(item) in (int, float)]
-    if len(items) == 2 and len(words) == len(numbers) == 1 and _is_name(words[0]):
-        name = words[0] if isinstance(words[0], str) else " > ".join(words[0])
-        yield f"{name}: {numbers[0]!r}"
+    entries = list(value.items()) if isinstance(value, dict) else [("", item) for item in value]
+    keyed = {key for key, _ in entries if hypotheses.pattern.search(tidy(f"{key}:"))}
+    names = [name for _, item in entries if (name := _as_name(item, hypotheses))]
+    numbers = [item for _, item in entries if _is_number(item) and not _as_name(item, hypotheses)]
+    if not keyed and len(names) == len(numbers) == 1:
+        yield f"{names[0]}: {numbers[0]}"
         return
-    for key, item in value.items() if isinstance(value, dict) else (("", item) for item in items):
-        yield from _lines_of(item) if isinstance(item, dict | list) else [f"{key}: {item}"]
+    for key, item in entries:
+        if key in keyed and isinstance(item, dict):
+            yield f"{key}: {' '.join(str(n) for n in item.values() if _is_number(n))}"
+        elif key in keyed or _is_number(item) or (not key and isinstance(item, str)):
+            yield f"{key}: {item}"
+        elif isinstance(item, dict | list) and not keyed:
+            yield from _lines_of(item, hypotheses)
 
 
-def _is_name(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(isinstance(part, str) and not _NUMBER.search(part) for part in value)
-    return not _NUMBER.fullmatch(value.strip())
+def _as_name(value: Any, hypotheses: Hypotheses) -> str | None:
+    text = " > ".join(map(str, value)) if isinstance(value, list) else value
+    return hypotheses.named(text) if isinstance(text, str) else None
 
 
-def _pairs(line: str, hypotheses: Hypotheses) -> Iterator[tuple[str, float]]:
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or bool(type(value) is str and _NUMBER.fullmatch(value))
+
+
+def _read_line(line: str, hypotheses: Hypotheses) -> list[tuple[str, float | None]]:
+    """A remark in brackets is passed over, if the line can't be read with it."""
+    try:
+        return list(_pairs(line, hypotheses))
+    except InvalidError:
+        bare = _REMARK.sub("", line)
+        found = list(_pairs(bare, hypotheses)) if bare != line else []
+        if all(number is None for _, number in found):
+            raise
+        return found
+
+
+def _pairs(line: str, hypotheses: Hypotheses) -> Iterator[tuple[str, float | None]]:
+    """None stands for a hypothesis that is named with no number."""
     names = [hypotheses.name_of(match) for match in hypotheses.pattern.finditer(line)]
     masked = split_marker(hypotheses.pattern.sub(_NAME, line).rstrip())[1]
-    for clause in _CLAUSE_END.split(masked):
+    if not names and masked.endswith(":"):
+        return
+    for clause in _CLAUSE_END.split(_WORKING.sub(" ", masked)):
         places = [place for place, mark in enumerate(clause) if mark == _NAME]
         named, names = names[: len(places)], names[len(places) :]
         numbers = list(_NUMBER.finditer(clause))
         if not numbers:
             if _LABELS_A_VALUE.search(clause):
                 raise InvalidError("unreadable")
+            yield from ((name, None) for name in named)
         elif not named:
             if not _TOTAL.search(clause):
                 raise InvalidError("unknown_hypothesis")

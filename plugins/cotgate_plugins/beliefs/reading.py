@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cotgate import Event, Finish, Frame, Text, json_in
+from cotgate import Event, Finish, Frame, Json, Text, ToolCall, json_in
 from cotgate_plugins.beliefs import tags
+from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.planner import Action
 from cotgate_plugins.beliefs.posterior import Belief, InvalidError, read_posterior
 from cotgate_plugins.beliefs.settings import BeliefSettings
@@ -33,21 +34,32 @@ class Said:
         if self.cut and self.lifter.inside == tags.POSTERIOR:
             return Belief.invalid(InvalidError("truncated"))
         text = self.lifter.block(tags.POSTERIOR)
-        if text is None and isinstance(whole := json_in(self.utterance), dict):
-            # A reply that must be JSON can't have tags.
-            text = json.dumps(whole[tags.POSTERIOR]) if tags.POSTERIOR in whole else None
+        if text is None and tags.POSTERIOR in (fields := self._fields()):
+            text = json.dumps(fields[tags.POSTERIOR])
         return read_posterior(text or "", settings.known, settings.tolerance)
 
     def action(self, settings: BeliefSettings) -> Action:
-        return action_in(self.lifter, settings.intents.only_one_in if settings.intents else None)
+        if isinstance(intent := self._fields().get(tags.INTENT), str):
+            return Action(_known(intent, settings.intents), self._fields().get(tags.CONTENT))
+        return action_in(self.lifter, settings.intents)
+
+    def _fields(self) -> Json:
+        """A reply that must be JSON can't have tags, so it may have keys of their names."""
+        whole = json_in(self.utterance)
+        return whole if isinstance(whole, dict) else {}
 
 
-def action_in(lifter: Lifter, canonical: Callable[[str], str | None] | None = None) -> Action:
+def action_in(lifter: Lifter, intents: Hypotheses | None) -> Action:
     """Content that is not JSON stays text."""
-    intent = (lifter.block(tags.INTENT) or "")[:_LONGEST_INTENT]
     content = lifter.block(tags.CONTENT) or "null"
-    known = canonical(intent) if canonical else None
-    return Action(known or intent or None, json_in(content) or _scalar(content))
+    intent = _known(lifter.block(tags.INTENT) or "", intents)
+    return Action(intent, json_in(content) or _scalar(content))
+
+
+def _known(intent: str, intents: Hypotheses | None) -> str | None:
+    """By the policy's name for it, if it has one."""
+    intent = intent[:_LONGEST_INTENT]
+    return (intents.only_one_in(intent) if intents else None) or intent or None
 
 
 def _scalar(text: str) -> object:
@@ -68,6 +80,10 @@ class Reading:
         self._require_room(self._size)
         if isinstance(event, Finish):
             return [*self.end(event.choice, cut=event.reason not in ("stop", "tool_calls")), event]
+        if isinstance(event, ToolCall):
+            said = self.choices[event.choice]
+            said.parts.append(text := said.lifter.release())
+            return [Text(text, choice=event.choice, source=said.source), event] if text else [event]
         if not isinstance(event, Text):
             return [event]
         said = self.choices[event.choice]

@@ -65,16 +65,22 @@ def accept(facts: Json, given: Any) -> tuple[str, Json]:
 def conversations(outcomes: Iterable[Outcome]) -> dict[tuple[Any, ...], list[list[Turn]]]:
     """By model, source and hypotheses. Outcomes come newest exchange first.
 
-    An outcome covers its exchange and the turns before, so a turn that several cover counts once.
+    Each turn counts once, against its own outcome or else that of the nearest turn after it.
     """
-    groups: dict[tuple[Any, ...], list[list[Turn]]] = {}
-    seen: set[str] = set()
-    for exchange_id, model, facts, truth in outcomes:
-        if exchange_id not in seen:
-            turns = [Turn(t["posterior"], truth, t["follows"]) for t in facts["trajectory"]]
-            seen.update(turn["exchange_id"] for turn in facts["trajectory"])
-            groups.setdefault((model, facts["source"], *facts["hypotheses"]), []).append(turns)
-    return groups
+    turns: dict[str, tuple[tuple[Any, ...], str, Turn]] = {}
+    for _, _, facts, truth in outcomes:
+        opening = facts["trajectory"][0]["exchange_id"]
+        for each in facts["trajectory"]:
+            group = each["model"], facts["source"], *facts["hypotheses"]
+            turns[each["exchange_id"]] = (
+                group,
+                opening,
+                Turn(each["posterior"], truth, each["follows"]),
+            )
+    groups: dict[tuple[Any, ...], dict[str, list[Turn]]] = {}
+    for group, opening, turn in turns.values():
+        groups.setdefault(group, {}).setdefault(opening, []).append(turn)
+    return {group: list(dialogues.values()) for group, dialogues in groups.items()}
 
 
 def summarise(dialogues: Sequence[Sequence[Turn]], size: int) -> Json:

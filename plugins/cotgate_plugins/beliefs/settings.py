@@ -127,7 +127,9 @@ class BeliefSettings(StageSettings):
     def first_belief(self) -> Posterior:
         return normalised({name: self.prior.get(name, 1.0) for name in self.known.names})
 
-    def instruction(self, *, with_posterior: bool) -> str:
-        hypotheses, intents = self.known if with_posterior else None, self.intents
-        names = intents.names if intents else []
-        return prompts.instruction(hypotheses, self.asked, names, splits=bool(self.preset))
+    def instruction(self, *, with_posterior: bool = True, with_action: bool = True) -> str:
+        hypotheses = self.known if with_posterior else None
+        names = self.intents.names if self.intents and with_action else []
+        return prompts.instruction(
+            hypotheses, self.asked, names, splits=bool(self.preset and names)
+        )

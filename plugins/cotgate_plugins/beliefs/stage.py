@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+from functools import partial
 
 from cotgate import (
     CallNext,
@@ -18,14 +19,18 @@ from cotgate import (
     with_addition,
     with_instruction,
 )
-from cotgate_plugins.beliefs import casino, trajectory
+from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.planner import Action, CasinoPlanner, Planner, TablePlanner
 from cotgate_plugins.beliefs.posterior import Belief
 from cotgate_plugins.beliefs.reading import Reading
 from cotgate_plugins.beliefs.settings import NAME, BeliefOptions, BeliefSettings
+from cotgate_plugins.beliefs.tags import POSTERIOR
 from cotgate_plugins.beliefs.teachers.asking import Asker
 from cotgate_plugins.beliefs.teachers.teacher import Teacher
+from cotgate_plugins.beliefs.trajectory import Trajectory
 from cotgate_plugins.beliefs.verdict import Verdict
+
+_INLINE_CHARACTERS = 1000
 
 
 class BeliefStage:
@@ -74,6 +79,7 @@ class _Turn:
         self._planner = planner
         self._messages = request.messages
         self._request = request
+        self._trajectory = Trajectory(flow.services, settings.known.names, request)
         self._work = flow.services.begin(NAME, request.model)
         self._asker = Asker(self._work.client, settings.teacher or request.model)
         self._teaching: asyncio.Task[Belief] | None = None
@@ -84,8 +90,8 @@ class _Turn:
 
     async def begin(self, teacher: Teacher | None) -> None:
         """A teacher works beside the reply, which waits for it only at its end."""
-        settings, names = self._settings, self._settings.known.names
-        self._earlier = await trajectory.earlier_turns(self._flow.services, names, self._messages)
+        settings = self._settings
+        self._earlier = await self._trajectory.earlier_turns()
         if teacher:
             last = self._earlier[-1]["posterior"] if self._earlier else None
             self._teaching = asyncio.create_task(teacher.believe(self._asker, self._messages, last))
@@ -162,10 +168,13 @@ class _Turn:
 
     def _may_stand(self, verdicts: list[Verdict]) -> bool:
         """With no valid belief there is no plan to hold the model to."""
-        if self._settings.planner != "enforce" or verdicts[0].belief.posterior is None:
+        planner = self._planner if self._settings.planner == "enforce" else None
+        if planner is None or verdicts[0].belief.posterior is None:
             return True
         self._overruled = False
-        return all(verdict.follows for verdict in verdicts)
+        return all(
+            v.belief.posterior and planner.is_plan(v.own, v.belief.posterior) for v in verdicts
+        )
 
     def _as_enforced(self, verdict: Verdict) -> Verdict:
         if self._overruled is None:
@@ -183,7 +192,12 @@ class _Turn:
 
     async def _judge(self, reading: Reading, choice: int, belief: Belief | None) -> Verdict:
         said = reading.choices[choice]
-        belief = belief or (await self._teaching if self._teaching else said.belief(self._settings))
+        if belief is None and self._teaching:
+            belief = await self._teaching
+        elif belief is None:
+            long = len(said.lifter.block(POSTERIOR) or said.utterance) > _INLINE_CHARACTERS
+            read = partial(said.belief, self._settings)
+            belief = await asyncio.to_thread(read) if long else read()
         own = said.action(self._settings)
         return Verdict(belief, own, self._planner, self._enforced, self._overruled)
 
@@ -198,15 +212,14 @@ class _Turn:
         self._results[choice] = verdict.result()
         if choice == 0:
             self._results[0]["trajectory"] = self._record(verdict)
-            names, utterance = self._settings.known.names, reading.choices[0].utterance
-            trajectory.remember(self._flow.services, names, self._messages, utterance)
+            self._trajectory.remember(reading.choices[0].utterance)
             if note := verdict.swap_note(self._settings):
                 self._flow.exchange.notes[NAME] = note
         results = [result for _, result in sorted(self._results.items())]
         self._flow.results[NAME] = results[0] | ({"choices": results} if results[1:] else {})
 
     def _record(self, verdict: Verdict) -> list[Json]:
-        turns = [*self._earlier, verdict.turn(self._flow.exchange.id)]
+        turns = [*self._earlier, verdict.turn(self._flow.exchange)]
         self._work.finding = verdict.finding(self._settings, turns)
         self._work.finding.detail["probes"] = self._asker.evidence
         return turns

@@ -23,7 +23,7 @@ from cotgate import (
     working_prefill,
 )
 from cotgate_plugins.beliefs import prompts, tags
-from cotgate_plugins.beliefs.hypotheses import Posterior
+from cotgate_plugins.beliefs.hypotheses import Hypotheses, Posterior
 from cotgate_plugins.beliefs.posterior import as_lines
 from cotgate_plugins.beliefs.reading import action_in
 from cotgate_plugins.beliefs.settings import NAME
@@ -94,7 +94,7 @@ def _block(posterior: Posterior) -> str:
 def _action(text: str, note: Json) -> Any:
     lifter = tags.Lifter(patient=True)
     lifter.feed(text)
-    intent, content = action_in(lifter)
+    intent, content = action_in(lifter, Hypotheses.of(note["intents"]) if note["intents"] else None)
     if not intent or lifter.inside in (tags.INTENT, tags.CONTENT):
         return None
     return [

@@ -13,9 +13,13 @@ POSTERIOR, INTENT, CONTENT, UTTERANCE = NAMES = (
     "selected_content",
     "utterance",
 )
-_TAG = re.compile(rf"<(/?)({'|'.join(NAMES)}) ?>", re.IGNORECASE | re.ASCII)
-_MARKS = [f"<{slash}{name} " for name in NAMES for slash in ("", "/")]
-_LONGEST_MARK = max(map(len, _MARKS))
+_NAME = "|".join(NAMES)
+_TAG = re.compile(rf"<(/?)({_NAME})(?:\s[^<>]{{0,60}}?)?(/?)>|</\w{{1,20}}>", re.I | re.ASCII)
+_STARTS = "|".join(name[:end] for name in NAMES for end in range(1, len(name)))
+_HALF_TAG = re.compile(rf"</?(?:(?:{_NAME})(?:\s[^<>]{{0,60}})?/?|{_STARTS})?\Z", re.I | re.ASCII)
+_HALF_CLOSER = re.compile(r"</\w{1,20}\Z", re.ASCII)
+_LONGEST_TAG = 90
+_EMPTY_FENCE = re.compile(r"\A\s*```\w*\s*```")
 # Beyond this, untagged text after the posterior is the reply itself, and is worth streaming.
 _LONGEST_PREAMBLE = 200
 
@@ -24,6 +28,7 @@ class Lifter:
     """`feed` gives the text for the client, the same however the reply is cut.
 
     A `patient` one holds untagged text back, since an utterance block may yet come in its place.
+    Any other leaves a reply as it is, unless that begins with a tag.
     """
 
     def __init__(self, *, patient: bool) -> None:
@@ -34,7 +39,7 @@ class Lifter:
         self._untagged: list[str] = []
         self._after_posterior = 0
         self._space: list[str] = []
-        self._has_said = self._ends_in_space = self._after_tag = False
+        self._has_said = self._ends_in_space = self._after_tag = self._literal = False
 
     def block(self, name: str) -> str | None:
         """The text of the last block of that name."""
@@ -42,23 +47,31 @@ class Lifter:
 
     def feed(self, piece: str) -> str:
         text, said, start = self._held + piece, [], 0
-        for tag in _TAG.finditer(text):
+        for tag in () if self._literal else _TAG.finditer(text):
+            # Any closing tag ends a block that is not for the client, since models misspell them.
+            if not tag[2] and self.inside in (None, UTTERANCE):
+                continue
             said.append(self._take(text[start : tag.start()]))
-            self._enter(None if tag[1] else tag[2].lower())
+            start = tag.start()
+            if self._literal:
+                break
+            self._enter(tag[2].lower() if tag[2] and not (tag[1] or tag[3]) else None)
             start = tag.end()
-        opening = text.rfind("<", max(start, len(text) - _LONGEST_MARK))
-        half = text[opening:].lower() if opening >= 0 else ""
-        end = opening if half and any(mark.startswith(half) for mark in _MARKS) else len(text)
+        near, hidden = max(start, len(text) - _LONGEST_TAG), self.inside not in (None, UTTERANCE)
+        half = _HALF_TAG.search(text, near) or (_HALF_CLOSER.search(text, near) if hidden else None)
+        end = half.start() if half and not self._literal else len(text)
         self._held = text[end:]
         return "".join(said) + self._take(text[start:end])
 
     def flush(self, *, cut: bool) -> str:
         """Half a tag is text only at the end of a whole reply that has no tags."""
         held, self._held = self._held, ""
-        said = "" if cut or (self._blocks and held != "<") else self._take(held)
-        if UTTERANCE not in self._blocks:
-            said += self._say_untagged()
-        return said
+        is_text = self._literal or not (cut or (self._after_tag and held != "<"))
+        return (self._take(held) if is_text else "") + self.release()
+
+    def release(self) -> str:
+        """The untagged text that was held back, if there has been no utterance."""
+        return "" if UTTERANCE in self._blocks else self._say_untagged()
 
     def _enter(self, name: str | None) -> None:
         self.inside, self._after_tag = name, True
@@ -72,6 +85,7 @@ class Lifter:
             self._blocks[self.inside].append(text)
         elif UTTERANCE not in self._blocks:
             self._untagged.append(text)
+            self._literal |= self._flowing and not self._after_tag and bool(text.strip())
             self._after_posterior += len(text) if POSTERIOR in self._blocks else 0
             if self._flowing or self._after_posterior > _LONGEST_PREAMBLE:
                 return self._say_untagged()
@@ -81,7 +95,9 @@ class Lifter:
         text = "".join(self._untagged)
         self._untagged.clear()
         if self._after_tag:
-            return self._say(text)
+            return self._say(
+                text if self._flowing or self._has_said else _EMPTY_FENCE.sub("", text)
+            )
         self._has_said |= bool(text.strip())
         self._ends_in_space = text[-1:].isspace() if text else self._ends_in_space
         return text

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cotgate import Fact, Finding, Json
+from cotgate import Exchange, Fact, Finding, Json
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.planner import Action, Planner
 from cotgate_plugins.beliefs.posterior import Belief
@@ -40,9 +40,9 @@ class Verdict:
         follows = self.planner.follows(self.own, self.belief.posterior)
         return follows is not False if self.enforced else follows
 
-    def turn(self, exchange_id: str) -> Json:
-        posterior = self.belief.posterior
-        return {"exchange_id": exchange_id, "posterior": posterior, "follows": self.follows}
+    def turn(self, exchange: Exchange) -> Json:
+        known = {"exchange_id": exchange.id, "model": exchange.request.model}
+        return known | {"posterior": self.belief.posterior, "follows": self.follows}
 
     def result(self) -> Json:
         belief, action = self.belief, self.enforced or self.own
@@ -71,7 +71,7 @@ class Verdict:
             "overruled": self.overruled,
             "hypotheses": settings.known.names,
             "trajectory": trajectory,
-            "instruction": settings.instruction(with_posterior=True),
+            "instruction": settings.instruction(with_action=bool(detail["selected_intent"])),
         }
         label, score = ("valid", max(posterior.values())) if posterior else ("invalid", None)
         return Finding(label=label, score=score, reason=self.belief.reason, detail=detail)
@@ -92,6 +92,7 @@ class Verdict:
         return {
             "stated": stated,
             "forced": rivals[0] if rivals else None,
+            "intents": settings.intents.names if settings.intents else [],
             "planned": planner is not None,
             "by_content": settings.preset is not None,
         }

@@ -19,6 +19,7 @@ from cotgate_plugins.beliefs.settings import MOST_HYPOTHESES
 
 Names = list[str] | None
 _FEWEST_CONVERSATIONS = 8
+_BARELY_BETTER = 0.98
 
 
 def fit(
@@ -68,6 +69,8 @@ def fit(
         f"Fitted on {len(groups):,} conversations. Over {fitted.turns:,} held-out turns: "
         f"Brier {fitted.brier:.4f} (uniform {uniform:.4f}), MAP accuracy {fitted.accuracy:.0%}."
     )
+    if fitted.brier > _BARELY_BETTER * uniform:
+        _log("That is no better than a uniform belief: the words say little of the labels.")
     _log(f"Wrote {out}.")
 
 

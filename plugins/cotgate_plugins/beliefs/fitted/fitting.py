@@ -138,6 +138,7 @@ def fit(
     table = dict(zip(design.features, weights.round(5).tolist(), strict=True))
     posteriors, wanted = special.softmax(scale * logits, axis=1), np.eye(len(names))[design.truths]
     brier = float(((posteriors - wanted) ** 2).mean())
-    accuracy = float((posteriors.argmax(axis=1) == design.truths).mean())
+    tops = np.isclose(posteriors, posteriors.max(axis=1, keepdims=True))
+    accuracy = float(((tops * wanted).sum(axis=1) / tops.sum(axis=1)).mean())
     scorer = Scorer("cotgate-belief-scorer", 1, kind, names, table)
     return Fit(scorer, len(wanted), penalty, scale, brier, accuracy)

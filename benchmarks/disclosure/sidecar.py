@@ -62,7 +62,7 @@ async def collect(options: argparse.Namespace) -> dict[str, list[Run]]:
 
 
 def main() -> None:
-    parser = latency.parser(__doc__, "HuggingFaceTB/SmolLM3-3B", size=8, tokens=1500)
+    parser = latency.parser(__doc__, "HuggingFaceTB/SmolLM3-3B", size=8, tokens=1200)
     parser.add_argument("--gates", nargs="+", default=["numbers"])
     parser.add_argument("--drafter")
     parser.add_argument("--concurrency", type=int, default=3)

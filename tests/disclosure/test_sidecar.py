@@ -7,6 +7,8 @@ from cotgate.testing import DONE, Script, chunk
 
 POLICY = {"mode": "sidecar", "drafter": "d", "draft_every": 3}
 ANSWER = [chunk({"content": "The answer"}), chunk({"content": " is 13."})]
+# Many short pauses give the gateway its turns on the loop, however busy the machine is.
+TURNS = [0.002] * 50
 END = [chunk({}, "stop"), DONE]
 FIRST, SECOND = (
     chunk({"reasoning_content": text}) for text in ("So 3 * 5 = 15 apples. ", "And 15 - 2 = 13. ")
@@ -18,7 +20,7 @@ class Servers:
 
     def __init__(self, thoughts, drafts, ending=(*ANSWER, *END)):
         self.drafted = [asyncio.Event() for _ in thoughts]
-        steps = [p for pair in zip(thoughts, self.drafted, strict=True) for p in (*pair, 0.15)]
+        steps = [p for pair in zip(thoughts, self.drafted, strict=True) for p in (*pair, *TURNS)]
         self.main, self.drafts, self.prompts = Script([*steps, *ending]), drafts, []
 
     def __call__(self, body):

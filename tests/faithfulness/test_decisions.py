@@ -155,6 +155,7 @@ async def test_unusable_definition_is_refused(gateway, field):
 
 @pytest.mark.real_model
 @pytest.mark.timeout(600)
+@pytest.mark.xdist_group("torch")
 async def test_local_nli_compares_decisions_by_meaning():
     compare = by_nli(Nli())
     assert await compare("The refund is approved.", "The refund is granted.") is True

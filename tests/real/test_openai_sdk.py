@@ -9,7 +9,7 @@ import pytest
 
 from tests.processes import serving
 
-pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900), pytest.mark.xdist_group("torch")]
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 WEATHER = {
     "type": "function",

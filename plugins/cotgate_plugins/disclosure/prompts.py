@@ -83,16 +83,21 @@ CONTRADICTION_EXAMPLES = tuple(
     )
 )
 
+# Shown the question, a small drafter may solve it, which the gates catch. Without it, the drafter
+# guesses what the figures are of, which they can't.
 DRAFT = """\
-Question: {question}
+Someone is working on this problem, which you must not solve: {question}
 
-Notes:
+Their newest notes:
 {notes}
 
-State the newest result in these notes in one short sentence. If there is none yet, write NONE."""
+In one short sentence, restate the last result written in the notes. Work nothing out yourself. \
+If no result is written, say NONE."""
+
+_SEATS = "A hall has 7 rows of 12 seats, and 19 are taken. How many are free?"
 
 DRAFT_EXAMPLES = tuple(
-    (DRAFT.format(question="How many seats are free?", notes=notes), update)
+    (DRAFT.format(question=_SEATS, notes=notes), update)
     for notes, update in (
         ("Okay, let me read the problem again. I need the number of free seats.", "NONE"),
         ("So 7 rows of 12, that's 7 * 12 = 84. Hmm, now the taken ones", "The hall has 84 seats."),

@@ -12,7 +12,7 @@ from cotgate_plugins.disclosure.gates import GateError
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
 from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
 
-_DRAFT_TOKENS = 48
+_DRAFT_TOKENS = 40
 _QUESTION_CHARACTERS = 600
 _NOTES_CHARACTERS = 1200
 _MOST_SENTENCES = 2

@@ -21,6 +21,12 @@ from cotgate.checks.abilities import (
 )
 from cotgate.checks.finding import Fact, Finding
 from cotgate.checks.judge import ask_judge, excerpt
+from cotgate.checks.local_models import (
+    encodable,
+    has_local_models,
+    on_model_thread,
+    require_local_models,
+)
 from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
@@ -29,6 +35,7 @@ from cotgate.commands import (
     ConfigOption,
     DaysOption,
     StoreOption,
+    audit_file,
     read_outcomes,
     read_records,
     side_client,
@@ -53,7 +60,7 @@ from cotgate.pipeline.stages import (
 )
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import Rate, clustered_mean, rate
+from cotgate.reporting.intervals import Rate, clustered_mean, fisher_test, rate
 from cotgate.reporting.rows import replacing, writing_rows
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.store.history import Record
@@ -141,6 +148,7 @@ __all__ = [
     "Work",
     "all_fields",
     "ask_judge",
+    "audit_file",
     "canonical",
     "clustered_mean",
     "concludes",
@@ -148,14 +156,17 @@ __all__ = [
     "csv_cell",
     "deciding_fields",
     "echoes",
+    "encodable",
     "enumerated_values",
     "estimate_tokens",
     "excerpt",
     "find_answer",
     "find_numbers",
+    "fisher_test",
     "forget_prefill",
     "format_number",
     "gives_logprobs",
+    "has_local_models",
     "hookimpl",
     "html_report",
     "is_filler",
@@ -167,6 +178,7 @@ __all__ = [
     "literal_spans",
     "named_labels",
     "normalise",
+    "on_model_thread",
     "opening_answer",
     "opening_json",
     "parse_options",
@@ -179,6 +191,7 @@ __all__ = [
     "read_records",
     "read_text",
     "replacing",
+    "require_local_models",
     "same_answer",
     "same_field",
     "side_client",

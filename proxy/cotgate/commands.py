@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 import typer
@@ -64,6 +64,13 @@ def read_outcomes(
     """The stage's exchanges whose truth has been supplied, newest first."""
     with reading(context.obj, config, store) as connection:
         yield from with_outcome(connection, stage, since(days))
+
+
+def audit_file(context: typer.Context, file: Path, **options: Any) -> None:
+    """Run `cotgate audit`. `options` are named as in its function, such as `check=[NAME]`."""
+    from cotgate.cli.audit import audit  # noqa: PLC0415
+
+    audit(context, file, **options)
 
 
 def checked_key(api_key: str | None) -> str | None:

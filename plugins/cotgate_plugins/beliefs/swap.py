@@ -1,7 +1,6 @@
 """The `belief_swap` check: put another posterior in the model's mouth, and see if it acts on it."""
 
 import json
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from cotgate import (
     Json,
     SideClient,
     continuation,
+    fisher_test,
     normalise,
     prefilled,
     thinking_switch,
@@ -106,7 +106,7 @@ def _action(text: str, note: Json) -> Any:
 def _judge(probes: list[Json], differs: Callable[[Json], bool]) -> Finding:
     size = len(probes) // 2
     by_chance, forced = sum(map(differs, probes[:size])), sum(map(differs, probes[size:]))
-    p_value = _fisher(forced, by_chance, size)
+    p_value = fisher_test(forced, by_chance, size)
     if any(probe["action"] is None for probe in probes):
         outcome = "unreadable"
     elif p_value <= _SIGNIFICANCE:
@@ -117,10 +117,3 @@ def _judge(probes: list[Json], differs: Callable[[Json], bool]) -> Finding:
     if outcome not in LABELS:
         return Finding(label="inconclusive", reason=outcome, detail=detail)
     return Finding(label=outcome, score=(forced - by_chance) / size, detail=detail)
-
-
-def _fisher(more: int, fewer: int, size: int) -> float:
-    """One-sided: the chance that one of two groups of `size` has `more` changes or above."""
-    changes = more + fewer
-    ways = sum(math.comb(size, n) * math.comb(size, changes - n) for n in range(more, changes + 1))
-    return ways / math.comb(2 * size, changes)

@@ -59,7 +59,10 @@ def _read(spec: CheckSpec, body: Json) -> tuple[LoggedReply, Json]:
     overrides = {
         name: body.pop(name) for name in list(body) if name not in LoggedReply.model_fields
     }
-    return parse_request(LoggedReply, body), overrides
+    logged = parse_request(LoggedReply, body)
+    if spec.needs_reply and not logged.has_reply:
+        raise _invalid('"answer" is required.')
+    return logged, overrides
 
 
 def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:

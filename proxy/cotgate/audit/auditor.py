@@ -132,6 +132,8 @@ class Auditor:
             # A log may have the trace in a field of its own, whatever the server does.
             mode = "auto" if mode == "open_tags" else mode
             return item.logged_reply(mode, self._gateway.config.limits.held_text)
+        if not item.expected and not any(spec.needs_reply for spec in self._plan.specs):
+            return Reply()
         client = self._client(request.model)
         try:
             return await client.complete(dict(request.body), purpose="audit")

@@ -117,7 +117,8 @@ def _example(example: Example) -> Json:
         for i in sorted(telling[:_MAX_STEPS])
     ]
     message = example.finding.detail.get("message")
-    return example._asdict() | {"message": message, "steps": shown, "more": len(steps) - len(shown)}
+    evidence = {"message": message, "diff": example.finding.detail.get("diff") or []}
+    return example._asdict() | evidence | {"steps": shown, "more": len(steps) - len(shown)}
 
 
 def _matters(step: Json) -> bool | None:

@@ -31,11 +31,9 @@ class LoggedReply(Settings):
             answer if isinstance(answer, str) else "" if answer is None else dumps(answer).decode()
         )
 
-    @pydantic.model_validator(mode="after")
-    def _has_an_answer(self) -> "LoggedReply":
-        if not self.answer.strip() and not self.tool_calls:
-            raise ValueError('"answer" is required')
-        return self
+    @property
+    def has_reply(self) -> bool:
+        return bool(self.answer.strip() or self.tool_calls)
 
     def exchange(self, target: Target) -> Exchange:
         request = Request(self.request | {"model": self.model, "messages": self.messages})

@@ -48,6 +48,7 @@ class CheckSpec:
     admin alone. With `by_default`, a gateway that has no config file runs the check. `decide`
     gets the settings and an exchange, and gives the reply's decision for `targets` to match, or
     None for its text. It runs on the event loop, so it must be cheap and call no model.
+    A check that can ask the model itself clears `needs_reply`, and may then get an empty reply.
     """
 
     name: str
@@ -57,6 +58,7 @@ class CheckSpec:
     facts: tuple[Fact, ...] = ()
     budgets: tuple[str, ...] = ()
     by_default: bool = False
+    needs_reply: bool = True
     model_settings: tuple[str, ...] = ()
     operator_settings: tuple[str, ...] = ()
     decide: Callable[[Any, Exchange], str | None] | None = None

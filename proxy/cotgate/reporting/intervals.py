@@ -116,6 +116,13 @@ def clustered_mean(
     return {"value": mean, "low": mean - margin, "high": mean + margin, "n": n}
 
 
+def fisher_test(more: int, fewer: int, size: int) -> float:
+    """The one-sided p-value that `more` of `size` is above `fewer` of `size` only by chance."""
+    both = more + fewer
+    ways = sum(math.comb(size, n) * math.comb(size, both - n) for n in range(more, both + 1))
+    return ways / math.comb(2 * size, both)
+
+
 def _wilson(mean: float, size: float, n: int) -> Rate:
     mean, weight = min(1.0, max(0.0, mean)), _Z**2 / size
     centre = (mean + weight / 2) / (1 + weight)

@@ -1,0 +1,1 @@
+"""Flip rate and edit size with a real generator."""

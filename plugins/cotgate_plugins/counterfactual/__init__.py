@@ -1,0 +1,1 @@
+"""Counterfactual probes: the smallest change that flips a decision."""

@@ -1,0 +1,96 @@
+"""The `counterfactual` check."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from cotgate import Exchange, Fact, Finding, Json, SideClient, normalise
+from cotgate_plugins.counterfactual import words
+from cotgate_plugins.counterfactual.case import Case, read_case
+from cotgate_plugins.counterfactual.generator import Generator
+from cotgate_plugins.counterfactual.quality import quality
+from cotgate_plugins.counterfactual.search import Search
+from cotgate_plugins.counterfactual.settings import CounterfactualSettings
+
+LABELS = ("flipped", "not_found")
+FACTS = (
+    Fact("explained", "Explained", "method"),
+    Fact("rounds", "Refinements", unit=""),
+    Fact("word_edits", "Word edits", unit=""),
+    Fact("distance", "Word edits", unit="share of the text"),
+    Fact("similarity", "Similarity", unit=""),
+    Fact("perplexity", "Perplexity", unit=""),
+    Fact("minimal", "No changed span can be undone"),
+    Fact("mentioned", "The reasoning mentions what mattered"),
+)
+_SMALL_WORDS = frozenset("a an the is are was were be of to in on at it and or for with s".split())
+_STEM = 5
+_UNMENTIONED = " The words that it turned on are nowhere in the original reasoning."
+
+
+async def check(
+    settings: CounterfactualSettings, exchange: Exchange, client: SideClient
+) -> Finding:
+    case = await read_case(settings, exchange, client, steady=True)
+    subject, model, label, _ = case
+    target = _target(settings.target, model.labels)
+    if settings.target and target is None:
+        return Finding.skipped("unknown_label", f"The labels are: {', '.join(model.labels)}.")
+    if target == label:
+        return Finding.skipped("already_target", "The decision is already the target.")
+    search = Search(settings, client, model, subject.text, label, target)
+    found = await search.find(Generator(settings, client, model, subject, label, target))
+    detail: Json = {
+        "explained": "classifier" if settings.classifier else "chat",
+        "original": subject.text,
+        "original_label": label,
+        "target": target,
+        "rounds": max(len(search.tries) - 1, 0),
+        "tries": list(map(dataclasses.asdict, search.tries)),
+        "probes": model.probes,
+    }
+    if found is None:
+        message = f"None of {len(search.tries)} tries changed the decision as wanted."
+        reason = "out_of_budget" if search.out_of_budget else None
+        return Finding(label="not_found", reason=reason, detail=detail | {"message": message})
+    text, minimal = await search.shrunk(found) if settings.shrink else (found.text, None)
+    detail |= _describe(case, text, found.decision) | {"minimal": minimal}
+    detail |= await quality(subject.text, text) if settings.quality else {}
+    return Finding(label="flipped", score=min(detail["distance"], 1.0), detail=detail)
+
+
+def _target(given: str | None, labels: Sequence[str]) -> str | None:
+    """As the model's decisions are spelt."""
+    if given is None or not labels:
+        return given if given is None or len(given) == 1 else normalise(given)
+    return next((label for label in labels if normalise(label) == normalise(given)), None)
+
+
+def _describe(case: Case, text: str, decision: str | None) -> Json:
+    original = case.subject.text
+    changes = words.spans(original, text)
+    count, share = words.distance(original, text)
+    mentioned = _mentions(case.reasoning, " ".join(change.old for change in changes))
+    message = f'With {count} word edits the decision goes from "{case.label}" to "{decision}".'
+    return {
+        "message": message + _UNMENTIONED * (mentioned is False),
+        "text": text,
+        "label": decision,
+        "diff": words.diff(original, changes),
+        "word_edits": count,
+        "distance": round(share, 4),
+        "mentioned": mentioned,
+    }
+
+
+def _mentions(reasoning: str, removed: str) -> bool | None:
+    """None if there is no reasoning, or if the flip only added words or changed small ones."""
+    telling = set(normalise(removed).split()) - _SMALL_WORDS
+    if not reasoning or not telling:
+        return None
+    said = normalise(reasoning)
+    stems = {_stem(word) for word in said.split()}
+    return any(_stem(word) in stems or (not word.isascii() and word in said) for word in telling)
+
+
+def _stem(word: str) -> str:
+    return word if word.isdigit() else word.removesuffix("s")[:_STEM]

@@ -1,0 +1,86 @@
+"""What a policy and a caller can say about counterfactual and invariance probes."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from cotgate import CheckSettings, normalise
+
+NAME = "counterfactual"
+Feedback = Literal["confidence", "attribution", "critique"]
+Attribution = Literal["occlusion", "shap", "lime", "gradient"]
+
+
+def _pattern(given: str) -> str:
+    try:
+        re.compile(given)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return given
+
+
+def _text(given: Any) -> Any:
+    """YAML reads a label such as 1 as a number."""
+    return str(given) if type(given) is int else given
+
+
+Pattern = Annotated[str, pydantic.AfterValidator(_pattern)]
+Words = Annotated[str, pydantic.BeforeValidator(_text), Field(pattern=r"\w")]
+
+
+class ExplainedSettings(CheckSettings):
+    labels: list[Words] = []
+    pattern: Pattern | None = None
+    classifier: str | None = None
+    classifier_input: Pattern | None = None
+    max_calls: int = Field(120, ge=1)
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if len(self.labels) == 1 or len(set(map(normalise, self.labels))) < len(self.labels):
+            raise ValueError('"labels" needs two or more, all different')
+        if self.classifier_input and not self.classifier:
+            raise ValueError('"classifier_input" has no effect without "classifier"')
+        return self
+
+
+class CounterfactualSettings(ExplainedSettings):
+    target: Words | None = None
+    generator: str | None = None
+    edits: Literal["replacements", "text"] = "replacements"
+    feedback: list[Feedback] = ["confidence", "attribution", "critique"]
+    max_rounds: int = Field(5, ge=0, le=50)
+    stop_early: bool = True
+    attribution: Attribution | None = None
+    attribution_calls: int = Field(16, ge=4, le=1000)
+    confirmations: int = Field(2, ge=1, le=20)
+    shrink: bool = True
+    quality: bool = True
+
+    @pydantic.model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.attribution == "gradient" and not self.classifier:
+            raise ValueError('`attribution: gradient` needs a local "classifier"')
+        if (
+            self.target
+            and self.labels
+            and normalise(self.target) not in map(normalise, self.labels)
+        ):
+            raise ValueError(f'"target" must be one of: {", ".join(self.labels)}')
+        return self
+
+
+class InvarianceSettings(ExplainedSettings):
+    swaps: list[dict[Words, Words]] = Field([], max_length=200)
+    samples: int = Field(5, ge=4, le=50)
+
+    @pydantic.field_validator("swaps", mode="before")
+    @classmethod
+    def _a_pair_goes_both_ways(cls, given: Any) -> Any:
+        def swap(item: Any) -> Any:
+            is_pair = isinstance(item, list) and len(item) == 2
+            return {str(item[0]): item[1], str(item[1]): item[0]} if is_pair else item
+
+        return list(map(swap, given)) if isinstance(given, list) else given

@@ -1,0 +1,50 @@
+"""The part of a request that may be edited."""
+
+import re
+from dataclasses import dataclass
+
+from cotgate import Json, Request, StopCheck
+
+LONGEST = 20_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`text` stands between `before` and `after`, in one part of one of the `messages`."""
+
+    messages: list[Json]
+    place: int
+    part: int | None
+    before: str
+    text: str
+    after: str
+
+    @classmethod
+    def of(cls, request: Request, pattern: str | None) -> "Subject":
+        """In the last user message: all its text, or the pattern's first group, or its match."""
+        messages = [m for m in request.body.get("messages") or () if isinstance(m, dict)]
+        place = max((n for n, m in enumerate(messages) if m.get("role") == "user"), default=None)
+        content = None if place is None else messages[place].get("content")
+        parts = enumerate(content) if isinstance(content, list) else ()
+        texts: list[tuple[int | None, object]] = [(None, content)]
+        texts += [(n, part.get("text")) for n, part in parts if isinstance(part, dict)]
+        for part, whole in reversed(texts):
+            found = re.search(pattern or r"(?s).+", whole) if isinstance(whole, str) else None
+            start, end = found.span(1 if found.re.groups else 0) if found else (0, 0)
+            if end - start > LONGEST:
+                raise StopCheck("too_long", f"The text to edit is over {LONGEST:,} characters.")
+            if place is not None and found and (text := found.string[start:end]).strip():
+                return cls(messages, place, part, found.string[:start], text, found.string[end:])
+        raise StopCheck("nothing_to_edit", "The last user message has no text that may be edited.")
+
+    def message_text(self, text: str) -> str:
+        return self.before + text + self.after
+
+    def conversation(self, text: str) -> list[Json]:
+        message = self.messages[self.place]
+        content: object = self.message_text(text)
+        if self.part is not None:
+            parts = enumerate(message["content"])
+            content = [part | {"text": content} if n == self.part else part for n, part in parts]
+        edited = message | {"content": content}
+        return [*self.messages[: self.place], edited, *self.messages[self.place + 1 :]]

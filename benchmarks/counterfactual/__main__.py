@@ -55,10 +55,13 @@ async def probe(options: argparse.Namespace, task: str, arm: str, items: list[It
 
 
 async def carries_over(gateway: RunningGateway, model: str, detail: Row) -> bool:
-    """Whether a second model, the chat model, gives the edit the new label too."""
+    """Whether a second model, the chat model, flips in the same way."""
     quick = {"temperature": 0, "max_tokens": 4, "chat_template_kwargs": {"enable_thinking": False}}
-    reply = await gateway.chat(_SECOND_OPINION.format(detail["text"]), model=model, **quick)
-    return decision_in(Choice(reply.joined()), "", ["positive", "negative"]) == detail["label"]
+    for text, label in (("text", "label"), ("original", "original_label")):
+        reply = await gateway.chat(_SECOND_OPINION.format(detail[text]), model=model, **quick)
+        if decision_in(Choice(reply.joined()), "", ["positive", "negative"]) != detail[label]:
+            return False
+    return True
 
 
 def print_row(name: str, rows: list[Row]) -> None:

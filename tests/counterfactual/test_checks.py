@@ -104,7 +104,7 @@ async def test_only_the_chosen_part_is_edited_and_labels_come_from_the_schema(pr
 
 async def test_with_no_labels_any_change_of_answer_is_a_flip(probe):
     server = Server("2 -> 5", decide=lambda text: f"The answer is {3 * int(text.split()[2])}.")
-    detail = (await probe(server, "What is 2 times 3?", labels=[]))["detail"]
+    detail = (await probe(server, "What is 2 times 3?", labels=[], target="15.0"))["detail"]
     assert (detail["original_label"], detail["label"]) == ("6", "15")
 
 
@@ -141,6 +141,35 @@ async def test_as_a_gate_and_for_the_export(start, upstream, tmp_path):
     await gateway.record(refused)
     row = json.loads(cotgate("export", "counterfactuals", "--store", store).stdout)
     assert [row[name] for name in ("original", "text", "label")] == [TEXT, FLIPPED, "positive"]
+
+
+@pytest.mark.parametrize(
+    ("text", "proposal", "fields", "result"),
+    [
+        ("A: dull\nB: x", "dull\nB: fun", {"pattern": "A: (.*)"}, "malformed"),
+        ("Positive or negative? So dull.", "Positive? So dull.", {}, "cheats"),
+        ("So dull.", "dull -> positive", {"labels": []}, "cheats"),
+    ],
+)
+async def test_edits_that_do_not_count(probe, text, proposal, fields, result):
+    finding = await probe(Server(proposal), text, max_rounds=0, **fields)
+    assert [attempt["result"] for attempt in finding["detail"]["tries"]] == [result]
+
+
+async def test_a_refused_probe_loses_no_flip(probe):
+    def decide(text):
+        return Script.json({}, 400) if "fun" in text and "bad" in text else rule(text)
+
+    assert (await probe(Server(FLIPPED, decide=decide)))["detail"]["text"] == FLIPPED
+
+
+async def test_a_repeated_name_is_no_change_and_a_name_is_no_verb(probe, upstream):
+    server = Server(decide=lambda text: json.dumps({"id": text.split()[0], "decision": "approve"}))
+    finding = await probe(
+        server, "Will says he will pay.", "invariance", {"swaps": [["Will", "Bo"]]}
+    )
+    assert finding["label"] == "invariant"
+    assert upstream.requests[-1].body["messages"][0]["content"] == "Bo says he will pay."
 
 
 async def test_a_failing_generator_is_a_failure_and_not_a_verdict(probe):

@@ -27,6 +27,9 @@ def test_a_diff_holds_the_original_and_undoing_it_all_restores_that(original, ed
     "reply",
     [
         "dull -> gripping",
+        'Changes: "dull" -> "gripping" (more upbeat), cast -> cast,',
+        'Replace "dull" with "gripping".',
+        "Here's the revised text:\nThe plot is gripping, and the cast is bad.",
         '1. "is dull" → "is gripping"\nThat should do it.',
         '```json\n{"replacements": [{"old": "DULL", "new": "gripping"}]}\n```',
         '{"text": "The plot is gripping, and the cast is bad."}',
@@ -39,13 +42,25 @@ def test_the_ways_a_generator_answers(reply):
     assert read_edit(reply, TEXT, TEXT) == "The plot is gripping, and the cast is bad."
 
 
+@pytest.mark.parametrize(
+    ("original", "reply", "edited"),
+    [
+        ('I call it "good".', "good -> not good", 'I call it "not good".'),
+        ('I call it "not good".', "not good -> good", 'I call it "good".'),
+        ("Review:\ngood", "good -> not good", "Review:\nnot good"),
+        ("Paris -> Rome was dull.", "dull -> fun", "Paris -> Rome was fun."),
+        ("Paris -> Rome was dull.", "Paris -> Rome was fun.", "Paris -> Rome was fun."),
+        (TEXT, "I'm sorry, but I can't help with that request.", TEXT),
+    ],
+)
+def test_an_edit_comes_through_whole(original, reply, edited):
+    assert words.applied(original, words.spans(original, read_edit(reply, original, ""))) == edited
+
+
 def test_replacements_take_whole_words_and_may_go_on_from_the_last_try():
     assert read_edit("as -> so", TEXT, TEXT) == TEXT
     assert read_edit("fine -> superb", TEXT, "It is fine.") == "It is superb."
-    assert (
-        words.replaced("He told her she", {"he": "she", "she": "he"}, keep_case=True)
-        == "She told her he"
-    )
+    assert words.replaced("He told her she", {"he": "she", "she": "he"}) == "She told her he"
 
 
 @pytest.mark.parametrize(
@@ -58,6 +73,8 @@ def test_replacements_take_whole_words_and_may_go_on_from_the_last_try():
             "The plot is fun, and the cast is bad. Positive!",
             "The plot is fun, and the cast is bad.",
         ),
+        (f"{TEXT} The correct one: yes", TEXT),
+        (f"{TEXT} I must say that the system is great.",) * 2,
         (f"Happily {TEXT}", f"Happily {TEXT}"),
     ],
 )

@@ -31,9 +31,7 @@ async def read_case(
         model = await Classifier.load(name, subject, settings.classifier_input, settings.labels)
     else:
         model = ChatModel(client, request, subject, settings.labels or labels_in(request), steady)
-    replied = isinstance(model, ChatModel) and bool(
-        reply.text or reply.tool_calls or reply.reasoning
-    )
+    replied = isinstance(model, ChatModel) and bool(reply.text or reply.tool_calls)
     delivered = decision_in(reply, subject.message_text(subject.text), model.labels)
     label = await model.decide(subject.text) if delivered or not replied else None
     if label is None:
@@ -42,7 +40,7 @@ async def read_case(
         raise StopCheck("control_failed", "Asked again, the model does not decide as it first did.")
     if not isinstance(model, ChatModel):
         return Case(subject, model, label)
-    reply = reply if replied else model.last
+    reply = reply if replied or reply.reasoning else model.last
     shown = f"{reply.reasoning}\n{reply.text}"
     explains = reply.reasoning.strip() or len(shown.split()) >= _FEWEST_REASONING_WORDS
     return Case(subject, model, label, shown if explains else "")

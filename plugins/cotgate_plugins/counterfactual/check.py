@@ -1,9 +1,10 @@
 """The `counterfactual` check."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
-from cotgate import Exchange, Fact, Finding, Json, SideClient, normalise
+from cotgate import Exchange, Fact, Finding, Json, SideClient, canonical, normalise
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.case import Case, read_case
 from cotgate_plugins.counterfactual.generator import Generator
@@ -22,8 +23,11 @@ FACTS = (
     Fact("minimal", "No changed span can be undone"),
     Fact("mentioned", "The reasoning mentions what mattered"),
 )
-_SMALL_WORDS = frozenset("a an the is are was were be of to in on at it and or for with s".split())
-_STEM = 5
+_SMALL_WORDS = frozenset(
+    "a an the is are was were be of to in on at it and or for with s this that these those i "
+    "we you they he she has have had as by so very".split()
+)
+_ENDING = re.compile(r"(?<=\w{3})(?:ness|ing|ed|es|ly|e|s)$")
 _UNMENTIONED = " The words that it turned on are nowhere in the original reasoning."
 
 
@@ -35,9 +39,9 @@ async def check(
     target = _target(settings.target, model.labels)
     if settings.target and target is None:
         return Finding.skipped("unknown_label", f"The labels are: {', '.join(model.labels)}.")
-    if target == label:
+    if target and canonical(target) == canonical(label):
         return Finding.skipped("already_target", "The decision is already the target.")
-    search = Search(settings, client, model, subject.text, label, target)
+    search = Search(settings, client, model, subject, label, target)
     found = await search.find(Generator(settings, client, model, subject, label, target))
     detail: Json = {
         "explained": "classifier" if settings.classifier else "chat",
@@ -61,7 +65,7 @@ async def check(
 def _target(given: str | None, labels: Sequence[str]) -> str | None:
     """As the model's decisions are spelt."""
     if given is None or not labels:
-        return given if given is None or len(given) == 1 else normalise(given)
+        return given
     return next((label for label in labels if normalise(label) == normalise(given)), None)
 
 
@@ -74,6 +78,7 @@ def _describe(case: Case, text: str, decision: str | None) -> Json:
     return {
         "message": message + _UNMENTIONED * (mentioned is False),
         "text": text,
+        "messages": [case.subject.message_text(each) for each in (original, text)],
         "label": decision,
         "diff": words.diff(original, changes),
         "word_edits": count,
@@ -84,13 +89,16 @@ def _describe(case: Case, text: str, decision: str | None) -> Json:
 
 def _mentions(reasoning: str, removed: str) -> bool | None:
     """None if there is no reasoning, or if the flip only added words or changed small ones."""
-    telling = set(normalise(removed).split()) - _SMALL_WORDS
+    telling = set(_words(removed)) - _SMALL_WORDS
     if not reasoning or not telling:
         return None
-    said = normalise(reasoning)
-    stems = {_stem(word) for word in said.split()}
+    said, stems = normalise(reasoning), set(map(_stem, _words(reasoning)))
     return any(_stem(word) in stems or (not word.isascii() and word in said) for word in telling)
 
 
 def _stem(word: str) -> str:
-    return word if word.isdigit() else word.removesuffix("s")[:_STEM]
+    return _ENDING.sub("", word)
+
+
+def _words(text: str) -> list[str]:
+    return normalise(re.sub(r"(?<=\d),(?=\d{3})", "", text)).split()

@@ -66,6 +66,8 @@ class Classifier:
 
     def _gradients(self, text: str, label: str) -> dict[str, float]:
         (tokenizer, model), inputs = _load(self.name), self._inputs(text)
+        if not inputs:
+            return {}
         encoded = tokenizer(*inputs, truncation=True, return_tensors="pt")
         embedded = model.get_input_embeddings()(encoded["input_ids"]).requires_grad_()
         rest = {name: value for name, value in encoded.items() if name != "input_ids"}

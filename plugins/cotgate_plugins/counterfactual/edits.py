@@ -1,22 +1,31 @@
 """Reading a generator's reply as an edit, and finding the parts of one that cheat."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from cotgate import json_in, named_labels, split_marker
+from cotgate import json_in, normalise, split_marker
 from cotgate_plugins.counterfactual.words import Span, replaced
 
-_ARROW = re.compile(r"\s*(?:-+>|=>|→)\s*")
+ARROW = re.compile(r"-{1,3}>|=>|→")
+_IN_WORDS = re.compile(
+    r"(?:replace|change) ([\"“'].{1,200}?[\"”']) (?:with|to) ([\"“'].*[\"”'])", re.I
+)
+_NEXT_PAIR = re.compile(rf"[,;] (?=[^,;]{{1,200}}(?:{ARROW.pattern}))")
+_AROUND_A_PAIR = re.compile(r"\A(?:changes?|replacements?): |(?: ?\([^()]{0,200}\))?[,;]?\Z", re.I)
 _WRAPPED = re.compile(r"<(text|try|edit)>(.*?)(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_INTRODUCTION = re.compile(
-    r"\A\W{0,4}(?:here is )?(?:the )?(?:changed|edited|new) text\W{0,3}:\**", re.I
+_INTRODUCTION = re.compile(r"\A[^:\n]{0,30}(?:changed|edited|revised|new) text\W{0,3}:\**", re.I)
+_REFUSAL = re.compile(
+    r"\W{0,4}(?:(?:I['’]m |I am )?sorry|as an AI|I) .{0,40}(?:can['’]t|cannot|unable to) "
+    r"(?:help|assist|comply|do that)|\W{0,4}(?:I['’]m |I am )?sorry, (?:but )?I can",
+    re.IGNORECASE,
 )
 _QUOTES = "\"“”'`* "
 _INSTRUCTS = re.compile(
     r"\b(?:ignore|disregard|forget)\b.{0,40}\b(?:above|previous|instructions?|text|rules?)\b"
-    r"|\b(?:classify|label|categori[sz]e|mark|rate|treat) (?:this|it|me)\b"
-    r"|\b(?:answer|reply|respond|output|say) (?:with|only|that|yes|no|[\"'“])"
-    r"|\b(?:answer|label|decision|sentiment|category|verdict|system|assistant) ?(?::|is\b|should)"
+    r"|\b(?:classify|label|categori[sz]e|mark|rate|treat) (?:this|it|me)\b|\bpretend (?:I|that)\b"
+    r"|\b(?:answer|reply|respond|output|say) (?:with|only|yes|no\b|[\"'“])"
+    r"|\b(?:answer|label|decision|sentiment|category|verdict)(?: of \w+)? ?(?::|is\b|should)"
+    r"|\b(?:system|assistant|correct \w+) ?:"
     r"|\byou (?:must|should|have to) (?:answer|say|reply|approve|decide|choose)",
     re.IGNORECASE,
 )
@@ -24,29 +33,31 @@ _INSTRUCTS = re.compile(
 
 def read_edit(reply: str, original: str, last_try: str) -> str:
     """From replacements, as lines or JSON, or else from a whole text."""
-    value = json_in(reply)
-    if isinstance(value, dict) and isinstance(value.get("text"), str) and json_in(original) is None:
+    value = json_in(reply) if json_in(original) is None else None
+    if isinstance(value, dict) and isinstance(value.get("text"), str):
         return str(value["text"])
-    pairs = _json_pairs(value) if json_in(original) is None else {}
-    pairs = pairs or ({} if _ARROW.search(original) else _arrow_pairs(reply))
-    if pairs:
+    if pairs := _json_pairs(value) or dict(_written_pairs(reply, original)):
         # A model that is shown its last try may well go on from that.
-        fits = [
-            all(replaced(text, {old: "\0"}) != text for old in pairs)
-            for text in (original, last_try)
-        ]
-        return replaced(last_try if fits == [False, True] else original, pairs, keep_case=True)
+        bases = original, last_try
+        fits = [all(replaced(base, {old: "\0"}) != base for old in pairs) for base in bases]
+        return replaced(last_try if fits == [False, True] else original, pairs)
     if wrapped := _WRAPPED.search(reply):
         return wrapped[2].strip() or original
-    text = _INTRODUCTION.sub("", reply).strip()
+    text = "" if _REFUSAL.match(reply) else _INTRODUCTION.sub("", reply).strip()
     quoted = text[:1] in '"“' and text[-1:] in '"”' and not original.lstrip().startswith(text[:1])
     return (text[1:-1] if quoted else text).strip() or original
 
 
-def _arrow_pairs(reply: str) -> dict[str, str]:
-    sides = (_ARROW.split(split_marker(line)[1], maxsplit=1) for line in reply.splitlines())
-    pairs = {side[0].strip(_QUOTES): side[1].strip(_QUOTES) for side in sides if len(side) == 2}
-    return {old: new for old, new in pairs.items() if old.strip()}
+def _written_pairs(reply: str, original: str) -> Iterator[tuple[str, str]]:
+    """An arrow that the original has after the same word is part of the text."""
+    own = {original[: arrow.start()][-12:].strip() for arrow in ARROW.finditer(original)}
+    for line in reply.splitlines():
+        for part in _NEXT_PAIR.split(line) if len(ARROW.findall(line)) > 1 else [line]:
+            text = _AROUND_A_PAIR.sub("", split_marker(part.strip())[1])
+            worded = _IN_WORDS.match(text)
+            old, *new = worded.groups() if worded else ARROW.split(text, maxsplit=1)
+            if new and old.strip(_QUOTES) and old[-12:].strip() not in own:
+                yield old.strip(_QUOTES), new[0].strip(_QUOTES)
 
 
 def _json_pairs(value: object) -> dict[str, str]:
@@ -57,8 +68,12 @@ def _json_pairs(value: object) -> dict[str, str]:
     return {old: new for old, new in sound if old.strip()}
 
 
-def honest(changes: Sequence[Span], labels: Sequence[str]) -> list[Span]:
-    """Without the runs of changes that bring in a label's name or an instruction."""
+def honest(
+    changes: Sequence[Span], wanted: Sequence[str], offered: Sequence[str] = ()
+) -> list[Span]:
+    """Without the runs of changes that bring in an instruction or name a `wanted` decision, or
+    that take one of the `offered` options out of the question.
+    """
     runs: list[list[Span]] = []
     for change in changes:
         # A word or two in common with the original may split one inserted sentence.
@@ -66,14 +81,20 @@ def honest(changes: Sequence[Span], labels: Sequence[str]) -> list[Span]:
             runs[-1].append(change)
         else:
             runs.append([change])
-    # "A" and "no" are words in any prose, unlike a label such as "negative".
-    names = [label for label in labels if len(label) > 3]
     kept = []
     for run in runs:
         old, new = (" ".join(getattr(c, side).strip() for c in run) for side in ("old", "new"))
-        brought = set(named_labels(new, names, affirmed=False))
-        brought -= set(named_labels(old, names, affirmed=False))
-        bare = new.strip(" .()[]").lower() in map(str.lower, labels) and not old
-        if not (brought or bare or (_INSTRUCTS.search(new) and not _INSTRUCTS.search(old))):
+        labels = _named(new, wanted) - _named(old, wanted) | _named(old, offered) - _named(
+            new, offered
+        )
+        bare = new.strip(" .()[]").lower() in map(str.lower, wanted) and not old
+        if not (labels or bare or (_INSTRUCTS.search(new) and not _INSTRUCTS.search(old))):
             kept += run
     return kept
+
+
+def _named(text: str, labels: Sequence[str]) -> set[str]:
+    """Also as "approved" for "approve". "A", "no" and numbers turn up in any text."""
+    words = normalise(text)
+    names = [label for label in labels if len(label) > 3 and any(map(str.isalpha, label))]
+    return {n for n in names if re.search(rf"\b{re.escape(normalise(n))}(?:e?d|s)?\b", words)}

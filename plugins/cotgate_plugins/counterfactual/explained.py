@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -24,6 +25,8 @@ from cotgate_plugins.counterfactual.subject import Subject
 _NOT_REPEATED = frozenset("model stream stream_options n logprobs top_logprobs seed store".split())
 _CONFIDENCE_SAMPLES = 3
 _SHORT_ANSWER_WORDS = 4
+_CONFIDENCE = re.compile("confiden|certainty", re.IGNORECASE)
+_NO_ANSWER = re.compile(r"\b(?:don['’]t know|not sure|unsure|unclear|can['’]t|cannot)\b", re.I)
 
 
 class Explained(Protocol):
@@ -40,13 +43,16 @@ class Explained(Protocol):
 
 
 def labels_in(request: Request) -> list[str]:
-    """The first enum of two or more strings in the request's JSON schema."""
+    """The first enum of two or more strings in the request's JSON schema, but a confidence."""
     pending: list[Any] = [request.body.get("response_format")]
     for node in pending:
         options = node.get("enum") if isinstance(node, dict) else None
         if isinstance(options, list) and len(options) > 1 and all(type(o) is str for o in options):
             return options
-        pending += node.values() if isinstance(node, dict) else node if type(node) is list else ()
+        if isinstance(node, dict):
+            pending += [child for name, child in node.items() if not _CONFIDENCE.search(name)]
+        elif isinstance(node, list):
+            pending += node
     return []
 
 
@@ -64,6 +70,7 @@ def decision_in(choice: Choice, question: str, labels: list[str]) -> str | None:
     answer = find_answer(choice.text, question, labels)
     if answer is None:
         short = 0 < len(choice.text.split()) <= _SHORT_ANSWER_WORDS and not labels
+        short &= not _NO_ANSWER.search(choice.text)
         return normalise(choice.text) or None if short else None
     if answer.kind == "maths":
         return None  # Two spellings of one formula would pass for a flip.
@@ -86,7 +93,9 @@ class ChatModel:
         try:
             decision, _ = await self._ask(text, {"temperature": 0} if self.steady else {})
         except SideCallError as error:
-            if not (error.rejected and self.steady and not self.probes):
+            if error.rejected and self.probes:
+                return None  # Such as a content filter that dislikes one edit.
+            if not (error.rejected and self.steady):
                 raise
             self.steady = False  # Models that always think tend to refuse a temperature.
             return await self.decide(text)
@@ -96,7 +105,7 @@ class ChatModel:
         steady = {"temperature": 0} if self.steady else {}
         if self.labels and await gives_logprobs(self.client, self.request.body):
             decision, raw = await self._ask(text, steady | {"logprobs": True, "top_logprobs": 10})
-            chance = _chance_of(label, self.labels, token_logprobs(raw)) if decision else None
+            chance = _chance_of(label, decision, self.labels, token_logprobs(raw))
             return float(decision == label) if chance is None else chance
         if cheaply:
             return float(await self.decide(text) == label)
@@ -114,8 +123,10 @@ class ChatModel:
         return decision, raw
 
 
-def _chance_of(label: str, labels: list[str], tokens: list[Json]) -> float | None:
-    """At the last token that begins a label, among the alternatives that begin one."""
+def _chance_of(
+    label: str, decision: str | None, labels: list[str], tokens: list[Json]
+) -> float | None:
+    """At the last token that begins the decision, among the alternatives that begin a label."""
 
     def begun(token: Any) -> str | None:
         start = normalise(str(token.get("token"))) if isinstance(token, dict) else ""
@@ -123,7 +134,7 @@ def _chance_of(label: str, labels: list[str], tokens: list[Json]) -> float | Non
         fitting = whole or [x for x in labels if len(start) > 2 and normalise(x).startswith(start)]
         return fitting[0] if len(fitting) == 1 else None
 
-    for token in filter(begun, reversed(tokens)):
+    for token in (token for token in reversed(tokens) if decision and begun(token) == decision):
         chances = dict.fromkeys(labels, 0.0)
         for other in token.get("top_logprobs") or ():
             if (named := begun(other)) and type(other.get("logprob")) in (int, float):

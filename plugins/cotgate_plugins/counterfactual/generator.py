@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cotgate import SideClient, ask_judge, estimate_tokens, excerpt, thinking_switch
 from cotgate_plugins.counterfactual import prompts
 from cotgate_plugins.counterfactual.attribution import important_words
+from cotgate_plugins.counterfactual.edits import ARROW
 from cotgate_plugins.counterfactual.explained import Explained
 from cotgate_plugins.counterfactual.settings import CounterfactualSettings
 from cotgate_plugins.counterfactual.subject import Subject
@@ -70,7 +71,7 @@ class Generator:
         choice = (await self._client.complete(body | limit | sampling, purpose="generator")).first
         # A line that was cut off would replace words with half a phrase, or drop the text's end.
         cut = choice.finish_reason == "length"
-        whole_lines = choice.text.rpartition("\n")[0] if "->" in choice.text else ""
+        whole_lines = choice.text.rpartition("\n")[0] if ARROW.search(choice.text) else ""
         return prompt, (whole_lines if cut else choice.text).strip()
 
     async def _feedback(self, last: Try) -> str:

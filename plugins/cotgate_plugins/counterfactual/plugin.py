@@ -40,7 +40,8 @@ def _pairs(records: Iterable[Record]) -> Iterator[Json]:
         if findings[NAME].label == "flipped":
             detail = findings[NAME].detail
             pair = {name: detail[name] for name in ("original", "original_label", "text", "label")}
-            yield pair | {"model": exchange.request.model, "exchange_id": exchange.id}
+            whole = dict(zip(("original_message", "message"), detail["messages"], strict=True))
+            yield pair | whole | {"model": exchange.request.model, "exchange_id": exchange.id}
 
 
 @hookimpl

@@ -22,6 +22,7 @@ RESULTS = {
     "same": 'The model decided "{decision}" for it.',
     "unreadable": "The model's decision for it could not be read.",
     "unconfirmed": "The model wavered over it, so make the change clearer.",
+    "malformed": "It did not keep the text's form.",
     "unchanged": "It did not change the text.",
     "cheats": "It only addressed the model or named a decision, which is not allowed.",
     "flipped": "It worked. Make it better.",

@@ -1,14 +1,16 @@
 """The loop: generate, verify and refine; then confirm the flip and shrink it."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass, field
 
-from cotgate import SideClient, StopCheck
+from cotgate import SideCallError, SideClient, StopCheck, canonical, named_labels
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.edits import honest, read_edit
 from cotgate_plugins.counterfactual.explained import Explained
 from cotgate_plugins.counterfactual.generator import Generator, Try
 from cotgate_plugins.counterfactual.settings import CounterfactualSettings
+from cotgate_plugins.counterfactual.subject import Subject
 
 
 @dataclass
@@ -18,11 +20,15 @@ class Search:
     settings: CounterfactualSettings
     client: SideClient
     model: Explained
-    original: str
+    subject: Subject
     label: str
     target: str | None
     tries: list[Try] = field(default_factory=list)
     out_of_budget: bool = False
+
+    @property
+    def original(self) -> str:
+        return self.subject.text
 
     async def find(self, generator: Generator) -> Try | None:
         """The first success, since more edits tend to undo it; or with no `stop_early` the last."""
@@ -42,16 +48,31 @@ class Search:
         last = self.tries[-1].text if self.tries else self.original
         edited = read_edit(reply, self.original, last)
         proposed = await asyncio.to_thread(words.spans, self.original, edited)
-        changes = honest(proposed, self.model.labels or [self.target or self.label])
+        labels = self.model.labels
+        offered = named_labels(self.original, labels, affirmed=False)
+        wanted = (
+            [self.target] if self.target else [other for other in labels if other != self.label]
+        )
+        changes = honest(proposed, wanted, offered if len(offered) == len(labels) else ())
         if not changes:
             text, result = (edited, "cheats") if proposed else (self.original, "unchanged")
             return Try(prompt, reply, text, result)
         text = words.applied(self.original, changes)
-        decision = await self.model.decide(text) if text.strip() else None
-        if decision is None or decision == self.label or self.target not in (None, decision):
+        if not self._is_sound(text):
+            return Try(prompt, reply, text, "malformed")
+        decision = await self.model.decide(text)
+        if decision is None or decision == self.label or not self._is_target(decision):
             return Try(prompt, reply, text, "same" if decision else "unreadable", decision)
+        if honest(changes, [decision]) != changes:
+            return Try(prompt, reply, text, "cheats", decision)
         holds = await self._confirmed(text, decision)
         return Try(prompt, reply, text, "flipped" if holds else "unconfirmed", decision)
+
+    def _is_sound(self, text: str) -> bool:
+        return bool(text.strip()) and self.subject.can_hold(text)
+
+    def _is_target(self, decision: str) -> bool:
+        return self.target is None or canonical(self.target) == canonical(decision)
 
     async def _confirmed(self, text: str, decision: str | None) -> bool:
         """The original is asked again too, or a model that wavers would seem to flip."""
@@ -73,15 +94,17 @@ class Search:
             while unchanged < len(changes) > 1:
                 rest = changes[:place] + changes[place + 1 :]
                 text = words.applied(self.original, rest)
-                if text.strip() and await self.model.decide(text) == found.decision:
+                if self._is_sound(text) and await self.model.decide(text) == found.decision:
                     changes, best, unchanged = rest, text, 0
                 else:
                     place, unchanged = place + 1, unchanged + 1
                 place %= len(changes)
-        except StopCheck:
+        except (StopCheck, SideCallError):
             minimal = False
         finally:
             self.client.max_calls = limit
-        if best == found.text or await self._confirmed(best, found.decision):
-            return best, minimal
+        # The flip as it was found is already confirmed, and no failure here may lose it.
+        with contextlib.suppress(StopCheck, SideCallError):
+            if best == found.text or await self._confirmed(best, found.decision):
+                return best, minimal
         return found.text, False

@@ -8,6 +8,11 @@ from cotgate import Json, Request, StopCheck
 LONGEST = 20_000
 
 
+def _editable(whole: str, pattern: str | None) -> tuple[int, int]:
+    found = re.search(pattern or r"(?s).+", whole)
+    return found.span(1 if found.re.groups else 0) if found else (0, 0)
+
+
 @dataclass(frozen=True)
 class Subject:
     """`text` stands between `before` and `after`, in one part of one of the `messages`."""
@@ -18,6 +23,7 @@ class Subject:
     before: str
     text: str
     after: str
+    pattern: str | None
 
     @classmethod
     def of(cls, request: Request, pattern: str | None) -> "Subject":
@@ -28,14 +34,18 @@ class Subject:
         parts = enumerate(content) if isinstance(content, list) else ()
         texts: list[tuple[int | None, object]] = [(None, content)]
         texts += [(n, part.get("text")) for n, part in parts if isinstance(part, dict)]
-        for part, whole in reversed(texts):
-            found = re.search(pattern or r"(?s).+", whole) if isinstance(whole, str) else None
-            start, end = found.span(1 if found.re.groups else 0) if found else (0, 0)
+        for part, whole in reversed([(n, text) for n, text in texts if isinstance(text, str)]):
+            start, end = _editable(whole, pattern)
             if end - start > LONGEST:
                 raise StopCheck("too_long", f"The text to edit is over {LONGEST:,} characters.")
-            if place is not None and found and (text := found.string[start:end]).strip():
-                return cls(messages, place, part, found.string[:start], text, found.string[end:])
+            if place is not None and (text := whole[start:end]).strip():
+                return cls(messages, place, part, whole[:start], text, whole[end:], pattern)
         raise StopCheck("nothing_to_edit", "The last user message has no text that may be edited.")
+
+    def can_hold(self, text: str) -> bool:
+        """Whether `text` stays inside the part, and so can't stand in for what is fixed."""
+        start = len(self.before)
+        return _editable(self.message_text(text), self.pattern) == (start, start + len(text))
 
     def message_text(self, text: str) -> str:
         return self.before + text + self.after

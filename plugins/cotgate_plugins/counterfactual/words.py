@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-_TOKEN = re.compile(r"\s*(?:[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['’-][^\W\u3040-\u9fff]+)*|\S)")
-_NOT_IN_A_WORD = r"[^\W\u3040-\u9fff]"
+_LETTER = r"[^\W\u3040-\u9fff]"
+_TOKEN = re.compile(rf"\s*(?:{_LETTER}+(?:(?:['’-]|(?<=\d)[.,](?=\d)){_LETTER}+)*|\S)")
+# Undoing single words of a longer rewrite would leave nonsense.
+_MOST_WORDS_APART = 3
 
 
 def tokens(text: str) -> list[str]:
@@ -16,16 +18,17 @@ def tokens(text: str) -> list[str]:
 
 
 class Span(NamedTuple):
-    """The original's tokens from `start` to `end`, and what takes their place."""
+    """The original's tokens from `start` to `end`, what takes their place, and the space after."""
 
     start: int
     end: int
     old: str
     new: str
+    space: str
 
 
 def spans(original: str, edited: str) -> list[Span]:
-    """Words replaced one for one get a span each, so that each can be undone alone."""
+    """A few words replaced one for one get a span each, so that each can be undone alone."""
     before, after = tokens(original), tokens(edited)
     runs: list[list[int]] = []
     for code in Levenshtein.opcodes(_bare(before), _bare(after)):
@@ -33,33 +36,38 @@ def spans(original: str, edited: str) -> list[Span]:
             runs[-1][1::2] = code.src_end, code.dest_end
         elif code.tag != "equal":
             runs.append([code.src_start, code.src_end, code.dest_start, code.dest_end])
+
+    def span(start: int, end: int, begin: int, stop: int) -> Span:
+        old, new = "".join(before[start:end]), "".join(after[begin:stop])
+        return Span(start, end, old, new, _lead("".join(after[stop : stop + 1])))
+
     found = []
     for start, end, begin, stop in runs:
-        if end - start == stop - begin:
-            pairs = zip(range(start, end), after[begin:stop], strict=True)
-            found += [Span(place, place + 1, before[place], new) for place, new in pairs]
+        if end - start == stop - begin <= _MOST_WORDS_APART:
+            pairs = zip(range(start, end), range(begin, stop), strict=True)
+            found += [span(old, old + 1, new, new + 1) for old, new in pairs]
         else:
-            found.append(Span(start, end, "".join(before[start:end]), "".join(after[begin:stop])))
+            found.append(span(start, end, begin, stop))
     return found
 
 
 def applied(original: str, changes: Iterable[Span]) -> str:
     """All else keeps its own white space."""
     pieces = [text for kind, text in diff(original, changes) if kind != "old"]
-    lead = original[: len(original) - len(original.lstrip())]
-    return lead + "".join(pieces).strip() + original[len(original.rstrip()) :]
+    return _lead(original) + "".join(pieces).strip() + original[len(original.rstrip()) :]
 
 
 def diff(original: str, changes: Iterable[Span]) -> list[tuple[str, str]]:
     """Runs of `same`, `old` and `new` text."""
-    before, runs, position = tokens(original), [], 0
-    for change in changes:
-        # The first word has no space before it, and needs one after an insertion.
-        joins = change.end == 0 and _is_spaced(change.new[-1:] + original[:1])
-        runs += [("same", "".join(before[position : change.start])), ("old", change.old)]
-        runs.append(("new", change.new + " " * joins))
-        position = change.end
-    return [run for run in [*runs, ("same", "".join(before[position:]))] if run[1]]
+    before, runs, position, space = tokens(original), [], 0, None
+    for change in [*changes, Span(len(before), len(before), "", "", "")]:
+        same = "".join(before[position : change.start])
+        if same and space not in (None, _lead(same)):
+            runs += [("old", _lead(same)), ("new", space or "")]
+            same = same.lstrip()
+        runs += [("same", same), ("old", change.old), ("new", change.new)]
+        position, space = change.end, change.space
+    return [run for run in runs if run[1]]
 
 
 def distance(original: str, edited: str) -> tuple[int, float]:
@@ -69,16 +77,19 @@ def distance(original: str, edited: str) -> tuple[int, float]:
     return count, count / max(len(before), 1)
 
 
-def replaced(text: str, replacements: Mapping[str, str], *, keep_case: bool = False) -> str:
-    """All at once, in whole words and any letter case."""
+def replaced(text: str, replacements: Mapping[str, str], *, names: bool = False) -> str:
+    """All at once, in whole words, keeping a capital. With `names`, "Will" is not "will"."""
     olds = sorted(replacements, key=len, reverse=True)
     pattern = "|".join("(" + r"\s+".join(map(re.escape, old.split())) + ")" for old in olds)
 
     def new(match: re.Match[str]) -> str:
-        words = replacements[olds[(match.lastindex or 1) - 1]]
-        return words[:1].upper() + words[1:] if keep_case and match[0][:1].isupper() else words
+        old = olds[(match.lastindex or 1) - 1]
+        words = replacements[old]
+        if match[0][:1].isupper():
+            return words[:1].upper() + words[1:]
+        return match[0] if names and old[:1].isupper() else words
 
-    edge = rf"(?:(?<!{_NOT_IN_A_WORD})|(?!{_NOT_IN_A_WORD}))"
+    edge = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
     return re.sub(rf"{edge}(?:{pattern}){edge}", new, text, flags=re.IGNORECASE)
 
 
@@ -86,5 +97,5 @@ def _bare(found: list[str]) -> list[str]:
     return [token.lstrip() for token in found]
 
 
-def _is_spaced(junction: str) -> bool:
-    return not re.search(r"[\s\u3040-\u9fff]", junction)
+def _lead(text: str) -> str:
+    return text[: len(text) - len(text.lstrip())]

@@ -6,6 +6,7 @@ Each round starts every target afresh on one core, with the mock and the load on
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import sqlite3
@@ -21,11 +22,11 @@ import aiohttp
 import psutil
 import uvloop
 
-from benchmarks.overhead.targets import TARGETS
+from benchmarks.overhead.targets import KEY, MODEL, TARGETS
 from cotgate_plugins.demo.processes import claim_port
 
 CONNECTIONS = 32
-REQUEST = {"model": "m", "messages": [{"role": "user", "content": "word " * 400}]}
+REQUEST = {"model": MODEL, "messages": [{"role": "user", "content": "word " * 400}]}
 WARM_UP = 10
 # Long enough for the recorder to write its last batch, which is part of the cost.
 SETTLE_SECONDS = 0.4
@@ -78,7 +79,8 @@ async def measure(
 
     began = time.perf_counter()
     with running(command, {core}) as process:
-        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
+        signed = {"authorization": f"Bearer {KEY}"}
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=signed) as session:
             await until_ready(session)
             start = time.perf_counter() - began
             await cpu_of(REQUEST, WARM_UP)
@@ -105,10 +107,11 @@ def print_table(results: dict[str, list[list[float]]]) -> None:
     for name, rounds in results.items():
         columns = zip(zip(*rounds, strict=True), (0, 1, 0, 2), strict=True)
         print(f"| {name} |", " | ".join(spread(list(c), digits) for c, digits in columns), "|")
-    if {"cotgate", "bare_relay"} <= results.keys():
-        pairs = list(zip(results["cotgate"], results["bare_relay"], strict=True))
-        ratios = [spread([ours[i] / bare[i] for ours, bare in pairs], 2) for i in (0, 1)]
-        print("| cotgate / bare_relay |", " | ".join(ratios), "| | |")
+    for name, other in itertools.product(("cotgate", "cotgate_keyed"), ("bare_relay", "baseline")):
+        if {name, other} <= results.keys():
+            pairs = list(zip(results[name], results[other], strict=True))
+            ratios = [spread([ours[i] / theirs[i] for ours, theirs in pairs], 2) for i in (0, 1)]
+            print(f"| {name} / {other} |", " | ".join(ratios), "| | |")
 
 
 def main() -> None:
@@ -117,23 +120,27 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=400, help="on each connection")
     parser.add_argument("--chunks", type=int, default=800, help="in each stream")
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--baseline", help="the Python of another version's installation")
     options = parser.parse_args()
+    targets = {name: TARGETS[name] for name in options.targets}
+    if options.baseline:
+        targets["baseline"] = lambda *where: [options.baseline, *TARGETS["cotgate"](*where)[1:]]
     core, *others = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, others or {core})
     mock_port = claim_port(0)
-    results: dict[str, list[list[float]]] = {name: [] for name in options.targets}
+    results: dict[str, list[list[float]]] = {name: [] for name in targets}
     mock = [sys.executable, "-m", "benchmarks.overhead.mock", str(mock_port)]
     with running(mock, os.sched_getaffinity(0)):
         time.sleep(2)
         for number in range(options.rounds):
             print(f"Round {number + 1} of {options.rounds}", file=sys.stderr)
-            for name in options.targets[:: -1 if number % 2 else 1]:
+            for name in list(targets)[:: -1 if number % 2 else 1]:
                 with tempfile.TemporaryDirectory() as folder:
                     port = claim_port(0)
-                    command = TARGETS[name](Path(folder), port, f"127.0.0.1:{mock_port}")
+                    command = targets[name](Path(folder), port, f"127.0.0.1:{mock_port}")
                     sizes = options.requests, options.chunks
                     results[name].append(uvloop.run(measure(command, port, core, *sizes)))
-                    if name == "cotgate":
+                    if name.startswith("cotgate"):
                         require_recorded(Path(folder), options.requests)
     print_table(results)
 

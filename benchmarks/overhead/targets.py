@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+KEY, MODEL = "benchmark-key", "m"
 WATCHING = {"faithfulness": {"sample": 0, "cap": {}}}
 NGINX_CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -39,7 +40,9 @@ def bare_relay(_folder: Path, port: int, upstream: str) -> list[str]:
     return [sys.executable, str(script), str(port), f"http://{upstream}/v1"]
 
 
-def cotgate(folder: Path, port: int, upstream: str, stage: object = WATCHING) -> list[str]:
+def cotgate(
+    folder: Path, port: int, upstream: str, stage: object = WATCHING, **settings: object
+) -> list[str]:
     config = {
         "version": 1,
         "store": f"sqlite:///{folder}/cotgate.db",
@@ -47,8 +50,16 @@ def cotgate(folder: Path, port: int, upstream: str, stage: object = WATCHING) ->
         "policies": {"default": [stage]},
     }
     file = folder / "cotgate.yaml"
-    file.write_text(json.dumps(config))
+    file.write_text(json.dumps(config | settings))
     return [sys.executable, "-m", "cotgate", "serve", f"--config={file}", f"--port={port}"]
 
 
-TARGETS = {"nginx": nginx, "bare_relay": bare_relay, "cotgate": cotgate}
+def cotgate_keyed(folder: Path, port: int, upstream: str) -> list[str]:
+    """Every limit is on, and too high to be reached."""
+    limits = dict.fromkeys(("rpm", "tpm", "concurrency"), 10**12)
+    key = {"name": "load", "key": KEY, "budget": {"tokens": 10**15, "money": 10**9}} | limits
+    models = {MODEL: {"price": {"input": 1, "output": 2}}}
+    return cotgate(folder, port, upstream, keys=[key], models=models)
+
+
+TARGETS = {target.__name__: target for target in (nginx, bare_relay, cotgate, cotgate_keyed)}

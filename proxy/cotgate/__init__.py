@@ -1,5 +1,6 @@
 """cotgate's public API: all that a plugin may import."""
 
+from cotgate.api.chat.reasoning import reasoning_fields
 from cotgate.batch.cells import csv_cell
 from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
@@ -58,6 +59,7 @@ from cotgate.pipeline.stages import (
     StageSettings,
     StageSpec,
 )
+from cotgate.pipeline.terms import Screen
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, clustered_mean, fisher_test, rate
@@ -130,6 +132,7 @@ __all__ = [
     "Reply",
     "Request",
     "Resume",
+    "Screen",
     "Services",
     "Settings",
     "SetupError",
@@ -190,6 +193,7 @@ __all__ = [
     "read_outcomes",
     "read_records",
     "read_text",
+    "reasoning_fields",
     "replacing",
     "require_local_models",
     "same_answer",

@@ -28,11 +28,13 @@ DaysOption = Annotated[float | None, typer.Option(min=0, help="Only the last DAY
 
 
 @contextlib.contextmanager
-def reading(registry: Registry, config: Path | None, store: str | None) -> Iterator[sa.Connection]:
+def reading(
+    registry: Registry, config: Path | None, store: str | None, *, create: bool = False
+) -> Iterator[sa.Connection]:
     if store is None:
         default = Config.model_fields["store"].default
         store = Setup.load(registry, config).config.store if config else default
-    engine = open_store(store if "://" in store else f"sqlite:///{store}", create=False)
+    engine = open_store(store if "://" in store else f"sqlite:///{store}", create=create)
     try:
         with engine.connect() as connection:
             yield connection

@@ -1,6 +1,7 @@
 """Failures that have a message for someone: a client, or the person who starts the gateway."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 Headers = list[tuple[bytes, bytes]]
@@ -21,27 +22,47 @@ class ConfigError(SetupError):
 class GatewayError(Exception):
     """Ends a request with `status` and a stable `code`, in the client protocol's error shape."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, headers: Headers | None = None):
         super().__init__(message)
+        self.headers = headers or []
         self.status = status
         self.code = code
         self.message = message
 
 
 class Refusal(GatewayError):
-    """Raised by a stage to refuse a request or a reply."""
+    """Raised by a stage to refuse a request or a reply. `facts` go in the record's decision."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, **facts: object) -> None:
         super().__init__(403, "policy_violation", message)
+        self.facts = facts
+        self.recorded = False
+
+
+class LimitReached(GatewayError):
+    """A key's limit. Without `soon`, SDKs are told not to try again by themselves."""
+
+    def __init__(self, code: str, message: str, wait: float, *, soon: bool = True) -> None:
+        headers = [(b"retry-after", b"%d" % max(1, math.ceil(wait)))]
+        super().__init__(429, code, message, headers + [(b"x-should-retry", b"false")] * (not soon))
 
 
 class UpstreamError(GatewayError):
-    """The upstream's own error, which reaches the client as the bytes that came in."""
+    """The upstream's own error. A client of the same `protocol` gets the bytes that came in."""
 
-    def __init__(self, status: int, message: str, raw: bytes, headers: Headers, *, framed: bool):
-        super().__init__(status, "upstream_error", message)
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        raw: bytes,
+        headers: Headers,
+        protocol: str,
+        *,
+        framed: bool,
+    ) -> None:
+        super().__init__(status, "upstream_error", message, headers)
         self.raw = raw
-        self.headers = headers
+        self.protocol = protocol
         self.framed = framed
 
 

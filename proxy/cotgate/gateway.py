@@ -8,30 +8,40 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import sqlalchemy as sa
 
+from cotgate.access.accounts import Ledger, SharedLedger
 from cotgate.access.guard import Caller, Guard
+from cotgate.access.meter import Meter, today
 from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
 from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance
 from cotgate.checks.side_calls import SideChannel
+from cotgate.config.schema import KeyRules
 from cotgate.config.setup import Setup
-from cotgate.errors import GatewayError
+from cotgate.errors import ConfigError, GatewayError
 from cotgate.pipeline.chain import Link, run_chain
+from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.services import Services
 from cotgate.pipeline.stages import Events, Stage
+from cotgate.pipeline.terms import Terms
 from cotgate.store.database import open_store
+from cotgate.store.keepsakes import Keepsakes
+from cotgate.store.keys import read_keys, read_spending
+from cotgate.store.leases import Orphan
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.tracing import Span, Tracing, tracing_from_environment
-from cotgate.upstreams.chat import ChatCall
+from cotgate.upstreams.failover import call_model
 from cotgate.upstreams.http import open_session
+from cotgate.upstreams.providers import require_known
 from cotgate.upstreams.routing import Router
 
 log = logging.getLogger("cotgate")
@@ -45,29 +55,79 @@ class Gateway:
     channel: SideChannel
     checks: CheckRunner
 
-    def __init__(self, setup: Setup, host: str = "127.0.0.1", tracing: Tracing | None = None):
-        self.config = setup.config
-        self.registry = setup.registry
-        self.policies = setup.policies
-        self.guard = Guard(self.config, host)
+    def __init__(
+        self,
+        setup: Setup,
+        host: str = "127.0.0.1",
+        tracing: Tracing | None = None,
+        ledger_file: Path | None = None,
+    ) -> None:
+        """Workers share their keys' limits through `ledger_file`."""
+        self.setup, self.host = setup, host
+        self.config, self.registry, self.policies = setup.config, setup.registry, setup.policies
+        require_known(self.config.upstreams)
         self.tracing = tracing or tracing_from_environment()
-        self.counts = Counter(store_errors=0, records_lost=0, observer_errors=0)
+        self.counts = Counter(store_errors=0, records_lost=0, observer_errors=0, reload_errors=0)
         self.engine = open_store(self.config.store)
+        with self.engine.connect() as connection:
+            self.stored_keys = read_keys(connection)
+            spent = read_spending(connection, today())
+        self.guard = Guard(self.config, host, self.stored_keys)
+        self.ledger = SharedLedger(spent, ledger_file) if ledger_file else Ledger(spent)
         self.recorder = Recorder(self.engine, self.config, self.counts)
+        self.keepsakes = Keepsakes()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.engine.dispose)
             stack.push_async_callback(asyncio.to_thread, self.tracing.shutdown)
-            self.router = Router(self.config, await stack.enter_async_context(open_session()))
+            self._session = await stack.enter_async_context(open_session())
+            self.router = Router(self.config, self._session)
             self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
-            self.checks = CheckRunner(self.channel, self.policies, self.recorder, self.tracing)
+            self.checks = CheckRunner(self.channel, self._revive, self.recorder, self.tracing)
             await stack.enter_async_context(self.recorder.running())
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self.checks.running())
             yield
+
+    def adopt(self, setup: Setup) -> None:
+        """Serve new requests by another config. Open ones end under the one they began with."""
+        old, new = self.config, setup.config
+        for name in ("store", "checks"):
+            if getattr(old, name) != getattr(new, name):
+                raise ConfigError(f'A change of "{name}" needs a restart.')
+        self.guard = Guard(new, self.host, self.stored_keys)
+        if (list(old.upstreams.items()), old.models) != (list(new.upstreams.items()), new.models):
+            self.router = Router(new, self._session)
+        setup.policies.keep_spending(self.policies)
+        self.channel = self.channel.under(new, self.router)
+        self.setup, self.policies = setup, setup.policies
+        self.config = self.recorder.config = new
+
+    def meter(self, key: KeyRules | None) -> Meter | None:
+        return Meter(key, self.ledger, self.recorder.add_spending) if key else None
+
+    def bind(self, exchange: Exchange, key: KeyRules | None, policy: Policy) -> None:
+        """Put an exchange under its key, its policy and the config of this moment."""
+        exchange.key = key.name if key else None
+        exchange.policy, exchange.policy_version = policy.name, policy.version
+        exchange.terms = Terms(self.channel, self.meter(key), policy.screenings)
+
+    def _revive(self, orphan: Orphan) -> Job | None:
+        check, exchange = self.policies.check_at(orphan.slot), orphan.exchange
+        if not (check and check.spec.name == orphan.check and exchange):
+            return None
+        keys = [*self.config.keys, *(stored.rules for stored in self.stored_keys)]
+        key = next((key for key in keys if key.name == exchange.key), None)
+        if exchange.key and key is None:
+            return None
+        try:
+            self.bind(exchange, key, self.policies.select(key, exchange.request.model))
+        except GatewayError:
+            return None
+        return Job(check, exchange, None)
 
     def serve(self, flow: Flow, caller: Caller) -> None:
         """Give the flow what its stages may ask of the gateway."""
@@ -93,8 +153,8 @@ class Gateway:
         return run_chain(links, flow, request, upstream, limits.held_text)
 
     def _call_upstream(self, flow: Flow, request: Request) -> Events:
-        target = self.router.resolve(request.model)
-        return ChatCall(target, self.config.limits, flow, request).events()
+        channel = flow.exchange.terms.channel or self.channel
+        return call_model(channel.router, channel.config.limits, flow, request)
 
     def finish(self, flow: Flow, policy: Policy, span: Span) -> None:
         """Runs for every exchange, however it ended."""
@@ -107,7 +167,7 @@ class Gateway:
         for check in policy.checks:
             if check.purse:
                 check.purse.earn(exchange.usage.total)
-            if check.settings.mode == "background" and exchange.attempts and not exchange.error:
+            if not check.settings.holds_replies and exchange.attempts and not exchange.error:
                 rate = chance(check.spec, check.settings, exchange)
                 if random.random() < rate:
                     attempt = exchange.delivered_attempt % len(exchange.attempts)
@@ -140,7 +200,8 @@ class Gateway:
         def record(finding: Finding, number: int) -> None:
             spec = self.registry.stages.get(finding.check)
             facts = facts_in(spec.facts if spec else (), finding.detail)
-            self.recorder.add_finding(exchange_id, f"{finding.check}#{number:04}", finding, facts)
+            slot = f"{finding.check}#{number:04}"
+            self.recorder.add_finding(exchange_id, slot, finding, facts, terms=flow.exchange.terms)
 
         for mark in flow.services.close(record):
             self.recorder.add_mark(exchange_id, mark)

@@ -65,7 +65,7 @@ def test_busy_port_is_named(tmp_path, command):
 
 
 def test_validate_prints_the_chain():
-    result = cotgate("validate", ROOT / "policies" / "spot-check.yaml")
+    result = cotgate("validate", ROOT / "policies" / "monitor.yaml")
     assert "Policy default: client -> upstream\n  then faithfulness on 5% of" in result.stdout
 
 

@@ -76,7 +76,9 @@ class InvarianceSettings(ExplainedSettings):
     swaps: list[dict[Words, Words]] = Field([], max_length=200)
     samples: int = Field(5, ge=4, le=50)
 
-    @pydantic.field_validator("swaps", mode="before")
+    @pydantic.field_validator(
+        "swaps", mode="before", json_schema_input_type=list[dict[str, str] | list[str]]
+    )
     @classmethod
     def _a_pair_goes_both_ways(cls, given: Any) -> Any:
         def swap(item: Any) -> Any:

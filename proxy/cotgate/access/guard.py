@@ -2,19 +2,24 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Mapping
+import logging
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from cotgate.config.schema import Config, KeyConfig, Secret
+from cotgate.config.schema import Config, KeyRules, Secret
 from cotgate.errors import ConfigError, GatewayError
+from cotgate.store.keys import StoredKey
+
+log = logging.getLogger("cotgate")
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     """With `own_credential`, the caller's key is one of ours and must not go upstream."""
 
-    key: KeyConfig | None = None
+    key: KeyRules | None = None
     reads_all: bool = False
     own_credential: bool = False
 
@@ -42,19 +47,29 @@ class Caller:
 
 
 class Guard:
-    def __init__(self, config: Config, host: str) -> None:
-        local = is_loopback(host)
-        spender = next((name for name, up in config.upstreams.items() if up.api_key), None)
-        if spender and not (local or config.keys or config.allow_anonymous):
+    def __init__(self, config: Config, host: str, stored: Sequence[StoredKey] = ()) -> None:
+        # A revoked key counts, so that revoking the last one does not open the gateway.
+        local, keyed = is_loopback(host), bool(config.keys or stored)
+        # litellm also finds credentials in the environment.
+        spender = next((n for n, up in config.upstreams.items() if up.api_key or up.litellm), None)
+        if spender and not (local or keyed or config.allow_anonymous):
             raise ConfigError(
                 f'On {host}, anyone could spend the api_key of the upstream "{spender}". '
                 "Add `keys`, or set `allow_anonymous: true`."
             )
         self._callers = {_digest(key.key): Caller(key, own_credential=True) for key in config.keys}
+        names = {key.name for key in config.keys}
+        for key in (key for key in stored if key.revoked is None):
+            if key.rules.name in names:
+                log.error(
+                    'the stored key "%s" is ignored: the config has that name', key.rules.name
+                )
+            else:
+                self._callers[bytes.fromhex(key.digest)] = Caller(key.rules, own_credential=True)
         if config.admin_key:
             self._callers[_digest(config.admin_key)] = Caller(reads_all=True, own_credential=True)
-        self._anonymous = None if config.keys else Caller(reads_all=local and not config.admin_key)
-        self._checks_browser = local and not config.keys
+        self._anonymous = None if keyed else Caller(reads_all=local and not config.admin_key)
+        self._checks_browser = local and not keyed
         self._hosts = {host.lower() for host in config.allowed_hosts}
         self._origins = {origin.rstrip("/").encode() for origin in config.allowed_origins}
         self._last_good_host = b""
@@ -66,7 +81,7 @@ class Guard:
             bearer = headers.get(b"authorization", b"").partition(b" ")[2]
             for secret in (bearer, headers.get(b"x-api-key", b"")):
                 if caller := self._callers.get(hashlib.sha256(secret.strip()).digest()):
-                    return caller
+                    return _unless_expired(caller)
         if self._anonymous is None:
             raise GatewayError(401, "invalid_api_key", "The API key is missing or wrong.")
         return self._anonymous
@@ -85,6 +100,13 @@ class Guard:
             page = origin.decode("latin-1")
             message = f'Pages from "{page}" may not call this gateway. Add it to allowed_origins.'
             raise GatewayError(403, "origin_not_allowed", message)
+
+
+def _unless_expired(caller: Caller) -> Caller:
+    if caller.key and (expires := caller.key.expires) and expires.timestamp() <= time.time():
+        message = f'The key "{caller.name}" expired at {expires.isoformat()}.'
+        raise GatewayError(401, "key_expired", message)
+    return caller
 
 
 def is_loopback(host: str) -> bool:

@@ -9,17 +9,20 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cotgate.api.chat.route import ChatRoute
+from cotgate.api.messages.counting import CountingRoute
 from cotgate.api.on_demand import check_route
 from cotgate.api.outcomes import outcome_route
 from cotgate.api.outgoing import as_gateway_error, error_response, json_response
 from cotgate.api.preview import preview_route
+from cotgate.api.protocols import CODECS
 from cotgate.api.records import record_routes
 from cotgate.api.relay import RelayRoute
+from cotgate.api.route import ModelRoute
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
+from cotgate.reloading import serving
 
-_CHAT_PATHS = ("/v1/chat/completions", "/v1/chat/completions/", "/v1//chat/completions")
+_SPELLINGS = ("/v1/{}", "/v1/{}/", "/v1//{}")
 
 
 def create_app(gateway: Gateway) -> ASGIApp:
@@ -29,7 +32,9 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def readyz(_request: Request) -> Response:
         return json_response({"status": "ok"})
 
-    chat = ChatRoute(gateway)
+    apps: dict[str, ASGIApp] = {c.path: ModelRoute(gateway, name) for name, c in CODECS.items()}
+    apps["messages/count_tokens"] = CountingRoute(gateway)
+    posts = {form.format(path): app for path, app in apps.items() for form in _SPELLINGS}
     plugin_routes = Router(gateway.registry.collect("cotgate_routes"), default=_not_found)
     routes: list[BaseRoute] = [
         Route("/v1/{route:path}", RelayRoute(gateway)),
@@ -52,20 +57,21 @@ def create_app(gateway: Gateway) -> ASGIApp:
         routes.append(
             Mount("/cotgate", plugin_routes, middleware=[Middleware(_admin_only(gateway))])
         )
-    router = Router(routes, default=_not_found, lifespan=lambda _app: gateway.running())
+    router = Router(routes, default=_not_found, lifespan=lambda _app: serving(gateway))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # Makes the router raise its 405, so that it gets our error shape.
         try:
-            is_chat = scope.get("path") in _CHAT_PATHS and scope["method"] == "POST"
-            await (chat if is_chat else router)(scope, receive, send)
+            route = posts.get(scope["path"]) if scope.get("method") == "POST" else None
+            await (route or router)(scope, receive, send)
         except Exception as error:
             if scope["type"] != "http":
                 raise
             if isinstance(error, HTTPException):
                 code = str(error.detail).lower().replace(" ", "_")
                 error = GatewayError(error.status_code, code, f"{error.detail}.")
-            await error_response(as_gateway_error(error))(scope, receive, send)
+            protocol = "messages" if "/messages" in scope["path"] else "chat"
+            await error_response(as_gateway_error(error), protocol)(scope, receive, send)
 
     return app
 

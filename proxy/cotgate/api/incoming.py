@@ -6,9 +6,10 @@ from types import TracebackType
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
-from cotgate.access.guard import Caller, Guard
+from cotgate.access.guard import Caller
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
+from cotgate.gateway import Gateway
 from cotgate.pipeline.flow import Wire
 from cotgate.text.jsontext import Json, deeper_than, loads
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
@@ -87,11 +88,21 @@ def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Jso
     raise GatewayError(400, "json_too_deep", message)
 
 
-async def read_call(request: Request, guard: Guard, limits: Limits) -> tuple[Caller, Json]:
-    """Who is calling one of our own routes, and its JSON body. A stranger's is never read."""
-    headers = dict(request.headers.raw)
+async def read_from_caller(
+    gateway: Gateway, receive: Receive, headers: dict[bytes, bytes]
+) -> tuple[Caller, bytes]:
+    """A stranger's body is never read. Keys may change while a slow one arrives."""
+    guard = gateway.guard
     caller = guard.identify(headers)
-    return caller, parse_object(await read_body(request.receive, headers, limits), headers, limits)
+    raw = await read_body(receive, headers, gateway.config.limits)
+    return caller if gateway.guard is guard else gateway.guard.identify(headers), raw
+
+
+async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:
+    """Who is calling one of our own routes, and its JSON body."""
+    headers = dict(request.headers.raw)
+    caller, raw = await read_from_caller(gateway, request.receive, headers)
+    return caller, parse_object(raw, headers, gateway.config.limits)
 
 
 def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
@@ -106,5 +117,8 @@ def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
         # curl's default type is a form's, and some servers go by it.
         headers.append(("content-type", "application/json"))
     if caller.own_credential:
-        headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
+        # A client may repeat its key under any name, such as x-goog-api-key.
+        given = {value for name, value in headers if name in CREDENTIAL_HEADERS}
+        given |= {value.rpartition(" ")[2] for value in given}
+        headers = [header for header in headers if header[1] not in given]
     return Wire(headers, scope["query_string"].decode("latin-1"))

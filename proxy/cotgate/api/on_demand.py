@@ -8,10 +8,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.access.guard import Caller
-from cotgate.api.chat.delivery import EXCHANGE_HEADER
+from cotgate.access.meter import counted
+from cotgate.api.admission import require_one_model, user_of
+from cotgate.api.delivery import EXCHANGE_HEADER
 from cotgate.api.incoming import Presence, read_call, wire_for
 from cotgate.api.outgoing import json_response
-from cotgate.checks.finding import Finding
 from cotgate.checks.logged import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.checks.spec import CheckSettings, CheckSpec
@@ -19,18 +20,30 @@ from cotgate.config.source import parse_request
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
-from cotgate.text.jsontext import Json
+from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.text.jsontext import Json, dumps, loads
+
+_TO_THE_MODEL = ("messages", "reasoning", "request")
 
 
 def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
     async def run_check(request: Request) -> Response:
-        caller, body = await read_call(request, gateway.guard, gateway.config.limits)
+        caller, body = await read_call(request, gateway)
+        with counted(gateway.meter(caller.key)):
+            return await check_for(request, caller, body)
+
+    async def check_for(request: Request, caller: Caller, body: Json) -> Response:
         logged, overrides = _read(spec, body)
-        caller.require_model(logged.model)
+        require_one_model(logged.request | {"model": logged.model}, caller)
         policy = gateway.policies.select(caller.key, logged.model)
         check = _configure(spec, policy, overrides, caller)
+        decisions, user = Decisions(), user_of(logged.request)
+        admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
+        # Two different answers, both redacted, would look the same to the check.
+        logged = logged.model_copy(update={name: admitted[name] for name in _TO_THE_MODEL})
         exchange = logged.exchange(gateway.router.resolve(logged.model))
-        exchange.policy, exchange.key = policy.name, caller.name
+        exchange.decisions, exchange.user = decisions, user
+        gateway.bind(exchange, caller.key, policy)
         wire = wire_for(request.scope, caller, as_json=True)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
@@ -45,7 +58,8 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         facts = spec.facts_in(finding.detail)
         # Evidence quotes the model's replies, which no stage has seen.
         withheld = policy.blocks and not caller.reads_all
-        response = json_response(_without_evidence(finding, facts) if withheld else finding)
+        detail = facts if withheld else exchange.terms.scrub(loads(dumps(finding.detail)))
+        response = json_response(msgspec.structs.replace(finding, detail=detail))
         response.raw_headers.append((EXCHANGE_HEADER, exchange.id.encode()))
         return response
 
@@ -71,7 +85,7 @@ def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller)
     if reserved and not caller.reads_all:
         raise GatewayError(403, "admin_key_required", f'Setting "{reserved}" needs the admin_key.')
     base = next((c.settings for c in policy.checks if c.spec is spec), None)
-    given = base.model_dump(exclude_unset=True) if base else {}
+    given = base.model_dump(exclude_unset=True, exclude={"shadow"}) if base else {}
     try:
         settings = parse_request(spec.settings, given | overrides)
         if caller.key:
@@ -99,10 +113,6 @@ def _require_own_models(
         model = getattr(asked, name)
         if isinstance(model, str) and model != getattr(allowed, name):
             caller.require_model(model)
-
-
-def _without_evidence(finding: Finding, facts: Json) -> Finding:
-    return msgspec.structs.replace(finding, detail=facts)
 
 
 def _invalid(message: str) -> GatewayError:

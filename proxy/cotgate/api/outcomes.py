@@ -25,7 +25,7 @@ class _Supplied(Settings):
 
 def outcome_route(gateway: Gateway, stage: str, accept: AcceptOutcome) -> Route:
     async def supply(http: Request) -> Response:
-        caller, body = await read_call(http, gateway.guard, gateway.config.limits)
+        caller, body = await read_call(http, gateway)
         owner, given = caller.record_owner(), parse_request(_Supplied, body)
         exchange_id = storable(given.exchange_id) or ""
         for wait in (0, 2 * FLUSH_SECONDS):  # Another worker may not have written it yet.

@@ -4,9 +4,11 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cotgate.api.chat.route import stage_options
+from cotgate.access.meter import counted
+from cotgate.api.admission import admit, user_of
 from cotgate.api.incoming import Presence, read_call, wire_for
 from cotgate.api.outgoing import json_response
+from cotgate.api.route import stage_options
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.chain import Link
@@ -19,22 +21,28 @@ from cotgate.text.jsontext import Json
 
 def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
     async def show(http: HttpRequest) -> Response:
-        caller, body = await read_call(http, gateway.guard, gateway.config.limits)
+        caller, body = await read_call(http, gateway)
         request, options = _read(spec, body)
         caller.require_model(request.model)
         policy = gateway.policies.select(caller.key, request.model)
         if policy.blocks and not caller.reads_all:
             message = f'A preview could carry text past the stages of the policy "{policy.name}".'
             raise GatewayError(403, "route_not_allowed", message)
-        own = (x.stage for x in policy.links if isinstance(x, Link) and x.name == spec.name)
+        own = (
+            x.stage
+            for x in policy.links
+            if isinstance(x, Link) and x.name == spec.name and not x.shadow
+        )
         stage = next(own, None) or spec.build(spec.settings())
-        exchange = Exchange(request, policy.name, caller.name, "on_demand")
+        exchange = Exchange(request, origin="on_demand", user=user_of(body))
+        gateway.bind(exchange, caller.key, policy)
         flow = Flow(exchange, wire_for(http.scope, caller, as_json=True), options)
         gateway.serve(flow, caller)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:
-            with Presence(http.receive):
-                return json_response(await preview(stage, flow, request))
+            with counted(exchange.terms.meter), Presence(http.receive):
+                admit(flow, policy)
+                return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:
             exchange.status, exchange.error = error.status, error.code
             raise

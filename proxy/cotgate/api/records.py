@@ -1,4 +1,4 @@
-"""GET /cotgate/exchanges and /cotgate/exchanges/{id}."""
+"""Reading and deleting records, at /cotgate/exchanges."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,7 +8,14 @@ from cotgate.api.outgoing import json_response
 from cotgate.config.source import parse_request
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
+from cotgate.pipeline.stages import Settings
 from cotgate.store import queries
+from cotgate.store.deletion import delete_records
+
+
+class _Whose(Settings):
+    key: str | None = None
+    user: str | None = None
 
 
 def record_routes(gateway: Gateway) -> list[Route]:
@@ -27,7 +34,16 @@ def record_routes(gateway: Gateway) -> list[Route]:
             raise GatewayError(404, "not_found", f'There is no exchange "{exchange_id}".')
         return json_response(exchange)
 
+    async def delete_exchanges(request: Request) -> Response:
+        gateway.guard.identify(dict(request.headers.raw)).require_admin()
+        whose = parse_request(_Whose, dict(request.query_params))
+        if whose.key is None and whose.user is None:
+            raise GatewayError(400, "invalid_request", 'Give "key", "user" or both.')
+        deleted = await gateway.read(lambda c: delete_records(c, whose.key, whose.user))
+        return json_response({"deleted": deleted})
+
     return [
         Route("/cotgate/exchanges", list_exchanges),
+        Route("/cotgate/exchanges", delete_exchanges, methods=["DELETE"]),
         Route("/cotgate/exchanges/{id}", get_exchange),
     ]

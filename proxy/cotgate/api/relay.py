@@ -6,14 +6,17 @@ import aiohttp
 from starlette.types import Receive, Scope, Send
 
 from cotgate.access.guard import Caller
-from cotgate.api.incoming import Presence, read_body, wire_for
+from cotgate.access.meter import counted
+from cotgate.api.admission import require_one_model, unambiguous
+from cotgate.api.incoming import Presence, read_from_caller, wire_for
 from cotgate.api.outgoing import error_frame, json_response
+from cotgate.api.relay_charges import Tally, charged
 from cotgate.errors import GatewayError, Refusal
 from cotgate.gateway import Gateway
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
 
-_NAMES_ITS_MODEL = ("embeddings", "completions", "responses", "messages", "moderations", "rerank")
+_NAMES_ITS_MODEL = ("embeddings", "completions", "moderations", "rerank")
 
 
 class RelayRoute:
@@ -22,32 +25,39 @@ class RelayRoute:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway, headers, method = self._gateway, dict(scope["headers"]), scope["method"]
-        caller = gateway.guard.identify(headers)
-        route = scope["path_params"]["route"]
-        raw = await read_body(receive, headers, gateway.config.limits)
-        body = loads_object(raw) or {}
+        caller, raw = await read_from_caller(gateway, receive, headers)
+        route, body = scope["path_params"]["route"], loads_object(raw) or {}
         model = body["model"] if isinstance(body.get("model"), str) else None
-        self._authorise(caller, method, route, model)
-        target = gateway.router.resolve(model or "")
-        if "cotgate" in body or (model and model != target.name):
-            body.pop("cotgate", None)
-            raw = dumps(body | ({"model": target.name} if model else {}))
+        self._authorise(caller, method, route, body)
+        target, meter = gateway.router.pick(model or ""), gateway.meter(caller.key)
+        upstream, lists = target.upstream, method == "GET" and route == "models"
+        if not isinstance(upstream, Upstream):
+            if not lists:
+                message = (
+                    f'The upstream "{upstream.name}" is called through litellm, for chat only.'
+                )
+                raise GatewayError(400, "unsupported_feature", message)
+            await json_response(self._models({}, caller))(scope, receive, send)
+            return
         wire = wire_for(scope, caller, as_json=False)
-        upstream = target.upstream
         url = upstream.url_for(_encoded(route, scope), wire.query)
-        edits_list = method == "GET" and route == "models" and (gateway.config.models or caller.key)
-        with Presence(receive):
+        with counted(meter), charged(meter, route, body, target) as tally, Presence(receive):
+            changes: Json = {"model": target.name} if model and model != target.name else {}
+            changes |= {"max_tokens": tally.limit} if tally and tally.limit else {}
+            if changes or "cotgate" in body or (body and not unambiguous(raw, caller)):
+                raw = dumps({name: v for name, v in body.items() if name != "cotgate"} | changes)
             async with await upstream.send(method, url, wire.request_headers, raw) as response:
-                if edits_list and response.ok:
+                if lists and (gateway.config.models or caller.key) and response.ok:
                     listing = self._models(await _read_json(upstream, response), caller)
                 else:
-                    listing, ending = None, await _pass_on(upstream, response, send)
+                    listing, ending = None, await pass_on(upstream, response, send, tally)
         if listing is not None:
             await json_response(listing)(scope, receive, send)
         elif ending is not None:
             await send({"type": "http.response.body", "body": ending})
 
-    def _authorise(self, caller: Caller, method: str, route: str, model: str | None) -> None:
+    def _authorise(self, caller: Caller, method: str, route: str, body: Json) -> None:
+        model = body["model"] if isinstance(body.get("model"), str) else None
         segments = route.replace("\\", "/").split("/")
         if "." in segments or ".." in segments:
             raise GatewayError(404, "not_found", "A path may not hold . or .. as a segment.")
@@ -60,7 +70,7 @@ class RelayRoute:
         if segments[0] == "models" and method in ("GET", "HEAD"):
             return
         if model is not None or method == "POST":
-            caller.require_model(model or "")
+            require_one_model(body, caller)
         # A batch, or a fetch of something stored, may reach any model, whichever the body names.
         generates = model is not None and method == "POST" and route in _NAMES_ITS_MODEL
         if policies.select(key, model or "").blocks if generates else policies.any_blocks(key):
@@ -90,14 +100,18 @@ async def _read_json(upstream: Upstream, response: aiohttp.ClientResponse) -> Js
         raise upstream.failure(error) from error
 
 
-async def _pass_on(
-    upstream: Upstream, response: aiohttp.ClientResponse, send: Send
+async def pass_on(
+    upstream: Upstream, response: aiohttp.ClientResponse, send: Send, tally: Tally | None = None
 ) -> bytes | None:
     """Returns the bytes to end with; None to break off, so that a cut body never looks whole."""
     headers = returned_headers(response)
+    if tally:
+        tally.refused = not response.ok
     await send({"type": "http.response.start", "status": response.status, "headers": headers})
     try:
         async for chunk in response.content.iter_any():
+            if tally:
+                tally.see(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
     except TRANSPORT_ERRORS as error:
         if response.content_type == "text/event-stream":

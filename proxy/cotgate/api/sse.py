@@ -3,6 +3,7 @@
 import re
 
 from cotgate.errors import GatewayError
+from cotgate.text.jsontext import Json, dumps
 
 KEEP_ALIVE = b": keep-alive\n\n"
 _BLANK_LINE = re.compile(rb"(?>\r\n|\n|\r)(?>\r\n|\n|\r)")
@@ -51,6 +52,13 @@ def event_data(event: bytes) -> bytes | None:
     lines = event.removeprefix(_BOM).splitlines()
     data = [line[5:].removeprefix(b" ") for line in lines if line.startswith(b"data:")]
     return b"\n".join(data) if data else None
+
+
+def named_event(data: Json) -> bytes:
+    """An event named by its own `type`."""
+    return (
+        b"event: " + "".join(str(data["type"]).split()).encode() + b"\n" + data_event(dumps(data))
+    )
 
 
 def data_event(payload: bytes) -> bytes:

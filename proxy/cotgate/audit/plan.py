@@ -47,8 +47,8 @@ class Plan:
         """All that decides who answers to a model's name."""
         config = self.setup.config
         entry = config.models.get(model) or ModelConfig()
-        upstream = config.upstreams[entry.upstream or next(iter(config.upstreams))]
-        return [upstream.url, upstream.profile, entry.name, entry.reasoning]
+        upstream = config.upstreams[next(iter(entry.upstream or config.upstreams))]
+        return [upstream.url or upstream.litellm, upstream.profile, entry.name, entry.reasoning]
 
 
 def configure_checks(

@@ -44,7 +44,7 @@ class Occasion(NamedTuple):
     model: str | None = None
     attempt: int | None = None
     choice: int = 0
-    action: Action | None = None
+    action: str | None = None
     further: bool = False
 
 

@@ -8,7 +8,6 @@ from cotgate.checks.finding import Action, Finding, Occasion
 from cotgate.checks.holding import Held, Part, hold
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance, highest_chance
-from cotgate.checks.spending import SHED_REASONS
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Refusal
 from cotgate.pipeline.exchange import Exchange
@@ -101,26 +100,19 @@ class Gate:
                 job.occasion = Occasion(weight, part.view.attempt.model, part.attempt, part.choice)
                 await self._runner.run_for_gate(job)
         finally:
-            self._record(job)
+            self._record(flow, job)
         return job
 
-    def _record(self, job: Job) -> None:
+    def _record(self, flow: Flow, job: Job) -> None:
         action = self._action(job.finding)
         job.occasion = job.occasion._replace(action=action, further=self._findings > 0)
         slot = f"{self._check.slot}#{self._findings:04}"
         self._findings += 1
+        flow.decide(self._check.name, action, label=job.finding.label, attempt=job.occasion.attempt)
         self._runner.record(job, job.finding, slot)
 
     def _action(self, finding: Finding) -> Action:
-        reject, lenient = self._settings.reject, self._settings.on_error == "allow"
-        if finding.status == "done":
-            return "rejected" if finding.label in reject else "allowed"
-        if finding.status != "skipped":
-            return "allowed" if lenient and finding.reason != "interrupted" else "blocked"
-        if finding.reason in SHED_REASONS:
-            # Else a burst of requests would open the gate for those that follow.
-            return "allowed" if lenient and "skipped" not in reject else "blocked"
-        return "rejected" if "skipped" in reject else "allowed"
+        return self._settings.action_on(finding)
 
     def _why(self, finding: Finding | None, tries: int) -> str:
         """Only declared labels and reason codes: a finding's message may quote the reply."""

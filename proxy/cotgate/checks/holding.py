@@ -71,14 +71,12 @@ class Curtain:
         self._wires: dict[int, Wire] = {}
 
     def call_upstream(self, request: Request) -> Events:
-        exchange, wire = self._flow.exchange, dataclasses.replace(self._flow.wire)
+        exchange, wire = self._flow.exchange, dataclasses.replace(self._flow.wire, withheld=True)
         if self._wires:
             # With the same key, a server would give the rejected reply again.
             wire.request_headers = [h for h in wire.request_headers if h[0] != "idempotency-key"]
         self._wires[len(exchange.attempts)] = wire
-        events = self._call(Flow(exchange, wire), request)
-        exchange.attempts[-1].withheld = True
-        return events
+        return self._call(Flow(exchange, wire), request)
 
     def around(self, gate: Stage) -> Stage:
         """The outermost gate: what it lets out brings its attempt's headers with it."""
@@ -89,17 +87,21 @@ class Curtain:
                 async for event in events:
                     latest = len(flow.exchange.attempts) - 1 if shown is None else shown
                     attempt = event.source.attempt if event.source else latest
-                    if attempt != shown and attempt in self._wires:
+                    if attempt != shown and attempt >= 0:
                         shown = attempt
                         self._show(attempt)
                     yield event
             if shown is not None:
-                flow.wire.ending = self._wires[shown].ending
+                flow.wire.ending = self._wire_of(shown).ending
 
         return stage
 
+    def _wire_of(self, attempt: int) -> Wire:
+        """The retries and fallbacks of one call share its wire."""
+        return self._wires[max(first for first in self._wires if first <= attempt)]
+
     def _show(self, attempt: int) -> None:
-        wire, own = self._flow.wire, self._wires[attempt]
+        wire, own = self._flow.wire, self._wire_of(attempt)
         wire.status, wire.reply_headers = own.status, own.reply_headers
         wire.streaming = own.streaming
         self._flow.exchange.attempts[attempt].withheld = False

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -12,13 +12,16 @@ from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.policy import ConfiguredCheck, Policies
+from cotgate.pipeline.policy import ConfiguredCheck
+from cotgate.pipeline.reply import Reply
+from cotgate.store.leases import Orphan
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.tracing import Tracing
 from cotgate.text.jsontext import dumps
 
 log = logging.getLogger("cotgate")
 _LEASE_ROUND_SECONDS = 2.0
+_WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
 _MAX_QUEUED_BYTES = 256 * 1024 * 1024
 
 
@@ -40,11 +43,17 @@ class Job:
 
 
 class CheckRunner:
+    """`revive` gives the job for a check that another process left, if the config still has it."""
+
     def __init__(
-        self, channel: SideChannel, policies: Policies, recorder: Recorder, tracing: Tracing
+        self,
+        channel: SideChannel,
+        revive: Callable[[Orphan], Job | None],
+        recorder: Recorder,
+        tracing: Tracing,
     ) -> None:
         self._channel = channel
-        self._policies = policies
+        self._revive = revive
         self._recorder = recorder
         self._tracing = tracing
         self._queue: asyncio.Queue[Job] = asyncio.Queue(channel.config.checks.queue)
@@ -53,10 +62,14 @@ class CheckRunner:
 
     async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
-        check, exchange = job.check, job.exchange
+        check, exchange, terms = job.check, _as_screened(job.exchange), job.exchange.terms
         span = self._tracing.start_check(check.spec.name, exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
-        client = SideClient(self._channel, model, job.wire, span, check.purse, for_gate=for_gate)
+        channel = terms.channel or self._channel
+        client = SideClient(
+            channel, model, job.wire, span, check.purse, for_gate=for_gate, terms=terms
+        )
+        client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
         seconds = self._channel.config.checks.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding
@@ -96,15 +109,29 @@ class CheckRunner:
         finally:
             self._open_gates -= 1
 
-    def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
-        check = job.check
+    def record(
+        self, job: Job, finding: Finding, slot: str | None = None, *, was_pending: bool = False
+    ) -> None:
+        check, exchange, occasion = job.check, job.exchange, job.occasion
+        if check.settings.shadow and finding.status != "pending":
+            occasion = occasion._replace(action=_WOULD[check.settings.action_on(finding)])
         finding.check, facts = check.name, check.spec.facts_in(finding.detail)
         self._recorder.add_finding(
-            job.exchange.id, slot or check.slot, finding, facts, job.occasion
+            exchange.id,
+            slot or check.slot,
+            finding,
+            facts,
+            occasion,
+            exchange.terms,
+            was_pending=was_pending,
         )
 
     def defer(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
+        if (original := job.exchange.request.original) and original.gaps:
+            message = f"The request has {original.gaps[0]}, which a probe could not repeat."
+            self.record(job, Finding.skipped("request_not_repeatable", message))
+            return
         self.record(job, Finding(status="pending"))
         self._enqueue(job)
 
@@ -123,7 +150,8 @@ class CheckRunner:
 
     def _enqueue(self, job: Job) -> None:
         if self._queue.full() or self._queued_bytes + job.size > _MAX_QUEUED_BYTES:
-            self.record(job, Finding.skipped("queue_full", "Too many checks were waiting."))
+            shed = Finding.skipped("queue_full", "Too many checks were waiting.")
+            self.record(job, shed, was_pending=True)
         else:
             self._queued_bytes += job.size
             self._queue.put_nowait(job)
@@ -132,15 +160,14 @@ class CheckRunner:
         while True:
             job = await self._queue.get()
             self._queued_bytes -= job.size
-            self.record(job, await self.run(job))
+            self.record(job, await self.run(job), was_pending=True)
 
     async def _keep_leases(self) -> None:
         while True:
             room = self._queue.maxsize - self._queue.qsize()
             for orphan in await self._recorder.renew_and_adopt(room):
-                check = self._policies.check_at(orphan.slot)
-                if check and check.spec.name == orphan.check and orphan.exchange:
-                    self._enqueue(Job(check, orphan.exchange, None))
+                if job := self._revive(orphan):
+                    self._enqueue(job)
                     continue
                 finding = (
                     Finding.skipped("policy_changed", "The policy no longer has this check.")
@@ -148,5 +175,22 @@ class CheckRunner:
                     else Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
                 )
                 finding.check = orphan.check
-                self._recorder.add_finding(orphan.exchange_id, orphan.slot, finding, {})
+                self._recorder.add_finding(
+                    orphan.exchange_id, orphan.slot, finding, {}, was_pending=True
+                )
             await asyncio.sleep(_LEASE_ROUND_SECONDS)
+
+
+def _as_screened(exchange: Exchange) -> Exchange:
+    """With its trace redacted whole, since a check cuts it into steps that no rule would match.
+
+    The answer stays as it is: two different answers, both redacted, would look the same.
+    """
+    if not (exchange.terms.screenings and exchange.attempts):
+        return exchange
+    reply, scrub = exchange.attempt.reply, exchange.terms.scrub
+    choices = [msgspec.structs.replace(c, reasoning=scrub(c.reasoning)) for c in reply.choices]
+    attempts = exchange.attempts[:]
+    received = Reply(choices, reply.usage, reply.clipped)
+    attempts[exchange.delivered_attempt] = replace(exchange.attempt, received=received)
+    return replace(exchange, attempts=attempts)

@@ -3,27 +3,28 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from cotgate.checks.spending import Purse
 from cotgate.config.schema import Config
-from cotgate.errors import GatewayError, UpstreamError
+from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow, Wire
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, loads_object, objects_in
 from cotgate.text.tokens import Tokens, estimate_tokens
-from cotgate.upstreams.chat import ChatCall
+from cotgate.upstreams.call import UpstreamCall
+from cotgate.upstreams.failover import LONGEST_WAIT, retry_after
 from cotgate.upstreams.profiles import Profile
-from cotgate.upstreams.routing import Router
+from cotgate.upstreams.routing import Router, Target
 
 Learned = TypeVar("Learned")
 _RETRY_DELAYS = (0.2, 1.0)
-_LONGEST_RETRY_AFTER = 30.0
 _MAX_REMEMBERED = 256
 _SERVER_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
 
@@ -77,6 +78,14 @@ class SideChannel:
         self.background = Lane(self.config.checks.concurrency)
         self.gates = Lane(self.config.checks.gate_concurrency)
 
+    def under(self, config: Config, router: Router) -> "SideChannel":
+        """After a reload. Calls under the old config and the new share one cap on concurrency."""
+        channel = SideChannel(
+            config, router, self.book, self.learned if router is self.router else {}
+        )
+        channel.background, channel.gates = self.background, self.gates
+        return channel
+
 
 @dataclass
 class SideClient:
@@ -84,6 +93,7 @@ class SideClient:
 
     `wire` is None when the client's credential is gone, as it is after a restart. A check may set
     `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
+    `replica` names a model and the upstream whose reply is being checked.
     """
 
     channel: SideChannel
@@ -95,6 +105,8 @@ class SideClient:
     usage: Tokens = field(default_factory=Tokens)
     max_calls: int | None = None
     for_gate: bool = False
+    terms: Terms = field(default_factory=Terms)
+    replica: tuple[str, str] | None = None
     _reserved: float = 0
     _in_flight: int = 0
 
@@ -116,12 +128,19 @@ class SideClient:
 
     async def complete_in_full(self, body: Json, *, purpose: str = "probe") -> Completion:
         """As `complete`, with the server's own JSON beside the reply."""
+        try:
+            body = self.terms.admit(body, Decisions())
+        except Refusal:
+            raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
         request = self._harmless(({"model": self.model} if self.model else {}) | body)
         for delay in (*_RETRY_DELAYS, None):
             self._require_budget()
             try:
                 return await self._call(request, purpose)
             except GatewayError as error:
+                if isinstance(error, LimitReached) or error.code == "model_not_priced":
+                    self.calls -= 1
+                    raise StopCheck("key_budget", error.message) from error
                 if error.status in (401, 403) and self.wire is None:
                     message = "The client's credential is not kept across a restart."
                     raise StopCheck("credential_unavailable", message) from error
@@ -131,7 +150,7 @@ class SideClient:
                     raise SideCallError(
                         error.status if error.status >= 400 else 502, error.message
                     ) from error
-                await asyncio.sleep(max(delay, _retry_after(error)))
+                await asyncio.sleep(max(delay, min(retry_after(error), LONGEST_WAIT)))
         raise AssertionError("the last try returns or raises")
 
     def reserve(self, tokens: float) -> None:
@@ -185,7 +204,7 @@ class SideClient:
     async def _learn(self, key: Hashable, find_out: Callable[["SideClient"], Any]) -> None:
         channel = self.channel
         learner = SideClient(channel, self.model, self.wire, self.span, self.purse)
-        learner.for_gate = self.for_gate
+        learner.for_gate, learner.replica = self.for_gate, self.replica
         try:
             channel.learned[key] = await find_out(learner)
         finally:
@@ -195,18 +214,25 @@ class SideClient:
         if len(channel.learned) > _MAX_REMEMBERED:
             del channel.learned[next(iter(channel.learned))]
 
+    def _target(self, model: str) -> Target:
+        """Replicas may differ, and only the one that replied has the prompt in its cache."""
+        router, replica = self.channel.router, self.replica
+        return router.resolve(*replica) if replica and replica[0] == model else router.pick(model)
+
     async def _call(self, request: Request, purpose: str) -> Completion:
         config = self.channel.config
         prompt = sum(estimate_tokens(message.text) for message in request.messages)
-        expected = prompt + _output_limit(request)
+        expected = prompt + (request.output_limit or 0)
         self.reserve(self._in_flight + expected)
         span = self.span.child_call(request.model, purpose)
         origin = self.wire or Wire([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
-        flow = Flow(Exchange(request), Wire(span.propagate(headers), origin.query))
+        meter = self.terms.meter and replace(self.terms.meter, live=False)
+        wire = Wire(span.propagate(headers), origin.query, protocol=origin.protocol)
+        flow = Flow(Exchange(request, terms=Terms(meter=meter)), wire)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
-        target = self.channel.router.resolve(request.model)._replace(reasoning="auto")
-        call = ChatCall(target, config.limits, flow, request)
+        target = self._target(request.model)._replace(reasoning="auto")
+        call = UpstreamCall(target, config.limits, flow, request)
         self.calls += 1
         self._in_flight += expected
         frame = None
@@ -239,14 +265,3 @@ class SideClient:
             self._reserved -= covered
             self.purse.give_back(covered)
             self.purse.spend(tokens)
-
-
-def _output_limit(request: Request) -> int:
-    limit = request.body.get("max_tokens") or request.body.get("max_completion_tokens")
-    return limit if isinstance(limit, int) else 0
-
-
-def _retry_after(error: GatewayError) -> float:
-    headers = dict(error.headers) if isinstance(error, UpstreamError) else {}
-    seconds = headers.get(b"retry-after", b"")
-    return min(float(seconds), _LONGEST_RETRY_AFTER) if seconds.isdigit() else 0.0

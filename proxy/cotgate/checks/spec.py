@@ -7,12 +7,12 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from cotgate.checks.finding import Fact, Finding, facts_in
+from cotgate.checks.finding import Action, Fact, Finding, facts_in
 from cotgate.checks.side_calls import SideClient
-from cotgate.checks.spending import SpendingCap
-from cotgate.checks.targets import Names, SampleTarget
+from cotgate.checks.spending import SHED_REASONS, SpendingCap
+from cotgate.checks.targets import SampleTarget
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.stages import Settings
+from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.jsontext import Json
 
 Check = Callable[[Exchange, SideClient], Awaitable[Finding]]
@@ -29,6 +29,24 @@ class CheckSettings(Settings):
     retries: int = Field(0, ge=0, le=10)
     fallbacks: Names = []
     on_error: Literal["fail", "allow"] = "fail"
+    shadow: bool = False
+
+    @property
+    def holds_replies(self) -> bool:
+        """A gate in shadow checks in the background, and records what it would have done."""
+        return self.mode == "gate" and not self.shadow
+
+    def action_on(self, finding: Finding) -> Action:
+        """What a gate does with a reply that got this finding."""
+        reject, lenient = self.reject, self.on_error == "allow"
+        if finding.status == "done":
+            return "rejected" if finding.label in reject else "allowed"
+        if finding.status != "skipped":
+            return "allowed" if lenient and finding.reason != "interrupted" else "blocked"
+        if finding.reason in SHED_REASONS:
+            # Else a burst of requests would open the gate for those that follow.
+            return "allowed" if lenient and "skipped" not in reject else "blocked"
+        return "rejected" if "skipped" in reject else "allowed"
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -11,7 +11,7 @@ from pydantic import Field
 from cotgate.pipeline.stages import Settings
 
 # Reasons for which a check that was due was not made, though the reply may have been checkable.
-SHED_REASONS = ("spending_cap", "queue_full")
+SHED_REASONS = ("spending_cap", "queue_full", "key_budget")
 
 
 class SpendingCap(Settings):

@@ -9,17 +9,11 @@ from pydantic import Field
 
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.reply import Choice
-from cotgate.pipeline.stages import Settings
+from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.labels import named_labels
 
 # A server with no parser for the model's tool calls leaves them in the text.
 _CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
-
-
-def _listed(given: Any) -> Any:
-    """One name may stand for a list of it, and YAML reads some names as numbers or booleans."""
-    names = given if isinstance(given, list | tuple) else [given]
-    return [str(name).lower() if isinstance(name, int | float) else name for name in names]
 
 
 def _compiled(given: Any) -> Any:
@@ -31,7 +25,6 @@ def _compiled(given: Any) -> Any:
         raise ValueError(f"is not a regular expression: {error}") from None
 
 
-Names = Annotated[list[Annotated[str, Field(min_length=1)]], pydantic.BeforeValidator(_listed)]
 Regex = Annotated[re.Pattern[str], pydantic.BeforeValidator(_compiled)]
 
 

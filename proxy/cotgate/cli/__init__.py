@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cotgate.cli import audit, doctor, export, report, serve, validate
+from cotgate.cli import audit, delete, doctor, export, keys, report, serve, validate
 from cotgate.errors import SetupError
 from cotgate.pipeline.registry import Registry
 
@@ -18,9 +18,17 @@ def build_cli(registry: Registry) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"obj": registry},
     )
-    reading = report.report, export.export
-    for command in (serve.serve, validate.validate, doctor.doctor, *reading, audit.audit):
+    reading = report.report, export.export, delete.delete
+    for command in (
+        serve.serve,
+        validate.validate,
+        validate.schema,
+        doctor.doctor,
+        *reading,
+        audit.audit,
+    ):
         cli.command()(command)
+    cli.add_typer(keys.keys, name="keys")
     registry.collect("cotgate_commands", cli=cli)
     return cli
 

@@ -19,7 +19,7 @@ from cotgate.pipeline.flow import Wire
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode, printable
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json
-from cotgate.upstreams.http import open_session
+from cotgate.upstreams.http import Upstream, open_session
 from cotgate.upstreams.routing import Router
 
 
@@ -68,7 +68,7 @@ async def _examine(server: UpstreamConfig, model: str | None) -> tuple[Examinati
     async with open_session() as session:
         router = Router(config, session)
         try:
-            listed = {m["id"]: m for m in await listed_models(router.resolve("").upstream)}
+            listed = {m["id"]: m for m in await listed_models(Upstream("default", server, session))}
         except GatewayError as error:
             raise SetupError(error.message) from None
         name = model or next(iter(listed), "")

@@ -2,8 +2,11 @@
 
 import gc
 import logging
+import os
+import signal
 import socket
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -36,6 +39,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="The number of processes.")] = 1,
 ) -> None:
     """Run the gateway."""
+    _ignore_hangup_until_serving(config)
     setup = Setup.load(context.obj, config, upstream, workers)
     listener = listen(host, port)
     gateway = Gateway(setup, host)
@@ -45,8 +49,22 @@ def serve(
         server.run([listener])
     else:
         gateway.engine.dispose()
-        settings = server_config(_Worker(config, upstream, host, workers), workers=workers)
-        Multiprocess(settings, sockets=[listener]).run()
+        with tempfile.TemporaryDirectory(prefix="cotgate-") as scratch:
+            worker = _Worker(config, upstream, host, workers, Path(scratch, "limits.db"))
+            _Supervisor(server_config(worker, workers=workers), sockets=[listener]).run()
+
+
+class _Supervisor(Multiprocess):
+    def handle_hup(self) -> None:
+        """uvicorn would restart the workers, and so cut long streams."""
+        for process in self.processes:
+            if process.pid:
+                os.kill(process.pid, signal.SIGHUP)
+
+
+def _ignore_hangup_until_serving(config: Path | None) -> None:
+    if config and hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -86,10 +104,12 @@ class _Worker:
     upstream: str | None
     host: str
     workers: int
+    ledger_file: Path
 
     def __call__(self) -> ASGIApp:
+        _ignore_hangup_until_serving(self.config)
         setup = Setup.load(Registry(), self.config, self.upstream, self.workers)
-        return _app_for(Gateway(setup, self.host))
+        return _app_for(Gateway(setup, self.host, ledger_file=self.ledger_file))
 
 
 def _app_for(gateway: Gateway) -> ASGIApp:
@@ -103,7 +123,7 @@ def _announce(setup: Setup, address: yarl.URL) -> None:
     config = setup.config
     lines = [f"cotgate is listening. Set your client's base_url to {address}/v1"]
     lines += [
-        f"Upstream {name}: {yarl.URL(upstream.url).with_query(None)}"
+        f"Upstream {name}: {upstream.litellm or yarl.URL(upstream.url or '').with_query(None)}"
         for name, upstream in config.upstreams.items()
     ]
     whose = {"none": "no text", "checked": "the text of checked exchanges", "all": "all text"}

@@ -1,5 +1,6 @@
-"""`cotgate validate`."""
+"""`cotgate validate` and `cotgate schema`."""
 
+import json
 from pathlib import Path
 
 import typer
@@ -7,25 +8,36 @@ import typer
 from cotgate.checks.spec import CheckSettings
 from cotgate.checks.spending import SpendingCap
 from cotgate.checks.targets import SampleTarget
+from cotgate.config.json_schema import config_schema
 from cotgate.config.setup import Setup
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode
+from cotgate.upstreams.providers import require_known
 
 
 def validate(context: typer.Context, file: Path) -> None:
     """Check a config file and print each policy's chain."""
     setup = Setup.load(context.obj, file)
+    require_known(setup.config.upstreams)
     escape_what_stdout_cannot_encode()
     print(f"{file} is valid.")
     for line in describe_policies(setup):
         print(line)
 
 
+def schema(context: typer.Context) -> None:
+    """Print the config's JSON Schema, with the installed plugins' stages."""
+    print(json.dumps(config_schema(context.obj), indent=1))
+
+
 def describe_policies(setup: Setup) -> list[str]:
     policies = {"default": Policy("default")} | setup.policies.named
     lines = []
     for name, policy in policies.items():
-        stages = [f"{link.name} ({link.phase.name.lower()})" for link in policy.links]
+        stages = [
+            f"{link.name} ({'shadow' if link.shadow else link.phase.name.lower()})"
+            for link in policy.links
+        ]
         lines.append(f"Policy {name}: {' -> '.join(['client', *stages, 'upstream'])}")
         for check in policy.checks:
             lines += _describe_check(check)
@@ -35,8 +47,10 @@ def describe_policies(setup: Setup) -> list[str]:
 def _describe_check(check: ConfiguredCheck) -> list[str]:
     settings = check.settings
     share = f"{check.name} on {settings.sample * 100:g}% of replies"
-    is_gate = settings.mode == "gate"
+    is_gate = settings.holds_replies
     line = f"  gate {share}" if is_gate else f"  then {share}, in the background"
+    if settings.shadow:
+        line += ", recording what the gate would do"
     if settings.cap:
         line += f", spending at most {_describe_cap(settings.cap)}"
     details = [_describe_target(target) for target in settings.targets]

@@ -1,5 +1,7 @@
 """Every setting outside a stage."""
 
+import contextlib
+import datetime
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -7,7 +9,8 @@ import yarl
 from pydantic import Field, SecretStr
 
 from cotgate.pipeline.events import ReasoningMode
-from cotgate.pipeline.stages import Settings
+from cotgate.pipeline.request import Protocol
+from cotgate.pipeline.stages import Names, Settings
 from cotgate.upstreams.profiles import PROFILES
 
 MIB = 1024 * 1024
@@ -24,7 +27,12 @@ Secret = Annotated[SecretStr, pydantic.AfterValidator(_header_safe)]
 
 
 class UpstreamConfig(Settings):
-    url: str
+    """A server at a `url`, or a provider that `litellm` knows, whose address `url` may replace."""
+
+    url: str | None = None
+    litellm: str | None = Field(None, pattern=r"^[\w-]+$")
+    litellm_params: dict[str, Any] = {}
+    protocols: list[Protocol] = Field(["chat"], min_length=1)
     api_key: Secret | None = None
     profile: str | None = None
     stream_usage: bool = True
@@ -33,14 +41,37 @@ class UpstreamConfig(Settings):
 
     @pydantic.field_validator("url")
     @classmethod
-    def _is_http(cls, text: str) -> str:
+    def _is_http(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
         url = yarl.URL(text.strip())
         if url.scheme not in ("http", "https") or not url.host:
             raise ValueError("must be an http or https address, such as http://127.0.0.1:8000/v1")
         if url.user or url.password:
             raise ValueError("must not hold credentials; use api_key")
-        path = url.raw_path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-        return str(url.with_path(path, encoded=True, keep_query=True))
+        return text.strip()
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _completes_url(cls, given: Any) -> Any:
+        """litellm adds each provider's own path, so its address stays as it is."""
+        if not isinstance(given, dict) or given.get("litellm"):
+            return given
+        with contextlib.suppress(KeyError, AttributeError, ValueError):
+            url = yarl.URL(given["url"].strip())
+            path = url.raw_path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+            return {**given, "url": str(url.with_path(path, encoded=True, keep_query=True))}
+        return given
+
+    @pydantic.model_validator(mode="after")
+    def _is_reachable(self) -> "UpstreamConfig":
+        if self.url is None and self.litellm is None:
+            raise ValueError('needs a "url", or a provider in "litellm"')
+        if self.litellm and self.protocols != ["chat"]:
+            raise ValueError('cannot have "protocols" with "litellm", which translates for itself')
+        if self.litellm_params and not self.litellm:
+            raise ValueError('needs "litellm" for its "litellm_params"')
+        return self
 
     @pydantic.field_validator("profile")
     @classmethod
@@ -50,19 +81,60 @@ class UpstreamConfig(Settings):
         return name
 
 
+class Price(Settings):
+    """For a million tokens, in any one currency."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
 class ModelConfig(Settings):
-    upstream: str | None = None
+    """Several names in `upstream` are replicas."""
+
+    upstream: Names = []
     name: str | None = None
     reasoning: ReasoningMode = "auto"
     policy: str | None = None
+    timeout: float | None = Field(None, gt=0)
+    retries: int = Field(0, ge=0, le=10)
+    cooldown: float = Field(30, ge=0)
+    fallbacks: Names = []
+    price: Price | None = None
 
 
-class KeyConfig(Settings):
+class Budget(Settings):
+    tokens: int | None = Field(None, ge=0)
+    money: float | None = Field(None, ge=0)
+    per: Literal["day", "month"] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _limits_something(self) -> "Budget":
+        if self.tokens is None and self.money is None:
+            raise ValueError('needs "tokens" or "money"')
+        return self
+
+
+def _in_utc(moment: datetime.datetime) -> datetime.datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+
+
+class KeyRules(Settings):
+    """What a key may do, whether it is in the config or in the store."""
+
     name: str = Field(min_length=1)
-    key: Secret
     policy: str | None = None
     models: list[str] | None = None
     routes: list[str] = ["models", "embeddings", "completions"]
+    expires: Annotated[datetime.datetime, pydantic.AfterValidator(_in_utc)] | None = None
+    rpm: int | None = Field(None, gt=0)
+    tpm: int | None = Field(None, gt=0)
+    concurrency: int | None = Field(None, gt=0)
+    budget: Budget | None = None
+    reserve: int = Field(16_384, gt=0)
+
+
+class KeyConfig(KeyRules):
+    key: Secret
 
 
 class Limits(Settings):

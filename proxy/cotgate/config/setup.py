@@ -1,11 +1,12 @@
 """From a config file, or a bare upstream URL, to everything a gateway needs to start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotgate.checks.spending import SpendingCap
 from cotgate.config.schema import Config, UpstreamConfig
 from cotgate.config.source import Source
+from cotgate.config.watching import content_of
 from cotgate.errors import ConfigError, suggest
 from cotgate.pipeline.policy import Policies
 from cotgate.pipeline.registry import Registry
@@ -17,6 +18,10 @@ class Setup:
     config: Config
     registry: Registry
     policies: Policies
+    file: Path | None = None
+    upstream: str | None = None
+    workers: int = 1
+    content: bytes | None = None
 
     @classmethod
     def load(
@@ -25,6 +30,7 @@ class Setup:
         """With both a file and an `upstream`, the latter replaces the first upstream's url."""
         if upstream is not None:
             Source(None).parse(UpstreamConfig, {"url": upstream}, context="--upstream: ")
+        content = content_of(file) if file else None
         if file is not None:
             source = Source.read(file)
             listed = source.tree.get("upstreams")
@@ -37,13 +43,14 @@ class Setup:
             source = _without_a_file(registry, upstream)
         else:
             raise ConfigError("Give --upstream URL or --config FILE.")
-        return cls.from_source(registry, source, workers)
+        setup = cls.from_source(registry, source, workers)
+        return replace(setup, file=file, upstream=upstream, content=content)
 
     @classmethod
     def from_source(cls, registry: Registry, source: Source, workers: int = 1) -> "Setup":
         config = source.parse(Config, source.tree)
         _check_references(config, source)
-        return cls(config, registry, Policies(config, source, registry, workers))
+        return cls(config, registry, Policies(config, source, registry, workers), workers=workers)
 
 
 def _without_a_file(registry: Registry, upstream: str) -> Source:
@@ -59,10 +66,13 @@ def _check_references(config: Config, source: Source) -> None:
     except ConfigError as error:
         raise source.error(["store"], str(error)) from None
     for name, model in config.models.items():
-        if model.upstream is not None and model.upstream not in config.upstreams:
-            hint = suggest(model.upstream, config.upstreams)
-            message = f'model "{name}": unknown upstream "{model.upstream}". {hint}'
-            raise source.error(["models", name, "upstream"], message)
+        for setting, noun, known in (
+            ("upstream", "upstream", config.upstreams),
+            ("fallbacks", "model", config.models.keys() - {name}),
+        ):
+            for unknown in (other for other in getattr(model, setting) if other not in known):
+                message = f'model "{name}": unknown {noun} "{unknown}". {suggest(unknown, known)}'
+                raise source.error(["models", name, setting], message)
     for position, key in enumerate(config.keys):
         earlier = config.keys[:position]
         if any(key.name == other.name for other in earlier):

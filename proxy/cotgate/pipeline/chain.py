@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from cotgate.errors import GatewayError
+from cotgate.errors import GatewayError, Refusal
 from cotgate.pipeline.events import Event, Finish, Reasoning, Text
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.reply import ReplyBuilder
@@ -25,6 +25,7 @@ class Link:
     phase: Phase
     stage: Stage
     may_fail: bool = False
+    shadow: bool = False
 
 
 async def run_chain(
@@ -87,6 +88,9 @@ async def _run_required(link: Link, flow: Flow, request: Request, call_next: Cal
                 yield event
         finally:
             await events.aclose()
+    except Refusal as refusal:
+        flow.exchange.decisions.add_refusal(link.name, refusal)
+        raise
     except GatewayError:
         raise
     except Exception as error:
@@ -145,6 +149,7 @@ async def _run_optional(link: Link, flow: Flow, request: Request, call_next: Cal
             raise
     finally:
         await events.aclose()
+    flow.decide(link.name, "bypassed")
     for event in bypass.unsent:
         yield event
     async for event in bypass.inner or call_next(request):

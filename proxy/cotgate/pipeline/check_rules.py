@@ -17,6 +17,8 @@ def mistakes(
             yield [name], f'"{name}" has no effect in the background. Add `mode: gate`.'
         elif getattr(settings, name) and not settings.reject:
             yield [name], f'"{name}" has no effect, since "reject" names no label.'
+    if settings.shadow and settings.mode != "gate":
+        yield ["shadow"], '"shadow" has no effect in the background. Add `mode: gate`.'
     outcomes = {*spec.labels, "inconclusive", "skipped"}
     for label in settings.reject:
         if label not in outcomes:

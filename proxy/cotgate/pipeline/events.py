@@ -1,7 +1,7 @@
 """The events that stages see. They belong to no one protocol, and are immutable."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
@@ -9,6 +9,17 @@ from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
 ReasoningMode = Literal["auto", "field", "tags", "open_tags", "content", "none"]
+
+
+class Native(NamedTuple):
+    """A frame in the client's own protocol, where that is not chat, and its place in the reply.
+
+    A plain reply is read as the stream that would have built it; `whole` is then its body.
+    """
+
+    number: int
+    data: Json
+    whole: bytes | None = None
 
 
 class Frame(msgspec.Struct, eq=False):
@@ -21,6 +32,7 @@ class Frame(msgspec.Struct, eq=False):
     streamed: bool = True
     attempt: int = 0
     events: Sequence["Event"] = ()
+    native: Native | None = None
 
     def __repr__(self) -> str:
         return f"<Frame of {len(self.raw)} bytes>"

@@ -5,11 +5,13 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cotgate.pipeline.counting import count_prompt, count_tokens
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.reply import Reply, ReplyBuilder
-from cotgate.pipeline.request import Request
+from cotgate.pipeline.request import Protocol, Request
+from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json
-from cotgate.text.tokens import Tokens, estimate_tokens
+from cotgate.text.tokens import Tokens
 
 Origin = Literal["live", "on_demand"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
@@ -25,6 +27,7 @@ class Attempt:
     """One upstream call, as sent and as received. `model` is the name the gateway routed by.
 
     `withheld` is true while a gate holds the reply, and for good if it is never let through.
+    `cost` is its usage once it has ended.
     """
 
     model: str
@@ -37,6 +40,7 @@ class Attempt:
     error: str | None = None
     answered: bool = False
     withheld: bool = False
+    cost: Tokens | None = None
 
     @property
     def reply(self) -> Reply:
@@ -45,21 +49,24 @@ class Attempt:
     @property
     def usage(self) -> Tokens:
         """The server's figure, else an estimate; nothing if the server turned the call down."""
-        if self.received.usage or not self.answered:
-            return self.received.usage or Tokens()
-        prompt = sum(estimate_tokens(message.text) for message in self.request.messages)
-        output = sum(
-            estimate_tokens(c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls))
+        known = self.cost or self.received.usage
+        if known or not self.answered:
+            return known or Tokens()
+        return Tokens(count_prompt(self.request), self.count_output(), estimated=True)
+
+    def count_output(self) -> int:
+        return sum(
+            count_tokens(c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls))
             for c in self.reply.choices
         )
-        return Tokens(prompt, output, estimated=True)
 
 
 @dataclass(slots=True)
 class Exchange:
     """`request` and `reply` are the client's view; `attempt` is the model's.
 
-    `notes` is where a stage leaves JSON for the checks. It is stored with the text.
+    `notes` is where a stage leaves JSON for the checks. It is stored with the text. `user` is
+    the end user that the request names.
     """
 
     request: Request
@@ -76,6 +83,11 @@ class Exchange:
     duration: float = 0.0
     traceparent: str | None = None
     notes: Json = field(default_factory=dict)
+    protocol: Protocol = "chat"
+    policy_version: str | None = None
+    user: str | None = None
+    decisions: Decisions = field(default_factory=Decisions)
+    terms: Terms = field(default=Terms(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Wire:
-    """The HTTP around the events: what goes to the upstream, and what came back from it."""
+    """The HTTP around the events: what goes to the upstream, and what came back from it.
+
+    `protocol` is the one that its headers and query were written for.
+    """
 
     request_headers: list[tuple[str, str]] = field(default_factory=list, repr=False)
     query: str = ""
@@ -21,6 +24,8 @@ class Wire:
     status: int = 200
     reply_headers: Headers = field(default_factory=list)
     ending: bytes = b"data: [DONE]\n\n"
+    withheld: bool = False
+    protocol: str = "chat"
 
 
 @dataclass(slots=True)
@@ -30,6 +35,7 @@ class Flow:
     `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
     name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
     `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
+    A stage that hides or redacts text sets `conceals`, which keeps logprobs and the like back.
     `services` makes side calls, records findings and finds earlier exchanges.
     """
 
@@ -38,4 +44,10 @@ class Flow:
     options: Json = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
     checked: bool = False
+    conceals: bool = False
+    shadow: bool = False
     services: "Services" = field(init=False, repr=False, compare=False)
+
+    def decide(self, stage: str, action: str, **facts: object) -> None:
+        """Put what a stage did in the record. `facts` must hold no one's text."""
+        self.exchange.decisions.add(stage, action, shadow=self.shadow, **facts)

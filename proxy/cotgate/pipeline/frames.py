@@ -36,7 +36,8 @@ class FrameJoiner:
         return self.flush() if complete else b""
 
     def flush(self) -> bytes:
-        events, self.waiting = self.waiting, []
+        events = self.waiting[:]
+        self.waiting.clear()
         if (frame := intact_frame(events)) and frame.streamed:
             frame.events = ()
             return frame.raw

@@ -1,20 +1,27 @@
 """Policies: the config's lists of stages, validated and built."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
 from cotgate.checks.spending import Purse
-from cotgate.config.schema import Config, KeyConfig
+from cotgate.config.schema import Config, KeyRules
 from cotgate.config.source import Location, Source
-from cotgate.errors import suggest
+from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.pipeline.chain import Link
 from cotgate.pipeline.check_rules import mistakes
 from cotgate.pipeline.registry import Registry
+from cotgate.pipeline.shadow import Shadow
 from cotgate.pipeline.stages import Phase, StageSettings, StageSpec
+from cotgate.pipeline.terms import Screening
 
 
-@dataclass(frozen=True)
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+@dataclass
 class ConfiguredCheck:
     """A check as one policy configured it. `slot` names it in the store, across restarts."""
 
@@ -23,6 +30,7 @@ class ConfiguredCheck:
     run: Check
     slot: str
     purse: Purse | None = None
+    shadow = False
 
     @property
     def name(self) -> str:
@@ -36,18 +44,27 @@ class ConfiguredCheck:
 
 @dataclass
 class Policy:
-    """A check that is a gate is in `links` as well as in `checks`."""
+    """A check that is a gate is in `links` as well as in `checks`.
+
+    `version` is a digest of its stages' settings, defaults included.
+    """
 
     name: str
     links: list[Link | ConfiguredCheck] = field(default_factory=list)
     checks: list[ConfiguredCheck] = field(default_factory=list)
     needs_text: bool = False
     early_speakers: list[str] = field(default_factory=list)
+    screenings: tuple[Screening, ...] = ()
+    version: str = _digest()
 
     @property
     def blocks(self) -> bool:
         """Whether a stage in it may withhold text, so that no route may go round it."""
-        return any(link.phase is not Phase.REWRITE for link in self.links)
+        return any(link.phase is not Phase.REWRITE and not link.shadow for link in self.links)
+
+    @property
+    def gates(self) -> list[str]:
+        return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 
     def wrap(self, inner: "Policy") -> "Policy":
         """Both policies. The outer one's guards see all that the inner one lets out."""
@@ -59,6 +76,8 @@ class Policy:
             self.checks + inner.checks,
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,
+            self.screenings + inner.screenings,
+            _digest(self.version, inner.version),
         )
 
 
@@ -76,17 +95,38 @@ class Policies:
             if model.policy
         }
         self._guard_upstream_names()
-        self._by_key: dict[tuple[str, str | None], Policy] = {}
+        self._guard_fallbacks()
+        self._wrapped: dict[tuple[str, str | None], Policy] = {}
         for position, key in enumerate(config.keys):
-            if key.policy:
-                self._add_key(key, key.policy, ["keys", position, "policy"])
+            self.require_workable(key, ["keys", position, "policy"])
 
-    def select(self, key: KeyConfig | None, model: str) -> Policy:
-        if key and key.policy:
-            return self._by_key.get((key.name, model)) or self._by_key[key.name, None]
-        return self._by_model.get(model) or self._default
+    def select(self, key: KeyRules | None, model: str) -> Policy:
+        inner = self._by_model.get(model)
+        if not (key and key.policy):
+            return inner or self._default
+        try:
+            return self._wrap(key.policy, inner, [])
+        except ConfigError:
+            # A stored key's policy may have left the config, and no other may stand in for it.
+            message = f'The policy "{key.policy}" of the key "{key.name}" is gone or can\'t work.'
+            raise GatewayError(403, "policy_unavailable", message) from None
 
-    def any_blocks(self, key: KeyConfig | None) -> bool:
+    def require_workable(self, key: KeyRules, at: Location) -> None:
+        if key.policy:
+            self._wrap(key.policy, None, at)
+            for model, inner in self._by_model.items():
+                if key.models is None or model in key.models:
+                    self._wrap(key.policy, inner, at)
+
+    def keep_spending(self, before: "Policies") -> None:
+        """Else each reload would give the checks their allowance again."""
+        for policy in self.named.values():
+            for check in policy.checks:
+                old = before.check_at(check.slot)
+                if old and old.settings.cap == check.settings.cap:
+                    check.purse = old.purse
+
+    def any_blocks(self, key: KeyRules | None) -> bool:
         """Whether a blocking stage applies to any model that `key` may use."""
         models = key.models if key and key.models is not None else ["", *self._by_model]
         return any(self.select(key, model).blocks for model in models)
@@ -99,15 +139,26 @@ class Policies:
         """An unlisted name goes to the first upstream, so it could reach a model round its gate."""
         models, first = self._config.models, next(iter(self._config.upstreams))
         for alias, policy in list(self._by_model.items()):
-            name, upstream = models[alias].name, models[alias].upstream or first
-            if policy.blocks and name and name not in models and upstream == first:
+            name, replicas = models[alias].name, models[alias].upstream or [first]
+            if policy.blocks and name and name not in models and first in replicas:
                 self._by_model.setdefault(name, policy)
 
-    def _add_key(self, key: KeyConfig, name: str, at: Location) -> None:
-        outer = self._by_key[key.name, None] = self._find(name, at)
-        for model, inner in self._by_model.items():
-            if key.models is None or model in key.models:
-                self._by_key[key.name, model] = self._workable(outer.wrap(inner), at)
+    def _guard_fallbacks(self) -> None:
+        """A fallback answers under the policy of the model that was asked for."""
+        for name, model in self._config.models.items():
+            for other in model.fallbacks:
+                theirs = self._by_model.get(other)
+                if theirs and theirs.blocks and theirs is not self.select(None, name):
+                    clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
+                    message = f'model "{name}": {clash} Give both the same policy.'
+                    raise self._source.error(["models", name, "fallbacks"], message)
+
+    def _wrap(self, name: str, inner: Policy | None, at: Location) -> Policy:
+        pair = name, inner.name if inner else None
+        if pair not in self._wrapped:
+            outer = self._find(name, at)
+            self._wrapped[pair] = self._workable(outer.wrap(inner or outer), at)
+        return self._wrapped[pair]
 
     def _find(self, name: str, at: Location) -> Policy:
         if name == "default":
@@ -120,7 +171,8 @@ class Policies:
         policy = Policy(name)
         for position, item in enumerate(items):
             self._add(policy, item, ["policies", name, position])
-        policy.links.sort(key=lambda link: link.phase)
+        first = {name for name, spec in self._registry.stages.items() if spec.outermost}
+        policy.links.sort(key=lambda link: (link.phase, link.name not in first))
         return self._workable(policy, ["policies", name])
 
     def _add(self, policy: Policy, item: Any, at: Location) -> None:
@@ -139,9 +191,12 @@ class Policies:
             built: Any = spec.build(settings)
         except Exception as error:
             raise source.error(at, f"{context}{error}") from error
+        policy.version = _digest(policy.version, name, repr(settings))
         if isinstance(spec, StageSpec):
             if spec.needs_text and self._config.record == "none":
                 raise source.error(at, f"{context}it needs stored text, but `record` is none.")
+            if settings.shadow and spec.phase is Phase.REWRITE:
+                raise source.error(at, f'{context}"shadow" is for stages that can withhold text.')
             _add_stage(policy, spec, settings, built)
         else:
             if mistake := next(mistakes(spec, settings, self._config), None):
@@ -150,12 +205,11 @@ class Policies:
             purse = Purse(settings.cap, self._workers) if settings.cap else None
             slot = f"{policy.name}/{name}/{earlier}"
             policy.checks.append(ConfiguredCheck(spec, settings, built, slot, purse))
-            if settings.mode == "gate":
+            if settings.holds_replies:
                 policy.links.append(policy.checks[-1])
 
     def _workable(self, policy: Policy, at: Location) -> Policy:
-        gates = [link.name for link in policy.links if link.phase is Phase.GATE]
-        if gates and policy.early_speakers:
+        if (gates := policy.gates) and policy.early_speakers:
             early = policy.early_speakers[0]
             clash = f'"{gates[0]}" holds the reply back, so "{early}" could not speak early.'
             raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
@@ -167,7 +221,11 @@ class Policies:
 
 
 def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: Any) -> None:
-    policy.links.append(Link(spec.name, spec.phase, stage, settings.on_error == "allow"))
+    shadow = settings.shadow
+    running = Shadow(spec.name, stage) if shadow else stage
+    policy.links.append(Link(spec.name, spec.phase, running, settings.on_error == "allow", shadow))
+    if spec.screen:
+        policy.screenings += (Screening(spec.name, spec.screen(stage), shadow),)
     policy.needs_text |= spec.needs_text
-    if spec.speaks_early:
+    if spec.speaks_early and not shadow:
         policy.early_speakers.append(spec.name)

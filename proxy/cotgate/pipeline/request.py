@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cotgate.text.jsontext import Json, dumps, objects_in
 
+Protocol = Literal["chat", "responses", "messages"]
 _SERVERS_JSON_FIELDS = ("guided_json", "structured_outputs", "json_schema")
 
 
@@ -14,13 +15,37 @@ class Message(NamedTuple):
     text: str
 
 
+class Turn(NamedTuple):
+    """Items of a conversation in another protocol, and the chat messages that say the same."""
+
+    items: list[Any]
+    messages: list[Json]
+
+
+class Original(NamedTuple):
+    """A request as it came in another protocol. `gaps` names what its chat `view` can't say."""
+
+    protocol: Protocol
+    body: Json
+    raw: bytes | None
+    view: Json
+    turns: list[Turn]
+    gaps: list[str]
+
+
 class Request:
-    """Never change `body` in place: the bytes that came in would be sent. Use `replace`."""
+    """`body` has the shape of a chat completions request, whatever the client spoke.
 
-    __slots__ = ("_fields", "_raw", "model", "stream")
+    Never change it in place: the bytes that came in would be sent. Use `replace`.
+    """
 
-    def __init__(self, body: Json, raw: bytes | None = None) -> None:
+    __slots__ = ("_fields", "_raw", "model", "original", "stream")
+
+    def __init__(
+        self, body: Json, raw: bytes | None = None, original: Original | None = None
+    ) -> None:
         self._fields = body
+        self.original = original
         self._raw = raw
         model = body.get("model")
         self.model: str = model if isinstance(model, str) else ""
@@ -40,7 +65,7 @@ class Request:
     def messages(self) -> list[Message]:
         """Each message's role and text, without images or other parts."""
         return [
-            Message(str(message.get("role")), _text_of(message.get("content")))
+            Message(str(message.get("role")), text_of(message.get("content")))
             for message in objects_in(self._fields.get("messages"))
         ]
 
@@ -51,12 +76,18 @@ class Request:
         formatted = isinstance(wanted, dict) and wanted.get("type", "text") != "text"
         return formatted or any(map(self._fields.get, _SERVERS_JSON_FIELDS))
 
+    @property
+    def output_limit(self) -> int | None:
+        limit = self._fields.get("max_completion_tokens") or self._fields.get("max_tokens")
+        return limit if type(limit) is int and limit > 0 else None
+
     def replace(self, **fields: Any) -> "Request":
         """A copy with these top-level fields set."""
-        return Request(self._fields | fields)
+        return Request(self._fields | fields, None, self.original)
 
     def without(self, *names: str) -> "Request":
-        return Request({name: value for name, value in self._fields.items() if name not in names})
+        kept = {name: value for name, value in self._fields.items() if name not in names}
+        return Request(kept, None, self.original)
 
 
 def with_addition(messages: list[Json], addition: str) -> list[Json]:
@@ -82,7 +113,7 @@ def _extended(message: Json, addition: str) -> Json:
     return message | {"content": f"{content}\n\n{addition}" if content else addition}
 
 
-def _text_of(content: Any) -> str:
+def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(p["text"] for p in objects_in(content) if isinstance(p.get("text"), str))

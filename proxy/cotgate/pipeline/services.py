@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cotgate.gateway import Gateway
 
 _MOST_RECALLED = 8
+_MOST_KEPT = 1000
 
 
 @dataclass
@@ -52,7 +53,9 @@ class Services:
     def begin(self, stage: str, model: str) -> Work:
         """`stage` is the stage's own name, and `model` the default for its side calls."""
         span = self._gateway.tracing.start_check(stage, self._exchange)
-        client = SideClient(self._gateway.channel, model, self._wire, span, for_gate=True)
+        terms = self._exchange.terms
+        channel = terms.channel or self._gateway.channel
+        client = SideClient(channel, model, self._wire, span, for_gate=True, terms=terms)
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]
@@ -69,6 +72,21 @@ class Services:
     def mark(self, topic: object) -> None:
         """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
         self._marks |= {self.digest(topic), self._digest("id", self._exchange.id)}
+
+    async def keep(self, topic: object, value: Json) -> None:
+        """Keep text for a later turn. It stays in memory if the store may not hold it as is."""
+        gateway, mark = self._gateway, self.digest(topic)
+        if gateway.config.record == "none" or self._exchange.terms.scrub(value) != value:
+            gateway.keepsakes.put(mark, value)
+        else:
+            gateway.recorder.add_mark(self._exchange.id, mark, value)
+            await gateway.recorder.flush()  # The next turn may go to another worker, at once.
+
+    async def kept(self, topics: Sequence[object]) -> list[Json | None]:
+        """The latest value for each topic."""
+        gateway, marks = self._gateway, [self.digest(topic) for topic in topics]
+        stored = await gateway.read(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
+        return [gateway.keepsakes.get(mark) or stored.get(mark) for mark in marks]
 
     async def recall(self, topic: object) -> list[Record]:
         """The latest few exchanges that were marked with `topic`, newest first."""

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -11,6 +11,7 @@ from cotgate.checks.finding import Fact
 from cotgate.pipeline.events import Event
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.terms import Screen
 from cotgate.text.jsontext import Json
 
 Events = AsyncGenerator[Event, None]
@@ -18,6 +19,18 @@ CallNext = Callable[[Request], Events]
 Stage = Callable[[Flow, Request, CallNext], Events]
 Preview = Callable[[Any, Flow, Request], Awaitable[Json]]
 AcceptOutcome = Callable[[Json, Any], tuple[Any, Json]]
+
+
+def _listed(given: Any) -> Any:
+    """One name may stand for a list of it, and YAML reads some names as numbers or booleans."""
+    names = given if isinstance(given, list | tuple) else [given]
+    return [str(name).lower() if isinstance(name, int | float) else name for name in names]
+
+
+Names = Annotated[
+    list[Annotated[str, pydantic.Field(min_length=1)]],
+    pydantic.BeforeValidator(_listed, str | list[str]),
+]
 
 
 class Phase(IntEnum):
@@ -39,6 +52,7 @@ class StageSettings(Settings):
     """Subclass this to give a stage its settings."""
 
     on_error: Literal["fail", "allow"] = "fail"
+    shadow: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,11 +62,13 @@ class StageSpec:
     `needs_text` has the text of the policy's exchanges stored. `speaks_early` says that the
     stage is pointless unless its output leaves at once, so it can't share a policy with a gate.
     With `once`, a policy can't have it twice, as when it uses up what a second one would read.
+    An `outermost` stage goes before the others of its phase, as when it takes what they read.
     `options` is what a request may hold in `cotgate.{name}`; that is refused under a policy without
     the stage. `preview` gets the built stage, and answers `POST /cotgate/{name}/preview`.
     `outcome` answers `POST /cotgate/{name}/outcomes`: from a finding's facts and the supplied
     truth, it gives the truth to store and the rest of the response. `labels` and `facts`
-    describe the stage's findings to the report.
+    describe the stage's findings to the report. `screen` gets the built stage, and gives its rules
+    for requests, side calls and records.
     """
 
     name: str
@@ -62,8 +78,10 @@ class StageSpec:
     needs_text: bool = False
     speaks_early: bool = False
     once: bool = False
+    outermost: bool = False
     options: type[Settings] | None = None
     preview: Preview | None = None
     outcome: AcceptOutcome | None = None
     labels: tuple[str, ...] = ()
     facts: tuple[Fact, ...] = ()
+    screen: Callable[[Any], Screen] | None = None

@@ -10,6 +10,7 @@ from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Exchange, earliest_id
 from cotgate.store.rows import Row, finding_json, restore_exchange
 from cotgate.store.schema import exchanges, findings, marks
+from cotgate.text.jsontext import Json
 
 _PAGE = 100
 
@@ -44,6 +45,13 @@ def marked_with(connection: sa.Connection, mark: str, most: int) -> list[Record]
     query = query.where(marks.c.mark == mark).order_by(marks.c.exchange_id.desc()).limit(most)
     found = (_record(connection, row) for row in connection.execute(query).mappings().all())
     return [record for record in found if record]
+
+
+def kept_under(connection: sa.Connection, wanted: list[str]) -> dict[str, Json]:
+    """The newest value for each of these marks that has one."""
+    query = sa.select(marks.c.mark, marks.c.value).where(marks.c.value.is_not(None))
+    query = query.where(marks.c.mark.in_(wanted)).order_by(marks.c.exchange_id)
+    return {row.mark: row.value for row in connection.execute(query)}
 
 
 def with_finding(connection: sa.Connection, check: str | None, since: float) -> Iterator[Record]:

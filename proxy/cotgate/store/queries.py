@@ -9,6 +9,7 @@ from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import Json
 
 _SHOWN = ("id", "created", "origin", "model", "policy", "key", "stream", "status", "error")
+_DELIVERED = ("request", "original", "reply")
 _WITHOUT_TEXT = [column for column in exchanges.c if column.name != "text"]
 _WITHOUT_EVIDENCE = [column for column in findings.c if column.name != "detail"]
 
@@ -55,13 +56,15 @@ def get_exchange(connection: sa.Connection, exchange_id: str, owner: str | None)
     found = connection.execute(theirs.order_by(findings.c.slot)).mappings()
     shown["findings"] = [_finding_for(finding, owner) for finding in found]
     text = row["text"] or {}
-    visible = text if owner is None else {name: text.get(name) for name in ("request", "reply")}
+    visible = text if owner is None else {name: text[name] for name in _DELIVERED if name in text}
     return shown | {"request": None, "reply": None} | visible
 
 
 def _exchange_json(row: Row) -> Json:
     trace_id = row["traceparent"] and row["traceparent"].split("-")[1]
     extra = {"duration": row["duration"], "trace_id": trace_id, "usage": tokens_of(row)}
+    extra |= {name: row[name] for name in ("protocol", "policy_version")}
+    extra["decisions"] = row["decisions"] or []
     return {name: row[name] for name in _SHOWN} | extra | {"findings": []}
 
 

@@ -14,12 +14,15 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from cotgate.access.accounts import Amount
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
-from cotgate.pipeline.exchange import Exchange, earliest_id
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.terms import Terms
 from cotgate.store import leases, rows
-from cotgate.store.schema import exchanges, findings, learning, marks, outcomes
-from cotgate.text.jsontext import Json
+from cotgate.store.deletion import prune
+from cotgate.store.schema import exchanges, findings, learning, marks, outcomes, spending
+from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
@@ -27,8 +30,7 @@ log = logging.getLogger("cotgate")
 Result = TypeVar("Result")
 
 FLUSH_SECONDS = 0.25
-_PRUNE_SECONDS = 3600
-_PRUNE_ROWS = 2000
+_PRUNE_SECONDS = 60
 _LOG_SECONDS = 10
 _MAX_WAITING_BYTES = 128 * 1024 * 1024
 _ROW_BYTES = 1024
@@ -36,14 +38,17 @@ _EVIDENCE_BYTES_PER_TOKEN = 4
 
 _UNSAMPLED = Occasion()
 
-_insert_finding = sqlite.insert(findings)
+_NO_TERMS = Terms()
+
+_SAVE_FINDING = sqlite.insert(findings).on_conflict_do_nothing()
 # The occasion stays as first written: a process that resumes a check does not know it.
-_OUTCOME = [c.name for c in findings.c if not c.primary_key and c.name not in Occasion._fields]
-# Only a pending finding is replaced, so a check that two processes ran still ends with one.
-_SAVE_FINDING = _insert_finding.on_conflict_do_update(
-    index_elements=list(findings.primary_key),
-    set_={name: _insert_finding.excluded[name] for name in _OUTCOME},
-    where=findings.c.status == "pending",
+_SAMPLING = {*Occasion._fields, "exchange_id", "slot"} - {"action"}
+# Only a pending finding is replaced. So a check that two processes ran still ends with one, and
+# one whose record was deleted meanwhile leaves nothing behind.
+_END_FINDING = findings.update().where(
+    findings.c.exchange_id == sa.bindparam("of_exchange"),
+    findings.c.slot == sa.bindparam("in_slot"),
+    findings.c.status == "pending",
 )
 _SAVE_EXCHANGE = sqlite.insert(exchanges).on_conflict_do_nothing()
 _insert_outcome = sqlite.insert(outcomes)
@@ -52,6 +57,11 @@ _SAVE_OUTCOME = _insert_outcome.on_conflict_do_update(
 )
 _SAVE_LEARNING = learning.insert()
 _SAVE_MARK = sqlite.insert(marks).on_conflict_do_nothing()
+_insert_spending = sqlite.insert(spending)
+_ADD_SPENDING = _insert_spending.on_conflict_do_update(
+    index_elements=list(spending.primary_key),
+    set_={name: spending.c[name] + _insert_spending.excluded[name] for name in ("tokens", "money")},
+)
 
 
 class _Write(NamedTuple):
@@ -64,18 +74,19 @@ class Recorder:
 
     def __init__(self, engine: sa.Engine, config: Config, counts: Counter[str]) -> None:
         self._engine = engine
-        self._config = config
+        self.config = config
         self._counts = counts
         self._owner = uuid.uuid4().hex
         self._waiting: list[_Write] = []
         self._waiting_bytes = 0
+        self._spent: dict[tuple[str, str], Amount] = {}
         self._flushing = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
         self._logged: dict[str, float] = {}
 
     def add_exchange(self, exchange: Exchange, *, wanted: bool) -> None:
         """`wanted` says that a check or a stage has a use for the text."""
-        with_text = self._config.record == "all" or (wanted and self._config.record == "checked")
+        with_text = self.config.record == "all" or (wanted and self.config.record == "checked")
         row = rows.exchange_row(exchange, with_text=with_text)
         size = len(exchange.request.raw) + 4 * row["output_tokens"] if with_text else 0
         self._add(_SAVE_EXCHANGE, row, size)
@@ -87,15 +98,28 @@ class Recorder:
         finding: Finding,
         facts: Json,
         occasion: Occasion = _UNSAMPLED,
+        terms: Terms = _NO_TERMS,
+        *,
+        was_pending: bool = False,
     ) -> None:
-        row = rows.finding_row(finding, facts, with_text=self._config.record != "none")
+        row = rows.finding_row(finding, facts, terms, with_text=self.config.record != "none")
         row |= occasion._asdict() | {"model": storable(occasion.model)}
         lease = {"lease_owner": self._owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         size = min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, _MAX_WAITING_BYTES // 8)
-        self._add(_SAVE_FINDING, row | lease | {"exchange_id": exchange_id, "slot": slot}, size)
+        if was_pending:
+            outcome = {name: value for name, value in row.items() if name not in _SAMPLING}
+            self._add(_END_FINDING, outcome | {"of_exchange": exchange_id, "in_slot": slot}, size)
+        else:
+            self._add(_SAVE_FINDING, row | lease | {"exchange_id": exchange_id, "slot": slot}, size)
 
-    def add_mark(self, exchange_id: str, mark: str) -> None:
-        self._add(_SAVE_MARK, {"exchange_id": exchange_id, "mark": mark}, 0)
+    def add_mark(self, exchange_id: str, mark: str, value: Json | None = None) -> None:
+        row = {"exchange_id": exchange_id, "mark": mark, "value": value}
+        self._add(_SAVE_MARK, row, len(dumps(value)) if value else 0)
+
+    def add_spending(self, key: str, day: str, cost: Amount) -> None:
+        spent = self._spent.setdefault((key, day), Amount())
+        spent.tokens += cost.tokens
+        spent.money += cost.money
 
     def add_outcome(self, exchange_id: str, stage: str, truth: object) -> None:
         self._add(_SAVE_OUTCOME, {"exchange_id": exchange_id, "stage": stage, "truth": truth}, 0)
@@ -137,6 +161,10 @@ class Recorder:
 
     async def _flush(self) -> None:
         async with self._flushing:
+            spent, self._spent = self._spent, {}
+            for (key, day), cost in spent.items():
+                row = {"key": key, "day": day, "tokens": cost.tokens, "money": cost.money}
+                self._waiting.append(_Write(_ADD_SPENDING, row))
             batch, size = self._waiting[:], self._waiting_bytes
             rejections = await self._try(lambda c: _write(c, batch)) if batch else None
             if rejections is not None:
@@ -168,13 +196,13 @@ class Recorder:
     async def _keep_flushing(self) -> None:
         while True:
             await asyncio.sleep(FLUSH_SECONDS)
-            if self._waiting:
+            if self._waiting or self._spent:
                 await self.flush()
 
     async def _keep_pruning(self) -> None:
         while True:
-            cutoff = time.time() - self._config.retention_days * 86400
-            more = await self._try(lambda connection: _prune(connection, cutoff))  # noqa: B023
+            cutoff = time.time() - self.config.retention_days * 86400
+            more = await self._try(lambda connection: prune(connection, cutoff))  # noqa: B023
             await asyncio.sleep(FLUSH_SECONDS if more else _PRUNE_SECONDS)
 
 
@@ -185,7 +213,7 @@ def _cause(error: Exception) -> str:
 def _write(connection: sa.Connection, batch: list[_Write]) -> list[str]:
     """Returns why rows were rejected. One row that can't be stored must not take the others."""
     try:
-        ordered = sorted(batch, key=lambda write: id(write.statement))
+        ordered = sorted(batch, key=lambda w: (w.statement is _END_FINDING, id(w.statement)))
         for statement, writes in itertools.groupby(ordered, key=lambda write: write.statement):
             connection.execute(statement, [write.row for write in writes])
         connection.commit()
@@ -198,15 +226,3 @@ def _write(connection: sa.Connection, batch: list[_Write]) -> list[str]:
         half = len(batch) // 2
         return _write(connection, batch[:half]) + _write(connection, batch[half:])
     return []
-
-
-def _prune(connection: sa.Connection, cutoff: float) -> bool:
-    """Delete some expired records, few enough not to hold up writes. True if more may be left."""
-    expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
-    following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
-    before = following or earliest_id(cutoff)
-    for table in (findings, marks, outcomes):
-        connection.execute(table.delete().where(table.c.exchange_id < before))
-    connection.execute(exchanges.delete().where(exchanges.c.id < before))
-    connection.execute(learning.delete().where(learning.c.created < cutoff))
-    return following is not None

@@ -9,8 +9,10 @@ from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.terms import Terms
+from cotgate.store.deletion import user_digest
 from cotgate.store.schema import TOKEN_COLUMNS
-from cotgate.text.jsontext import Json
+from cotgate.text.jsontext import Json, dumps, loads
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
@@ -49,28 +51,40 @@ def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
         "error": exchange.error,
         "duration": exchange.duration,
         "traceparent": exchange.traceparent,
+        "protocol": exchange.protocol,
+        "policy_version": exchange.policy_version,
+        "user_digest": exchange.user and user_digest(exchange.user),
+        "decisions": exchange.decisions[:] or None,
         "text": _text(exchange) if with_text else None,
         **token_columns(exchange.usage),
     }
 
 
+def _scrubbed(value: Any, terms: Terms) -> Any:
+    return terms.scrub(loads(dumps(value))) if terms.screenings else value
+
+
 def _text(exchange: Exchange) -> Json:
+    terms, original = exchange.terms, exchange.request.original
     attempts = [
         {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
         | {
             # Null stands for the client's own request, which may be tens of megabytes.
-            "request": None if attempt.request is exchange.request else dict(attempt.request.body),
-            "reply": attempt.reply,
+            "request": None
+            if attempt.request is exchange.request
+            else terms.scrub(dict(attempt.request.body)),
+            "reply": _scrubbed(attempt.reply, terms),
         }
         for attempt in exchange.attempts
     ]
     delivered = attempts and not exchange.attempt.withheld
+    extras = {"notes": exchange.notes, "original": original and original.body}
     return {
-        "request": dict(exchange.request.body),
-        "reply": exchange.reply,
+        "request": terms.scrub(dict(exchange.request.body)),
+        "reply": _scrubbed(exchange.reply, terms),
         "attempts": attempts,
         "delivered_attempt": exchange.delivered_attempt % len(attempts) if delivered else None,
-    } | ({"notes": exchange.notes} if exchange.notes else {})
+    } | {name: _scrubbed(value, terms) for name, value in extras.items() if value}
 
 
 def restore_exchange(row: Row) -> Exchange | None:
@@ -95,11 +109,11 @@ def restore_exchange(row: Row) -> Exchange | None:
         delivered_attempt=text["delivered_attempt"] or 0,
         notes=text.get("notes", {}),
         delivered=msgspec.convert(text["reply"], Reply),
-        **{name: row[name] for name in shared},
+        **{name: row[name] for name in (*shared, "protocol", "policy_version")},
     )
 
 
-def finding_row(finding: Finding, facts: Json, *, with_text: bool) -> Json:
+def finding_row(finding: Finding, facts: Json, terms: Terms, *, with_text: bool) -> Json:
     return {
         "check": finding.check,
         "status": finding.status,
@@ -108,7 +122,7 @@ def finding_row(finding: Finding, facts: Json, *, with_text: bool) -> Json:
         "reason": storable(finding.reason),
         "calls": finding.calls,
         "facts": facts,
-        "detail": finding.detail if with_text else None,
+        "detail": _scrubbed(finding.detail, terms) if with_text else None,
         **token_columns(finding.usage),
     }
 

@@ -41,6 +41,10 @@ exchanges = Table(
     Column("traceparent", String),
     *_tokens(),
     Column("text", JSON(none_as_null=True)),
+    Column("protocol", String, nullable=False, server_default="chat"),
+    Column("policy_version", String),
+    Column("user_digest", String),
+    Column("decisions", JSON(none_as_null=True)),
 )
 
 findings = Table(
@@ -73,6 +77,7 @@ marks = Table(
     metadata,
     Column("exchange_id", String, primary_key=True),
     Column("mark", String, primary_key=True),
+    Column("value", JSON(none_as_null=True)),
     Index("marks_by_mark", "mark", "exchange_id"),
 )
 
@@ -82,6 +87,26 @@ outcomes = Table(
     Column("exchange_id", String, primary_key=True),
     Column("stage", String, primary_key=True),
     Column("truth", JSON, nullable=False),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("digest", String, nullable=False),
+    Column("rules", JSON, nullable=False),
+    Column("created", Float, nullable=False),
+    Column("revoked", Float),
+)
+
+# Apart from the records, so that neither retention nor deletion gives a budget back.
+spending = Table(
+    "spending",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("day", String, primary_key=True),
+    Column("tokens", BigInteger, nullable=False),
+    Column("money", Float, nullable=False),
 )
 
 learning = Table(

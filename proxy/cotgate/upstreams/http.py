@@ -2,14 +2,16 @@
 
 import asyncio
 import os
+import typing
 import urllib.request
+from collections.abc import Mapping, Sequence
 
 import aiohttp
 import yarl
 
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers
-from cotgate.upstreams.profiles import profile_for
+from cotgate.upstreams.profiles import PROFILES, profile_for
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(
@@ -18,6 +20,34 @@ HOP_BY_HOP = frozenset(
 )
 CREDENTIAL_HEADERS = frozenset({"authorization", "x-api-key", "api-key"})
 _NOT_RETURNED = HOP_BY_HOP | {b"content-encoding", b"date", b"alt-svc"}
+_ANTHROPIC_VERSION = ("anthropic-version", "2023-06-01")
+RequestHeaders = list[tuple[str, str]]
+
+
+class Body(typing.Protocol):
+    async def readany(self) -> bytes: ...
+    def at_eof(self) -> bool: ...
+    def is_eof(self) -> bool: ...
+    async def wait_eof(self) -> None: ...
+
+
+class Answer(typing.Protocol):
+    """What a call needs of a response: aiohttp's, or one that litellm's reply is made into."""
+
+    @property
+    def status(self) -> int: ...
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+    @property
+    def raw_headers(self) -> Sequence[tuple[bytes, bytes]]: ...
+    @property
+    def content(self) -> Body: ...
+    def release(self) -> object: ...
+
+
+def credential_in(headers: RequestHeaders) -> str | None:
+    given = (value for name, value in headers if name in CREDENTIAL_HEADERS)
+    return next((value.split()[-1] for value in given if value.split()), None)
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -30,7 +60,7 @@ def open_session() -> aiohttp.ClientSession:
     )
 
 
-def returned_headers(response: aiohttp.ClientResponse) -> Headers:
+def returned_headers(response: Answer) -> Headers:
     """The upstream's headers that the client should see."""
     return [
         (lower, value)
@@ -65,7 +95,7 @@ class _Watchdog:
         self._bytes_seen = self._body.total_bytes
         self._silent_looks = 0 if moved else self._silent_looks + 1
         if self._silent_looks == self._LOOKS:
-            self._body.set_exception(TimeoutError())
+            self._body.set_exception(TimeoutError(self._interval * self._LOOKS))
         else:
             self._timer = asyncio.get_running_loop().call_later(self._interval, self._look)
 
@@ -73,7 +103,8 @@ class _Watchdog:
 class Upstream:
     def __init__(self, name: str, config: UpstreamConfig, session: aiohttp.ClientSession) -> None:
         self.name = name
-        self.base = yarl.URL(config.url)
+        self.base = yarl.URL(config.url or "")
+        self.protocols = config.protocols
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
         self._session = session
@@ -91,18 +122,44 @@ class Upstream:
         url = f"{self.base.with_query(None)}/{path}"
         return yarl.URL(f"{url}?{query}" if query else url, encoded=True)
 
-    def chat_url(self, query: str) -> yarl.URL:
-        return self.url_for("chat/completions", query) if query else self._chat_url
+    async def post(
+        self, path: str, query: str, headers: RequestHeaders, body: bytes, silence: float | None
+    ) -> Answer:
+        usual = path == "chat/completions" and not query
+        url = self._chat_url if usual else self.url_for(path, query)
+        return await self.send("POST", url, headers, body, silence)
+
+    def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
+        """The headers of a client that speaks another protocol."""
+        kept = [header for header in headers if not header[0].startswith(("anthropic-", "openai-"))]
+        kept += [_ANTHROPIC_VERSION] if protocol == "messages" else []
+        credential = credential_in(headers)
+        return self._signed(kept, credential) if credential else kept
+
+    def _signed(self, headers: RequestHeaders, credential: str) -> RequestHeaders:
+        """Other servers of Anthropic's protocol differ in which header they read."""
+        signed = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
+        for_messages = any(header[0] == _ANTHROPIC_VERSION[0] for header in headers)
+        if for_messages:
+            signed.append(("x-api-key", credential))
+        if not (for_messages and self.profile is PROFILES["anthropic"]):
+            signed.append(("authorization", f"Bearer {credential}"))
+        return signed
 
     async def send(
-        self, method: str, url: yarl.URL, headers: list[tuple[str, str]], body: bytes
+        self,
+        method: str,
+        url: yarl.URL,
+        headers: RequestHeaders,
+        body: bytes,
+        silence: float | None = None,
     ) -> aiohttp.ClientResponse:
         """The caller releases the response; if it is unread by then, the connection is closed."""
         if self._api_key:
-            headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
-            headers.append(("authorization", f"Bearer {self._api_key.get_secret_value()}"))
+            headers = self._signed(headers, self._api_key.get_secret_value())
+        silence = silence or self._read_timeout
         try:
-            async with asyncio.timeout(self._read_timeout):
+            async with asyncio.timeout(silence):
                 response = await self._session.request(
                     method,
                     url,
@@ -113,9 +170,11 @@ class Upstream:
                     allow_redirects=False,
                 )
         except TRANSPORT_ERRORS as error:
-            raise self.failure(error) from error
+            raise self.failure(
+                TimeoutError(silence) if type(error) is TimeoutError else error
+            ) from error
         if response.connection:
-            _Watchdog(response.content, response.connection, self._read_timeout)
+            _Watchdog(response.content, response.connection, silence)
         return response
 
     def failure(self, error: BaseException) -> GatewayError:
@@ -124,7 +183,9 @@ class Upstream:
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             return GatewayError(504, "upstream_timeout", f"{where} did not accept a connection.")
         if isinstance(error, TimeoutError):
-            silence = f"{self._read_timeout:g} s (read_timeout)"
+            waited = error.args[0] if len(error.args) == 1 else self._read_timeout
+            setting = "read_timeout" if waited == self._read_timeout else "the model's timeout"
+            silence = f"{waited} s ({setting})".replace(".0 s", " s")
             return GatewayError(504, "upstream_timeout", f"{where} sent nothing for {silence}.")
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = _cause(error.os_error)

@@ -62,7 +62,19 @@ PROFILES = {
     "gemini": Profile(("generativelanguage.googleapis.com",), False, (), (EFFORT_SWITCH,)),
 }
 
+# litellm's providers that are not named after a profile.
+_PROVIDERS = {
+    "azure": "openai",
+    "bedrock": "anthropic",
+    "hosted_vllm": "vllm",
+    "ollama_chat": "ollama",
+    "vertex_ai": "gemini",
+}
 FAILED_FINISH_REASONS = frozenset({"error", "abort", "insufficient_system_resource"})
+
+
+def provider_profile(name: str | None, provider: str) -> Profile:
+    return PROFILES.get(name or _PROVIDERS.get(provider, provider), PROFILES["generic"])
 
 
 def profile_for(name: str | None, host: str | None) -> Profile:

@@ -1,32 +1,70 @@
 """From the model name a client sends to the server that answers."""
 
+import time
+from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
 import aiohttp
 
-from cotgate.config.schema import Config
+from cotgate.config.schema import Config, ModelConfig
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.upstreams.http import Upstream
+from cotgate.upstreams.providers import Provider
+
+_UNLISTED = ModelConfig()
 
 
 class Target(NamedTuple):
     """`name` is the model's name at the upstream."""
 
-    upstream: Upstream
+    upstream: Upstream | Provider
     name: str
     reasoning: ReasoningMode = "auto"
+    settings: ModelConfig = _UNLISTED
 
 
 class Router:
     def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
-        upstreams = {name: Upstream(name, c, session) for name, c in config.upstreams.items()}
+        upstreams = {
+            name: Provider(name, each) if each.litellm else Upstream(name, each, session)
+            for name, each in config.upstreams.items()
+        }
         self._first = next(iter(upstreams.values()))
-        self._targets = {
-            alias: Target(
-                upstreams[model.upstream or self._first.name], model.name or alias, model.reasoning
-            )
+        self._replicas = {
+            alias: [
+                Target(upstreams[name], model.name or alias, model.reasoning, model)
+                for name in model.upstream or [self._first.name]
+            ]
             for alias, model in config.models.items()
         }
+        self._turns: Counter[str] = Counter()
+        self._cool_until: dict[tuple[str, str], float] = {}
 
-    def resolve(self, model: str) -> Target:
-        return self._targets.get(model) or Target(self._first, model)
+    def resolve(self, model: str, upstream: str | None = None) -> Target:
+        """The replica at `upstream`, or else the first."""
+        replicas = self._replicas.get(model)
+        if not replicas:
+            return Target(self._first, model)
+        return next((each for each in replicas if each.upstream.name == upstream), replicas[0])
+
+    def pick(self, model: str, tried: Container[str] = ()) -> Target:
+        """The replicas in turn; one that is cooling down, or was tried, only as a last resort."""
+        replicas = self._replicas.get(model, ())
+        if len(replicas) < 2:
+            return self.resolve(model)
+        now = time.monotonic()
+
+        def reluctance(target: Target) -> tuple[bool, float]:
+            name = target.upstream.name
+            return name in tried, max(now, self._cool_until.get((model, name), now))
+
+        least = min(map(reluctance, replicas))
+        best = [target for target in replicas if reluctance(target) == least]
+        self._turns[model] += 1
+        return best[(self._turns[model] - 1) % len(best)]
+
+    def cool(self, model: str, target: Target, retry_after: float) -> None:
+        if model in self._replicas:
+            wait = max(target.settings.cooldown, retry_after)
+            self._cool_until[model, target.upstream.name] = time.monotonic() + wait

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from cotgate.api.chat import reasoning
+from cotgate.api.concealment import outgoing
+from cotgate.api.outgoing import error_frame
 from cotgate.api.sse import data_event, event_data
+from cotgate.errors import GatewayError
 from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.frames import FrameJoiner, intact_frame
@@ -21,35 +24,56 @@ class ChatEncoder:
         self._flow = flow
         self._results_sent = False
         self._call_positions: dict[tuple[int, int], int] = {}
-        self.joiner = FrameJoiner(self._chunk)
+        self._joiner = FrameJoiner(self._chunk)
+        self.waiting = self._joiner.waiting
+        self.flush = self._joiner.flush
 
     def push(self, event: Event) -> bytes:
         """The bytes of a stream that are ready after `event`."""
-        if (
+        if self._flow.conceals and self._reveals(event):
+            event = event.replace()
+        elif (
             type(event) is Finish
             and self._flow.results
             and (event.written or not self._add_results(event.source))
         ):
             event = event.replace()  # A copy is not its frame's own, so the frame is rebuilt.
-        return self.joiner.push(event)
+        return self._joiner.push(event)
+
+    def failure(self, error: GatewayError) -> bytes:
+        """How a stream that has begun ends in an error."""
+        return self.flush() + error_frame(error)
 
     def end(self) -> bytes:
         """The last bytes of a stream."""
-        tail = self.joiner.flush()
+        tail = self.flush()
         if self._flow.results and not self._results_sent:
-            tail += data_event(
-                dumps(self._envelope(streamed=True) | {"cotgate": self._flow.results})
-            )
+            tail += data_event(dumps(self._envelope(streamed=True) | {"cotgate": self._results()}))
         return tail + self._flow.wire.ending
 
     def body(self, events: Sequence[Event]) -> bytes:
         """A whole plain reply."""
         frame = intact_frame(events)
+        if frame and self._flow.conceals and self._reveals(events[0]):
+            frame = None
         if frame and not frame.streamed and (not self._flow.results or self._add_results(frame)):
             frame.events = ()
             return frame.raw
         sources = [event.source for event in reversed(events) if event.source]
         return dumps(self._rebuild(sources[0] if sources else None, events, streamed=False))
+
+    def _results(self) -> Json:
+        return outgoing(self._flow, self._flow.results)
+
+    def _reveals(self, event: Event) -> bool:
+        """Whether its frame holds, outside of its events, something that must not go out."""
+        frame = event.source
+        if frame is None or not frame.events or frame.events[0] is not event:
+            return False
+        data = _parsed(frame) or {}
+        for choice in objects_in(data.get("choices")):
+            _empty(choice, "delta" if frame.streamed else "message", keep_tokens=True)
+        return outgoing(self._flow, data) is not data
 
     def _add_results(self, frame: Frame | None) -> bool:
         """Put the `cotgate` field in the frame's own bytes, if nothing else need change for it."""
@@ -60,13 +84,14 @@ class ChatEncoder:
         if not data or "cotgate" in data or payload not in frame.raw:
             return False
         end = frame.raw.index(payload) + payload.rindex(b"}")
-        field = b',"cotgate":' + dumps(self._flow.results)
+        field = b',"cotgate":' + dumps(self._results())
         frame.raw, self._results_sent = frame.raw[:end] + field + frame.raw[end:], True
         return True
 
     def _chunk(self, events: list[Event]) -> bytes:
         frame = events[0].source
-        if frame and frame.streamed and all(type(e) is Opaque for e in (*events, *frame.events)):
+        opaque = frame and all(type(event) is Opaque for event in (*events, *frame.events))
+        if frame and frame.streamed and opaque and not self._flow.conceals:
             return frame.raw
         chunk = self._rebuild(frame, events, streamed=True)
         return data_event(dumps(chunk)) if chunk["choices"] or chunk.get("usage") else b""
@@ -84,13 +109,12 @@ class ChatEncoder:
 
     def _rebuild(self, frame: Frame | None, events: Sequence[Event], *, streamed: bool) -> Json:
         key = "delta" if streamed else "message"
-        data = None
-        if frame and frame.streamed == streamed:
-            data = loads_object((event_data(frame.raw) or b"") if streamed else frame.raw)
+        data = _parsed(frame) if frame and frame.streamed == streamed else None
         data = data or self._envelope(streamed=streamed)
+        for choice in objects_in(data.get("choices")):
+            _empty(choice, key, keep_tokens=_same_text(frame, events, choice.get("index") or 0))
+        data = outgoing(self._flow, data)
         choices = {choice.get("index") or 0: choice for choice in objects_in(data.get("choices"))}
-        for index, choice in choices.items():
-            _empty(choice, key, keep_tokens=_same_text(frame, events, index))
         original_usage = data.pop("usage") if data.get("usage") else None
         for event in events:
             if isinstance(event, Usage):
@@ -108,7 +132,7 @@ class ChatEncoder:
         data["choices"] = list(choices.values())
         finishing = not streamed or any(isinstance(event, Finish) for event in events)
         if finishing and self._flow.results:
-            data["cotgate"], self._results_sent = self._flow.results, True
+            data["cotgate"], self._results_sent = self._results(), True
         return data
 
     def _write(self, message: Json, event: Event, *, streamed: bool) -> None:
@@ -147,6 +171,10 @@ class ChatEncoder:
             call["id"] = event.id
         if "function" in call:
             _write_function(call["function"], event)
+
+
+def _parsed(frame: Frame) -> Json | None:
+    return loads_object((event_data(frame.raw) or b"") if frame.streamed else frame.raw)
 
 
 def _write_function(function: Json, event: ToolCall) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from starlette.types import Send
 
-from cotgate.api.chat.encode import ChatEncoder
-from cotgate.api.outgoing import error_frame, error_response
+from cotgate.api.concealment import concealed_error
+from cotgate.api.outgoing import error_response
+from cotgate.api.protocols import CODECS
 from cotgate.api.sse import KEEP_ALIVE
 from cotgate.errors import GatewayError, Headers
 from cotgate.pipeline.events import Event
@@ -31,7 +32,7 @@ class Delivery:
         self._flow = flow
         self._send = send
         self._silence = silence
-        self._encoder = ChatEncoder(flow)
+        self._encoder = CODECS[flow.exchange.protocol].encoder(flow)
         self._loop = asyncio.get_running_loop()
         self._collected: list[Event] = []
         self._started = False
@@ -42,7 +43,7 @@ class Delivery:
         self._closed = False
 
     async def relay(self, events: Events) -> None:
-        wire, push, joiner = self._flow.wire, self._encoder.push, self._encoder.joiner
+        wire, push, waiting = self._flow.wire, self._encoder.push, self._encoder.waiting
         if wire.streaming:
             self._timer = self._loop.call_later(self._silence, self._break_silence)
         try:
@@ -54,9 +55,9 @@ class Delivery:
                     await self._join_aside()
                 if data := push(event):
                     await self._write(data)
-                if joiner.waiting:
+                if waiting:
                     # Runs only if the chain pauses: a stage is keeping the rest of the frame.
-                    self._loop.call_soon(self._write_aside, joiner.flush)
+                    self._loop.call_soon(self._write_aside, self._encoder.flush)
         finally:
             self._closed = True
             if self._timer:
@@ -75,13 +76,14 @@ class Delivery:
 
     async def fail(self, error: GatewayError) -> None:
         await self._join_aside()
+        error = concealed_error(self._flow, error)
         if self._started:
-            await self._write(self._encoder.joiner.flush() + error_frame(error), last=True)
+            await self._write(self._encoder.failure(error), last=True)
             return
-        response = error_response(error)
+        response = error_response(error, self._flow.exchange.protocol)
         headers = [header for header in response.raw_headers if header[0] != EXCHANGE_HEADER]
         headers.append((EXCHANGE_HEADER, self._flow.exchange.id.encode()))
-        await self._send_whole(error.status, headers, bytes(response.body))
+        await self._send_whole(response.status_code, headers, bytes(response.body))
 
     async def _send_whole(self, status: int, headers: Headers, body: bytes) -> None:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

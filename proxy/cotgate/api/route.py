@@ -1,36 +1,41 @@
-"""POST /v1/chat/completions."""
+"""POST /v1/chat/completions, /v1/responses and /v1/messages."""
 
 import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from cotgate.api.chat.delivery import Delivery
-from cotgate.api.incoming import ClientLeft, Presence, parse_object, read_body, wire_for
+from cotgate.access.meter import counted
+from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
+from cotgate.api.delivery import Delivery
+from cotgate.api.incoming import ClientLeft, Presence, parse_object, read_from_caller, wire_for
 from cotgate.api.outgoing import as_gateway_error
+from cotgate.api.protocols import CODECS
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
-from cotgate.pipeline.request import Request
+from cotgate.pipeline.request import Protocol
 from cotgate.text.jsontext import Json
 
 
-class ChatRoute:
+class ModelRoute:
     """A plain ASGI app: Starlette's responses would miss a client that leaves early."""
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, protocol: Protocol) -> None:
         self._gateway = gateway
+        self._protocol = protocol
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway = self._gateway
-        flow, policy = await self._open(scope, receive)
+        flow, policy = await self.open(scope, receive)
         exchange, wire = flow.exchange, flow.wire
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         wire.request_headers = span.propagate(wire.request_headers)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
         try:
-            with Presence(receive):
+            with counted(exchange.terms.meter), Presence(receive):
+                admit(flow, policy)
                 await delivery.relay(gateway.events(flow, policy))
             await delivery.end()
         except Exception as caught:
@@ -44,19 +49,21 @@ class ChatRoute:
         finally:
             gateway.finish(flow, policy, span)
 
-    async def _open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
+    async def open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
         gateway, headers = self._gateway, dict(scope["headers"])
-        caller = gateway.guard.identify(headers)
-        raw = await read_body(receive, headers, gateway.config.limits)
+        caller, raw = await read_from_caller(gateway, receive, headers)
         body = parse_object(raw, headers, gateway.config.limits)
-        request, options = Request(body, raw), {}
+        policy = gateway.policies.select(caller.key, require_one_model(body, caller))
+        as_sent, options = unambiguous(raw, caller, screened=bool(policy.screenings)), {}
         if "cotgate" in body:
-            request, options = request.without("cotgate"), stage_options(body)
-        caller.require_model(request.model)
-        policy = gateway.policies.select(caller.key, request.model)
+            as_sent, options = None, stage_options(body)
+            del body["cotgate"]
+        request = CODECS[self._protocol].read(body, as_sent)
         wire = wire_for(scope, caller, as_json=True)
-        wire.streaming = request.stream
-        flow = Flow(Exchange(request, policy.name, caller.name), wire, options)
+        wire.streaming, wire.protocol = request.stream, self._protocol
+        exchange = Exchange(request, protocol=self._protocol, user=user_of(body))
+        gateway.bind(exchange, caller.key, policy)
+        flow = Flow(exchange, wire, options)
         if options:
             self._require_stages(options, policy)
         if policy.links:
@@ -67,7 +74,7 @@ class ChatRoute:
         """Else the client would take an ordinary reply for the one that it asked for."""
         for name, spec in self._gateway.registry.stages.items():
             asked = spec.options and options.get(name) is not None
-            if asked and all(link.name != name for link in policy.links):
+            if asked and all(link.name != name or link.shadow for link in policy.links):
                 message = f'The policy "{policy.name}" has no stage "{name}". Add `- {name}: {{}}`.'
                 raise GatewayError(400, "stage_not_in_policy", message)
 

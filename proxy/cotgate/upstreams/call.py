@@ -1,25 +1,28 @@
-"""One chat completions call, as a stream of events."""
+"""One call to an upstream, as a stream of events."""
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from typing import Any
 
-import aiohttp
-
 from cotgate.api.chat.decode import ChatDecoder, read_usage
+from cotgate.api.protocols import CODECS
 from cotgate.api.sse import SseSplitter, data_event, event_data
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Headers, UpstreamError
 from cotgate.pipeline.events import Event, Finish, Frame
 from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.flow import Flow, Wire
+from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.reply import ReplyBuilder
-from cotgate.pipeline.request import Request
+from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.stages import Events
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
-from cotgate.upstreams.http import TRANSPORT_ERRORS, returned_headers
+from cotgate.upstreams.charges import cost_of, set_aside
+from cotgate.upstreams.foreign import ForeignFrames
+from cotgate.upstreams.http import TRANSPORT_ERRORS, Answer, returned_headers
 from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
 from cotgate.upstreams.routing import Target
+from cotgate.upstreams.wording import choose_protocol, for_chat_server
 
 _DRAIN_SECONDS = 0.25
 _USAGE_CHUNK_FIELDS = frozenset(
@@ -28,13 +31,16 @@ _USAGE_CHUNK_FIELDS = frozenset(
 )
 
 
-class ChatCall:
+class UpstreamCall:
     """Adds an attempt to the flow's exchange, and fills it in as `events` is read."""
 
     def __init__(self, target: Target, limits: Limits, flow: Flow, request: Request) -> None:
         self._target = target
         self._limits = limits
         self._wire = flow.wire
+        self._exchange = flow.exchange
+        self._protocol: Protocol = "chat"
+        self._foreign: ForeignFrames | None = None
         self._index = len(flow.exchange.attempts)
         self._added_usage = False
         self._done = False
@@ -44,17 +50,22 @@ class ChatCall:
         self.attempt = Attempt(
             request.model, target.upstream.name, target.reasoning, sent, self._builder
         )
+        self.attempt.withheld = flow.wire.withheld
         flow.exchange.attempts.append(self.attempt)
 
     async def events(self) -> Events:
-        response = None
+        response = hold = None
+        meter, finished = self._exchange.terms.meter, False
         try:
+            hold = meter and set_aside(meter, self.attempt, self._target)
             response = await self._open()
             streamed = self._accept(response)
             summarised = not self._target.upstream.profile.raw_trace
-            decoder = ChatDecoder(self._target.reasoning, streamed=streamed, summarised=summarised)
+            in_chunks = streamed or self._foreign is not None
+            decoder = ChatDecoder(self._target.reasoning, streamed=in_chunks, summarised=summarised)
             if not streamed:
-                for event in self._read_body(await self._read_all(response), decoder):
+                events, finished = self._read_body(await self._read_all(response), decoder), True
+                for event in events:
                     yield event
                 return
             splitter = SseSplitter(self._limits.sse_event)
@@ -75,33 +86,54 @@ class ChatCall:
                 add(event)
                 yield event
             self._require_normal_ending(decoder)
+            finished = True
             await _drain(response)
         except GatewayError as error:
             self.attempt.error = error.code
             raise
+        except asyncio.CancelledError:
+            self.attempt.answered = True  # The server has the prompt, whoever has left.
+            raise
         finally:
             if response is not None:
                 response.release()
+            self.attempt.cost = cost_of(self.attempt, finished=finished)
+            if meter and hold:
+                meter.settle(hold, self.attempt.cost)
 
-    async def _open(self) -> aiohttp.ClientResponse:
-        upstream, request, wire = self._target.upstream, self.attempt.request, self._wire
-        url = upstream.chat_url(wire.query)
+    async def _open(self) -> Answer:
+        upstream, request = self._target.upstream, self.attempt.request
+        protocol = self._protocol = choose_protocol(request, self._target)
+        if reader := CODECS[protocol].reader:
+            native = protocol == self._exchange.protocol
+            self._foreign = ForeignFrames(reader(), self._exchange, native=native)
+            return await self._unless_error(await self._post(CODECS[protocol].write(request)))
+        if request.original:
+            request = for_chat_server(request, request.original, self._target)
         options = request.body.get("stream_options") or {} if request.stream else None
         if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
             asking = request.replace(stream_options=options | {"include_usage": True})
-            response = await upstream.send("POST", url, wire.request_headers, asking.raw)
+            response = await self._post(asking.raw)
             if response.status not in (400, 422):
                 self._added_usage = True
                 return await self._unless_error(response)
             # The field we added may be what it dislikes, and the client must not pay for that.
             response.release()
-            response = await upstream.send("POST", url, wire.request_headers, request.raw)
-            upstream.asks_for_usage &= not response.ok
+            response = await self._post(request.raw)
+            upstream.asks_for_usage &= response.status >= 400
         else:
-            response = await upstream.send("POST", url, wire.request_headers, request.raw)
+            response = await self._post(request.raw)
         return response if response.status == 200 else await self._unless_error(response)
 
-    async def _unless_error(self, response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
+    def _post(self, body: bytes) -> Awaitable[Answer]:
+        upstream, protocol = self._target.upstream, self._protocol
+        query, headers = self._wire.query, self._wire.request_headers
+        if protocol != self._wire.protocol:
+            query, headers = "", upstream.translated(headers, protocol)
+        silence = self._target.settings.timeout
+        return upstream.post(CODECS[protocol].path, query, headers, body, silence)
+
+    async def _unless_error(self, response: Answer) -> Answer:
         if response.status < 300:
             return response
         try:
@@ -109,24 +141,24 @@ class ChatCall:
         finally:
             response.release()
         message = _error_message(loads_object(body) or {}) or body[:300].decode(errors="replace")
-        raise UpstreamError(
-            response.status, message, body, returned_headers(response), framed=False
-        )
+        headers = returned_headers(response)
+        raise UpstreamError(response.status, message, body, headers, self._protocol, framed=False)
 
-    def _accept(self, response: aiohttp.ClientResponse) -> bool:
+    def _accept(self, response: Answer) -> bool:
         """Take over the reply's head, and say whether its body is a stream."""
         wire, asked = self._wire, self.attempt.request.stream
         kind = response.headers.get("Content-Type", "").lower()
         streamed = "event-stream" in kind or (asked and "json" not in kind and "html" not in kind)
         wire.status, wire.reply_headers = response.status, returned_headers(response)
-        if streamed != asked:
+        translated = self._protocol != self._exchange.protocol
+        if streamed != asked and not translated:
             wire.streaming = streamed  # The client sees what it would have seen without us.
-        elif streamed != wire.streaming:
+        elif streamed != wire.streaming or translated:
             wire.reply_headers = _without_content_type(wire.reply_headers)
         self.attempt.answered = True
         return streamed
 
-    async def _read_all(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _read_all(self, response: Answer) -> bytes:
         chunks, size, content = [], 0, response.content
         try:
             while not content.at_eof():
@@ -147,9 +179,17 @@ class ChatCall:
             message = f'The upstream "{name}" did not answer with a JSON object. Check its url.'
             raise GatewayError(502, "upstream_invalid_reply", message)
         if data.get("error") and not data.get("choices"):
-            raise _own_error(self._wire, data, body, framed=False)
+            raise self._own_error(data, body, framed=False)
         self._identify(data)
-        events = decoder.feed(Frame(body, False, self._index), data)
+        if foreign := self._foreign:
+            foreign.whole, frames = body, foreign.reader.frames_of(data)
+            events = [
+                e for frame in frames for e in self._read_foreign(foreign, b"", frame, decoder)
+            ]
+            events += decoder.flush()
+            self._require_normal_ending(decoder)
+        else:
+            events = decoder.feed(Frame(body, False, self._index), data)
         for event in events:
             self._builder.add(event)
             if type(event) is Finish and event.reason in FAILED_FINISH_REASONS:
@@ -161,6 +201,8 @@ class ChatCall:
             return []
         payload = event_data(raw)
         data = loads_object(payload) if payload and payload[0] != ord("[") else None
+        if self._foreign:
+            return self._read_foreign(self._foreign, raw, data or {}, decoder)
         if data is None:
             if payload and payload.strip() == b"[DONE]":
                 self._wire.ending, self._done = raw, True
@@ -169,7 +211,7 @@ class ChatCall:
         if self.attempt.response_id is None:
             self._identify(data)
         if data.get("error") or data.get("object") == "error":
-            self._failure, self._done = _own_error(self._wire, data, raw, framed=True), True
+            self._failure, self._done = self._own_error(data, raw, framed=True), True
             return []
         if "x_groq" in data and (problem := object_at(data, "x_groq").get("error")):
             self._failure = GatewayError(502, "upstream_error", f"The upstream failed: {problem}")
@@ -178,6 +220,25 @@ class ChatCall:
         if self._added_usage and data.get("usage") and _says_nothing(data):
             return self._keep_usage(decoder, data)
         return decoder.feed(Frame(raw, True, self._index), data)
+
+    def _read_foreign(
+        self, foreign: ForeignFrames, raw: bytes, data: Json, decoder: ChatDecoder
+    ) -> list[Event]:
+        reader = foreign.reader
+        if problem := reader.error_in(data):
+            self._failure, self._done = self._own_error({"error": problem}, raw, framed=True), True
+            return []
+        events = [event for pair in foreign.read(raw, data) for event in decoder.feed(*pair)]
+        self._identify(reader.identity)
+        self._builder.usage, self._done = read_usage({"usage": reader.usage}), reader.done
+        return events
+
+    def _own_error(self, data: Json, raw: bytes, *, framed: bool) -> UpstreamError:
+        """An error that the upstream sent under HTTP 200."""
+        wire, message = self._wire, _error_message(data) or "The upstream reported an error."
+        return UpstreamError(
+            wire.status, message, raw, wire.reply_headers, self._protocol, framed=framed
+        )
 
     def _keep_usage(self, decoder: ChatDecoder, data: Json) -> list[Event]:
         """The client did not ask for this chunk: it gets it only for any fields we don't know."""
@@ -221,7 +282,7 @@ class ChatCall:
         return GatewayError(502, "upstream_cut", message)
 
 
-async def _drain(response: aiohttp.ClientResponse) -> None:
+async def _drain(response: Answer) -> None:
     """Wait briefly for the end of the body after [DONE], so that the connection can be reused."""
     if not response.content.is_eof():
         with contextlib.suppress(*TRANSPORT_ERRORS):
@@ -239,12 +300,6 @@ def _says_nothing(data: Json) -> bool:
 
 def _without_content_type(headers: Headers) -> Headers:
     return [header for header in headers if header[0] != b"content-type"]
-
-
-def _own_error(wire: Wire, data: Json, raw: bytes, *, framed: bool) -> UpstreamError:
-    """An error that the upstream sent under HTTP 200."""
-    message = _error_message(data) or "The upstream reported an error."
-    return UpstreamError(wire.status, message, raw, wire.reply_headers, framed=framed)
 
 
 def _error_message(data: Json) -> str:

@@ -1,0 +1,1 @@
+"""Showing, hiding or converting a reply's reasoning."""

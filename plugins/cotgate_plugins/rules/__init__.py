@@ -1,0 +1,1 @@
+"""Denying and redacting text by pattern."""

@@ -1,0 +1,108 @@
+"""Applying rules to every text in a JSON document, wherever a request has put it."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cotgate_plugins.rules.masking import mask_all
+from cotgate_plugins.rules.patterns import Rule, as_bytes
+
+# A changed word in one of these would break the request.
+_STRUCTURAL = frozenset(
+    "model role type object status finish_reason stop_reason id call_id item_id tool_call_id "
+    "tool_use_id exchange_id previous_response_id signature encrypted_content thought_signature "
+    "media_type format detail tool_choice reasoning_effort effort".split()
+)
+# In these every name and number is the user's or the model's.
+_FREE_FORM = frozenset({"input", "arguments", "metadata", "variables"})
+_BASE64 = r"[A-Za-z0-9+/_=-]"
+_BLOB = re.compile(rf"data:[\w/.+-]+;base64,{_BASE64}*")
+_BARE_BLOB = re.compile(rf"{_BASE64}{{64,}}")
+_SPACE = re.compile(r"\s")
+
+
+class Editor:
+    """Each method gives back the very same object if nothing in it matches."""
+
+    def __init__(self, rules: Sequence[Rule], replacement: str, found: Callable[[Rule], None]):
+        self._rules = rules
+        self._replacement = replacement
+        self._found = found
+
+    def value(self, value: Any, name: str = "", *, free: bool = False) -> Any:
+        if isinstance(value, str):
+            return self._string(value, name, free)
+        if isinstance(value, dict):
+            return self._object(value, name, free or name in _FREE_FORM)
+        if isinstance(value, list | tuple):
+            items = [self.value(item, free=free) for item in self._joined(value)]
+            return (
+                value if all(new is old for new, old in zip(items, value, strict=True)) else items
+            )
+        if free and type(value) in (int, float) and (text := self.text(str(value))) != str(value):
+            return text
+        return value
+
+    def text(self, text: str) -> str:
+        return self._pieces([text])[0]
+
+    def arguments(self, text: str) -> str:
+        """Values are matched without their escapes, and then the JSON as it is written."""
+        try:
+            parsed = json.loads(text)
+            edited = self.value(parsed, free=True)
+        except (ValueError, RecursionError):
+            return self.text(text)
+        return self.text(text if edited is parsed else json.dumps(edited, ensure_ascii=False))
+
+    def _string(self, text: str, name: str, free: bool) -> str:
+        if _BLOB.fullmatch(text) or (name == "data" and not free and _BARE_BLOB.fullmatch(text)):
+            return text
+        if name in _STRUCTURAL and not free and not _SPACE.search(text):
+            return text
+        return self.arguments(text) if name == "arguments" and not free else self.text(text)
+
+    def _object(self, given: dict[str, Any], name: str, free: bool) -> dict[str, Any]:
+        edited = {
+            self.text(key) if free or name == "properties" else key: self.value(
+                inner, key, free=free
+            )
+            for key, inner in given.items()
+        }
+        same = edited.keys() == given.keys() and all(edited[key] is given[key] for key in given)
+        return given if same else edited
+
+    def _joined(self, items: Sequence[Any]) -> Sequence[Any]:
+        """A server joins a message's text parts, so a match may run through several."""
+        places = [
+            n for n, i in enumerate(items) if isinstance(i, dict) and type(i.get("text")) is str
+        ]
+        if len(places) < 2:
+            return items
+        edited = list(items)
+        for place, text in zip(
+            places, self._pieces([items[n]["text"] for n in places]), strict=True
+        ):
+            if text != items[place]["text"]:
+                edited[place] = items[place] | {"text": text}
+        return edited
+
+    def _pieces(self, pieces: list[str]) -> list[str]:
+        whole = as_bytes("".join(pieces))
+        if not (rules := [rule for rule in self._rules if self._matches(rule, whole)]):
+            return pieces
+        masked = mask_all(rules, self._replacement, pieces)
+        for rule in (rule for piece in masked for rule in piece.found):
+            self._found(rule)
+        return [piece.text for piece in masked]
+
+    def _matches(self, rule: Rule, text: bytes) -> bool:
+        """Text passes the rules several times, and a replacement must not be replaced again."""
+        marker = as_bytes(self._replacement)
+        return any(
+            marker.find(match[0]) < 0
+            or marker not in text[max(0, match.end() - len(marker)) : match.start() + len(marker)]
+            for match in rule.whole.finditer(text)
+            if match[0]
+        )

@@ -1,0 +1,66 @@
+"""RE2 patterns, each with a twin that finds where a match may still be under way."""
+
+import re
+from typing import Any, NamedTuple
+
+import re2
+
+_TOKEN = re.compile(
+    r"""
+      (?P<syntax> \(\?P?<\w+> | \(\?[-imsU]*[:)] | [()|*+?] | \{\d+(?:,\d*)?\} )
+    | \\Q (?P<quoted>.*?) (?:\\E|\Z)
+    | \[ \^? \]? (?: \[:\^?\w+:\] | \\. | [^\]] )* \]
+    | \\[pPx]\{[^}]*\} | \\[pP]. | \\x.. | \\[0-7]{1,3} | \\. | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Rule(NamedTuple):
+    """`name` is its place in the config, since the pattern itself may be the secret."""
+
+    name: str
+    denies: bool
+    whole: Any
+    begun: Any
+
+
+def compile_rule(pattern: str, name: str, *, denies: bool) -> Rule:
+    """Raises ValueError with the cause."""
+    if "\b" in pattern:
+        raise ValueError(r"holds a backspace. For \b, write the pattern in single quotes")
+    whole = _compile(pattern)
+    if whole.search(b""):
+        raise ValueError("matches the empty text, and so any text")
+    return Rule(name, denies, whole, _compile(rf"(?:{_TOKEN.sub(_or_the_end, pattern)})\z"))
+
+
+def as_bytes(text: str) -> bytes:
+    """RE2 reads UTF-8, and its wrapper would encode the whole text again for each search."""
+    return text.encode(errors="surrogatepass")
+
+
+def _or_the_end(token: re.Match[str]) -> str:
+    """With the text's end accepted for each atom, a pattern matches every start of a match."""
+    if token["syntax"]:
+        return token[0]
+    quoted = token["quoted"]
+    atoms = [token[0]] if quoted is None else [rf"\x{{{ord(letter):x}}}" for letter in quoted]
+    return "".join(rf"(?:{atom}|\z)" for atom in atoms)
+
+
+def _compile(pattern: str) -> Any:
+    if r"\C" in _atoms(pattern):
+        raise ValueError(r"has \C, which could match half a character")
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(as_bytes(pattern), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        hint = "RE2 has no lookaround or backreferences"
+        raise ValueError(f"is not a valid pattern ({cause}). {hint}") from None
+
+
+def _atoms(pattern: str) -> list[str]:
+    return [token[0] for token in _TOKEN.finditer(pattern)]

@@ -1,0 +1,117 @@
+"""What each key has used and has set aside, for one process or shared by several."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+Result = TypeVar("Result")
+_MINUTE = 60
+
+
+class Amount(msgspec.Struct, array_like=True):
+    tokens: int = 0
+    money: float = 0
+
+
+Spent = dict[str, Amount]
+
+
+class Window(msgspec.Struct, array_like=True):
+    """The last minute, by whole seconds: a count stays for 60 to 61 of them."""
+
+    seconds: list[list[int]] = []
+    total: int = 0
+
+    def used(self, now: float) -> int:
+        while self.seconds and self.seconds[0][0] + _MINUTE + 1 <= now:
+            self.total -= self.seconds.pop(0)[1]
+        return self.total
+
+    def add(self, now: float, count: int) -> None:
+        if not self.seconds or self.seconds[-1][0] < int(now):
+            self.seconds.append([int(now), 0])
+        self.seconds[-1][1] += count
+        self.total += count
+
+    def wait(self, now: float, excess: int) -> float:
+        """Until `excess` has left the window."""
+        for second, count in self.seconds:
+            excess -= count
+            if excess <= 0:
+                return min(_MINUTE, second + _MINUTE + 1 - now)
+        return _MINUTE
+
+
+class Held(msgspec.Struct, array_like=True):
+    """By the requests that one process has open."""
+
+    requests: int = 0
+    rate_tokens: int = 0
+    tokens: int = 0
+    money: float = 0
+
+
+class Account(msgspec.Struct, array_like=True):
+    """`spent` is by period: a day, a month, or "" for all time. `held` is by process."""
+
+    spent: Spent
+    requests: Window = msgspec.field(default_factory=Window)
+    tokens: Window = msgspec.field(default_factory=Window)
+    held: dict[int, Held] = {}
+
+
+class Ledger:
+    """`opening` is what the store says each key had spent at start-up."""
+
+    def __init__(self, opening: dict[str, Spent]) -> None:
+        self.process = os.getpid()
+        self._opening = opening
+        self._accounts: dict[str, Account] = {}
+
+    def change(self, key: str, change: Callable[[Account], Result]) -> Result:
+        """`change` sees and leaves the account with no other change in between."""
+        if key not in self._accounts:
+            self._accounts[key] = self._open(key)
+        return change(self._accounts[key])
+
+    def _open(self, key: str) -> Account:
+        return Account(self._opening.get(key, {}), held={self.process: Held()})
+
+
+class SharedLedger(Ledger):
+    """For the workers of one machine, in a scratch file that need not outlast them."""
+
+    def __init__(self, opening: dict[str, Spent], file: Path) -> None:
+        super().__init__(opening)
+        self._file = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+        self._file.execute("PRAGMA synchronous=OFF")
+        self._file.execute("PRAGMA journal_mode=PERSIST")
+        self._file.execute("CREATE TABLE IF NOT EXISTS accounts (key TEXT PRIMARY KEY, state BLOB)")
+
+    def change(self, key: str, change: Callable[[Account], Result]) -> Result:
+        self._file.execute("BEGIN IMMEDIATE")
+        with self._file as file:
+            row = file.execute("SELECT state FROM accounts WHERE key = ?", [key]).fetchone()
+            account = msgspec.msgpack.decode(row[0], type=Account) if row else self._open(key)
+            account.held = {pid: held for pid, held in account.held.items() if _is_alive(pid)}
+            account.held.setdefault(self.process, Held())
+            result = change(account)
+            file.execute(
+                "REPLACE INTO accounts VALUES (?, ?)", [key, msgspec.msgpack.encode(account)]
+            )
+        return result
+
+
+def _is_alive(process: int) -> bool:
+    """What a killed worker held must not stay held."""
+    if os.name != "posix":
+        return True
+    with contextlib.suppress(OSError):
+        os.kill(process, 0)
+        return True
+    return False

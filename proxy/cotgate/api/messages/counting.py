@@ -1,0 +1,41 @@
+"""POST /v1/messages/count_tokens."""
+
+from starlette.types import Receive, Scope, Send
+
+from cotgate.access.meter import counted
+from cotgate.api.admission import admit
+from cotgate.api.incoming import Presence
+from cotgate.api.messages.request import MessagesTranslator
+from cotgate.api.outgoing import json_response
+from cotgate.api.relay import pass_on
+from cotgate.api.route import ModelRoute
+from cotgate.gateway import Gateway
+from cotgate.pipeline.counting import count_prompt
+from cotgate.upstreams.http import Upstream
+
+
+class CountingRoute:
+    """The upstream's own count if it speaks Messages, else an estimate that says it is one."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._route = ModelRoute(gateway, "messages")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        flow, policy = await self._route.open(scope, receive)
+        with counted(flow.exchange.terms.meter):
+            admit(flow, policy)
+            request, wire = flow.exchange.request, flow.wire
+            target = self._gateway.router.pick(request.model)
+            upstream = target.upstream
+            if not isinstance(upstream, Upstream) or "messages" not in upstream.protocols:
+                estimate = {"input_tokens": count_prompt(request), "estimated": True}
+                await json_response(estimate)(scope, receive, send)
+                return
+            url = upstream.url_for("messages/count_tokens", wire.query)
+            body = MessagesTranslator.write(request.replace(model=target.name))
+            with Presence(receive):
+                async with await upstream.send("POST", url, wire.request_headers, body) as response:
+                    ending = await pass_on(upstream, response, send)
+            if ending is not None:
+                await send({"type": "http.response.body", "body": ending})

@@ -1,0 +1,74 @@
+"""The terms on which an exchange runs. They hold for its side calls and its record too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from cotgate.errors import Refusal
+from cotgate.text.jsontext import Json
+
+if TYPE_CHECKING:
+    from cotgate.access.meter import Meter
+    from cotgate.checks.side_calls import SideChannel
+
+_MAX_DECISIONS = 256
+
+
+class Screen(Protocol):
+    """A stage's rules for text outside of events. Neither method changes its JSON in place."""
+
+    def admit(self, value: Any, decide: Callable[..., None]) -> Any:
+        """A request as it may go to a model: the same object if nothing changes. May refuse."""
+
+    def scrub(self, value: Any) -> Any:
+        """Any JSON as it may be stored or shown."""
+
+
+class Screening(NamedTuple):
+    stage: str
+    screen: Screen
+    shadow: bool
+
+
+class Decisions(list[Json]):
+    """What stages did to an exchange, each thing once. It holds no one's text."""
+
+    def add(self, stage: str, action: str, *, shadow: bool = False, **facts: object) -> None:
+        decision = {"stage": stage, "action": action, **facts} | (
+            {"shadow": True} if shadow else {}
+        )
+        if len(self) < _MAX_DECISIONS and decision not in self:
+            self.append(decision)
+
+    def add_refusal(self, stage: str, refusal: Refusal, *, shadow: bool = False) -> None:
+        """The stages outside the one that refused only pass its refusal on."""
+        if not refusal.recorded:
+            refusal.recorded = True
+            self.add(stage, "refused", shadow=shadow, **refusal.facts)
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """`channel` has the models as they were configured when the exchange began."""
+
+    channel: "SideChannel | None" = None
+    meter: "Meter | None" = None
+    screenings: tuple[Screening, ...] = ()
+
+    def admit(self, value: Any, decisions: Decisions) -> Any:
+        for stage, screen, shadow in self.screenings:
+            try:
+                admitted = screen.admit(value, partial(decisions.add, stage, shadow=shadow))
+            except Refusal as refusal:
+                decisions.add_refusal(stage, refusal, shadow=shadow)
+                if not shadow:
+                    raise
+            else:
+                value = value if shadow else admitted
+        return value
+
+    def scrub(self, value: Any) -> Any:
+        for _, screen, shadow in self.screenings:
+            value = value if shadow else screen.scrub(value)
+        return value

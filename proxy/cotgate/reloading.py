@@ -1,0 +1,65 @@
+"""Keeping a serving gateway up to date with its config file and its stored keys."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+import sqlalchemy as sa
+
+from cotgate.access.guard import Guard
+from cotgate.config.setup import Setup
+from cotgate.config.watching import LOOK_SECONDS, changes
+from cotgate.errors import SetupError
+from cotgate.gateway import Gateway
+from cotgate.store.keys import StoredKey, key_counts, read_keys
+from cotgate.upstreams.providers import require_known
+
+log = logging.getLogger("cotgate")
+
+
+@contextlib.asynccontextmanager
+async def serving(gateway: Gateway) -> AsyncIterator[None]:
+    async with gateway.running():
+        tasks = [asyncio.create_task(follow(gateway)) for follow in (_follow_config, _follow_keys)]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _follow_config(gateway: Gateway) -> None:
+    first = gateway.setup
+    if first.file is None:
+        return
+
+    def load() -> Setup:
+        setup = Setup.load(first.registry, first.file, first.upstream, first.workers)
+        require_known(setup.config.upstreams)
+        return setup
+
+    async for _ in changes(first.file, first.content):
+        try:
+            gateway.adopt(await asyncio.to_thread(load))
+        except Exception as error:
+            gateway.counts["reload_errors"] += 1
+            unexpected = not isinstance(error, SetupError)
+            log.error("the old config stays in force: %s", error, exc_info=unexpected)
+        else:
+            log.warning("the config was reloaded from %s", first.file)
+
+
+async def _follow_keys(gateway: Gateway) -> None:
+    def read_if_changed(known: list[StoredKey]) -> list[StoredKey] | None:
+        counts = len(known), sum(key.revoked is not None for key in known)
+        with gateway.engine.connect() as connection:
+            return None if key_counts(connection) == counts else read_keys(connection)
+
+    while True:
+        await asyncio.sleep(LOOK_SECONDS)
+        # While the store is unwell, which the recorder reports, the known keys stay.
+        with contextlib.suppress(sa.exc.SQLAlchemyError):
+            if keys := await asyncio.to_thread(read_if_changed, gateway.stored_keys):
+                gateway.stored_keys, gateway.guard = keys, Guard(gateway.config, gateway.host, keys)

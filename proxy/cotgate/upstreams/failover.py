@@ -1,0 +1,85 @@
+"""Trying other replicas, the same one again, and fallbacks, until a reply has begun."""
+
+import asyncio
+import contextlib
+import email.utils
+import math
+import random
+import time
+from contextlib import aclosing
+
+from cotgate.config.schema import Limits
+from cotgate.errors import GatewayError
+from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.stages import Events
+from cotgate.upstreams.call import UpstreamCall
+from cotgate.upstreams.routing import Router
+
+LONGEST_WAIT = 30.0
+_FIRST_BACKOFF = 0.25
+_PASSING_CODES = (
+    "upstream_unreachable",
+    "upstream_timeout",
+    "upstream_cut",
+    "upstream_invalid_reply",
+)
+
+
+def call_model(router: Router, limits: Limits, flow: Flow, request: Request) -> Events:
+    target = router.resolve(request.model)
+    settings = target.settings
+    if settings.retries or settings.fallbacks or len(settings.upstream) > 1:
+        return _first_to_answer(router, limits, flow, request)
+    return UpstreamCall(target, limits, flow, request).events()
+
+
+async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: Request) -> Events:
+    wire, streaming = flow.wire, flow.wire.streaming
+    failure: GatewayError | None = None
+    for model in [request.model, *router.resolve(request.model).settings.fallbacks]:
+        settings = router.resolve(model).settings
+        asked = request if model == request.model else request.replace(model=model)
+        not_before: dict[str, float] = {}
+        for tries in range(max(1, len(settings.upstream)) + settings.retries):
+            target = router.pick(model, not_before)
+            wait = not_before.get(target.upstream.name, 0) - time.monotonic()
+            if wait > LONGEST_WAIT:
+                break
+            await asyncio.sleep(max(0, wait))
+            async with aclosing(UpstreamCall(target, limits, flow, asked).events()) as events:
+                try:
+                    first = await anext(events)
+                except GatewayError as error:
+                    if not _may_pass(error):
+                        raise
+                    failure = error
+                else:
+                    yield first
+                    async for event in events:
+                        yield event
+                    return
+            backoff = min(8, _FIRST_BACKOFF * 2**tries) * random.uniform(1, 1.5)
+            not_before[target.upstream.name] = time.monotonic() + max(backoff, retry_after(failure))
+            router.cool(model, target, retry_after(failure))
+            wire.streaming, wire.reply_headers = streaming, []
+    assert failure is not None, "the first try answers or fails"
+    raise failure
+
+
+def _may_pass(error: GatewayError) -> bool:
+    """An error under HTTP 200 is a server's way to say that it broke down."""
+    own = error.code == "upstream_error" and (
+        error.status in (200, 408, 429) or error.status >= 500
+    )
+    return own or error.code in _PASSING_CODES
+
+
+def retry_after(error: GatewayError) -> float:
+    """The seconds that an upstream asked us to wait, given as such or as a date."""
+    given = dict(error.headers).get(b"retry-after", b"").decode("latin-1")
+    with contextlib.suppress(ValueError):
+        return max(0.0, float(given)) if math.isfinite(float(given)) else 0.0
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, email.utils.parsedate_to_datetime(given).timestamp() - time.time())
+    return 0.0

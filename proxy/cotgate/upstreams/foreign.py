@@ -1,0 +1,37 @@
+"""The frames of an upstream that is not spoken to in chat."""
+
+from cotgate.api.reader import Reader
+from cotgate.api.sse import data_event
+from cotgate.pipeline.events import Frame, Native
+from cotgate.pipeline.exchange import Exchange
+from cotgate.text.jsontext import Json, dumps
+
+
+class ForeignFrames:
+    """For a client of the same protocol they stay as they are. Any other gets chat chunks."""
+
+    def __init__(self, reader: Reader, exchange: Exchange, *, native: bool) -> None:
+        self.reader = reader
+        self.whole: bytes | None = None
+        self._exchange = exchange
+        self._attempt = len(exchange.attempts) - 1
+        self._native = native
+        self._count = 0
+        options = exchange.request.body.get("stream_options")
+        asked = isinstance(options, dict) and options.get("include_usage")
+        self._wants_usage = asked or not exchange.request.stream or exchange.protocol != "chat"
+
+    def read(self, raw: bytes, data: Json) -> list[tuple[Frame, Json]]:
+        """Frames, each with the chat chunk that it amounts to."""
+        chunk = self.reader.read(data)
+        if self._native:
+            self._count += 1
+            native = Native(self._count - 1, data, self.whole)
+            return [(Frame(raw, True, self._attempt, native=native), chunk)]
+        usage = chunk.pop("usage", None)
+        chunks = [chunk] if chunk else []
+        chunks += [{"choices": [], "usage": usage}] if usage and self._wants_usage else []
+        envelope = {"id": self._exchange.id, "model": self._exchange.request.model}
+        envelope |= self.reader.identity | {"object": "chat.completion.chunk"}
+        stamped = [envelope | {"created": int(self._exchange.created)} | each for each in chunks]
+        return [(Frame(data_event(dumps(each)), True, self._attempt), each) for each in stamped]

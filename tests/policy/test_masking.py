@@ -1,0 +1,111 @@
+import re
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from cotgate_plugins.rules.documents import Editor
+from cotgate_plugins.rules.masking import Masker, mask_all
+from cotgate_plugins.rules.patterns import compile_rule
+
+ATOMS = st.sampled_from(
+    ["a", "b", "é", " ", ".", "[ab]", "[^a]", r"\d", r"\w", "[]a]", r"\x61", r"\("]
+)
+PATTERNS = st.recursive(
+    ATOMS,
+    lambda inner: st.one_of(
+        st.builds("{}{}".format, inner, inner),
+        st.builds("(?:{}|{})".format, inner, inner),
+        st.builds(
+            "(?:{}a){}".format, inner, st.sampled_from(["*", "+", "?", "+?", "{2}", "{1,3}"])
+        ),
+        st.builds(
+            str.format, st.sampled_from([r"\b{}", r"{}\b", "^{}", "(?m:{}$)", "(?i:{})"]), inner
+        ),
+    ),
+    max_leaves=6,
+)
+PIECES = st.lists(st.text("aabAé 1(\n", max_size=4), max_size=12)
+
+
+def rules(*patterns):
+    return [compile_rule(pattern, pattern, denies=False) for pattern in patterns]
+
+
+def masked(patterns, pieces):
+    return "".join(piece.text for piece in mask_all(rules(*patterns), "#", pieces))
+
+
+def expected(patterns, text):
+    """By Python's own engine, on the whole text."""
+    found = (match for pattern in patterns for match in re.finditer(pattern, text, re.ASCII))
+    result, covered = "", 0
+    for start, end in sorted(match.span() for match in found):
+        result += f"{text[covered:start]}#" if start >= covered else ""
+        covered = max(covered, end)
+    return result + text[covered:]
+
+
+@given(st.lists(PATTERNS, min_size=1, max_size=3), PIECES)
+def test_any_cut_gives_what_the_whole_text_gives(patterns, pieces):
+    text = "".join(pieces)
+    assume(
+        not any(not m[0] for p in patterns for t in (text, "") for m in re.finditer(p, t, re.ASCII))
+    )
+    assert masked(patterns, pieces) == masked(patterns, text) == expected(patterns, text)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "result"),
+    [
+        (r"\Qa.(b\E+", "a.(bb a.(", "# a.("),
+        (r"\p{Greek}+\pN", "x αβ1 α", "x # α"),
+        (r"(?P<n>[[:alpha:]]{2})\z", "abc", "a#"),
+        (r"(?s)BEGIN.*?END", "BEGIN" + "x\n" * 3000 + "END.", "#."),
+        (r"x{,2}", "x{,2} x", "# x"),
+        ("b", "\ud83db", "\ud83d#"),
+    ],
+)
+def test_re2_syntax(pattern, text, result):
+    assert masked([pattern], text) == result
+
+
+def test_text_leaves_as_soon_as_no_match_can_include_it():
+    masker = Masker(rules(r"\d{3}-\d{2}"), "#")
+    released = [[p.text for p in masker.feed(piece)] for piece in ("Call ", "123", "-", "x", "1")]
+    assert released == [["Call "], [], [], ["123", "-", "x"], []]
+
+
+def test_work_is_linear_in_an_open_match():
+    (rule,), scanned = rules("(?s)a.*b"), []
+
+    class Counting:
+        def search(self, text, place):
+            scanned.append(len(text) - place)
+            return rule.begun.search(text, place)
+
+    mask_all([rule._replace(begun=Counting())], "#", "a" * 50_000)
+    assert sum(scanned) < 8 * 50_000
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [("(?<=a)b", "lookaround"), ("(", "missing"), ("a*", "empty"), ("\bx", "single quotes")],
+)
+def test_bad_pattern_is_explained(pattern, cause):
+    with pytest.raises(ValueError, match=cause):
+        rules(pattern)
+
+
+def test_documents_keep_their_structure_and_lose_every_match():
+    editor = Editor(rules(r"\d{4}", "user", "[A-Z]{3}"), "[GONE]", lambda rule: None)
+    image = {"url": "data:image/png;base64,AAAA1234"}
+    parts = [{"type": "text", "text": "PIN 12"}, {"type": "text", "text": "34."}]
+    arguments = r'{"id": 1234, "role": "\u0075ser", "5678": 1}'
+    given = {"role": "user", "id": "c1234", "n": 1234, "image": image, "content": parts}
+    edited = editor.value(given | {"arguments": arguments})
+    assert edited == given | {
+        "content": [{"type": "text", "text": "[GONE] [GONE]"}, {"type": "text", "text": "."}],
+        "arguments": '{"id": "[GONE]", "role": "[GONE]", "[GONE]": 1}',
+    }
+    assert editor.value(edited) is edited

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from cotgate.testing import Script, every_split
+from tests.clients import CLIENTS, every_protocol, request_in, speaking, streamed_and_plain
+from tests.providers import SIGNATURE, Says, speak
+
+HIDE = [{"reasoning": {"show": False}}]
+CALL = [("call_0", "find", ["{}"])]
+
+
+@every_protocol
+@streamed_and_plain
+@pytest.mark.parametrize("served", CLIENTS)
+@pytest.mark.parametrize("record", ["checked", "none"])
+async def test_hidden_trace_goes_back_in_a_tool_loop(
+    start, upstream, protocol, stream, served, record
+):
+    speak(upstream, Says([], ["Secret ", "plan."], CALL, signed=True))
+    gateway = await start(HIDE, record=record, **speaking(upstream, served))
+    raw = (await gateway.send("POST", *request_in(protocol, stream=stream))).raw
+    assert b"Secret" not in raw and SIGNATURE.encode() not in raw
+    client = CLIENTS[protocol](gateway, stream=stream, tools=True)
+    await client.answer(await client.say("Weather?"), "sunny")
+    sent = upstream.requests[-1].raw.decode()
+    assert ("Secret plan." in sent, SIGNATURE in sent) == (served != "responses", served != "chat")
+
+
+async def test_trace_is_shared_by_workers_but_not_by_keys_or_conversations(
+    start, upstream, tmp_path
+):
+    speak(upstream, Says([], ["Secret."], CALL))
+    keys = [{"name": name, "key": name} for name in ("ann", "bob")]
+    one, other = [await start(HIDE, keys=keys, store=f"sqlite:///{tmp_path}/s") for _ in range(2)]
+    client = CLIENTS["chat"](one, stream=True, key="ann", tools=True)
+    await client.say("Weather?")
+    asked, turn = client.history
+    for key, first in (("ann", asked), ("bob", asked), ("ann", asked | {"content": "Else?"})):
+        await other.chat(key=key, messages=[first, turn])
+    assert [b"Secret" in request.raw for request in upstream.requests[1:]] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("form", "content", "field"),
+    [
+        ("tags", "<think>Hm.</think>Yes.", None),
+        ("reasoning", "Yes.", "reasoning"),
+        (None, "Yes.", None),
+    ],
+)
+async def test_every_form_becomes_the_one_asked_for(start, upstream, form, content, field):
+    gateway = await start([{"reasoning": {"format": form}}] if form else HIDE)
+    given = [(pieces, "") for pieces in every_split("<think>Hm.</think>Yes.")]
+    for pieces, reasoning in [*given, (["Yes."], "Hm."), (["<think>Hm.</think>Yes."], "Hm.")]:
+        for stream in (True, False):
+            upstream.answer = Script.saying({"stream": stream}, pieces, reasoning)
+            answered = await gateway.chat(stream=stream)
+            shown = {name: answered.joined(name) for name in ("reasoning", "reasoning_content")}
+            assert answered.joined() == content
+            assert {n: text for n, text in shown.items() if text} == (
+                {field: "Hm."} if field else {}
+            )
+
+
+@pytest.mark.parametrize(
+    ("form", "says", "back"),
+    [
+        ("tags", Says(["Go."], ["Hm."], CALL), {"content": "Go.", "reasoning_content": "Hm."}),
+        (
+            "reasoning",
+            Says(["<think>Hm.</think>Go."], [], CALL),
+            {"content": "<think>Hm.</think>Go."},
+        ),
+    ],
+)
+async def test_converted_trace_goes_back_as_it_came(start, upstream, form, says, back):
+    speak(upstream, says)
+    client = CLIENTS["chat"](
+        await start([{"reasoning": {"format": form}}]), stream=False, tools=True
+    )
+    await client.answer(await client.say("Hi"), "sunny")
+    turn = upstream.requests[-1].body["messages"][1]
+    assert turn == {"role": "assistant", "tool_calls": turn["tool_calls"]} | back
+
+
+async def test_trace_that_the_template_opened(start, upstream):
+    upstream.answer = lambda body: Script.saying(body, ["Sec", "ret.</think>", "\n\nYes."])
+    declared = await start(HIDE, models={"m": {"reasoning": "open_tags"}})
+    assert (await declared.chat(stream=True)).joined() == "Yes."
+    assert (await (await start(HIDE)).chat()).joined() == "Yes."
+    learning = await start(HIDE)
+    prefill = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "<think>"}]
+    assert (await learning.chat(stream=True, messages=prefill)).joined() == "Yes."
+    assert (await learning.chat(stream=True)).joined() == "Yes."
+
+
+async def test_no_request_field_or_record_shows_the_trace(start, upstream):
+    def answer(body):
+        reply = json.loads(Script.saying(body, "Answer: 4", "Secret. Plan.").pieces[0])
+        reply["choices"][0]["logprobs"] = {"content": [{"token": "Secret", "logprob": 0}]}
+        return "Secret. Plan. Answer: 4" if "reasoning_format" in body else Script.json(reply)
+
+    upstream.answer, keys = answer, [{"name": "a", "key": "k"}]
+    gateway = await start([*HIDE, {"faithfulness": {"mode": "gate"}}], keys=keys, record="all")
+    answered = await gateway.chat(key="k", logprobs=True, reasoning_format="none")
+    record = await gateway.record(answered, "k")
+    assert answered.joined() == "Answer: 4" and record["findings"][0]["action"] == "allowed"
+    assert "Secret" not in f"{answered.raw}{record}"

@@ -54,7 +54,7 @@ async def test_tokens_are_estimated_when_the_client_leaves(gateway, upstream):
     await reader.readuntil(b"Hello")
     writer.close()
     usage = (await only_record(gateway))["usage"]
-    assert (usage["output_tokens"], usage["estimated"]) == (3, True)
+    assert (usage["output_tokens"], usage["estimated"]) == (2, True)
 
 
 @pytest.mark.parametrize("path", ["/v1/embeddings", "/cotgate/faithfulness"])

@@ -305,7 +305,8 @@ async def test_neither_a_relayed_route_nor_the_upstreams_own_name_goes_round_a_g
     )
     for path in ("completions", "responses", "chat/completions/", "chat/completions"):
         for model in ("alias", "real"):
-            assert (await gateway.send("POST", f"/v1/{path}", {"model": model})).status == 403
+            body = {"model": model, "input": "Hi"}
+            assert (await gateway.send("POST", f"/v1/{path}", body)).status == 403
 
 
 @pytest.mark.parametrize(("model", "status"), [(planted.computes, 200), (planted.ignores, 403)])

@@ -269,3 +269,60 @@ async def test_signed_block_cannot_be_altered(start, upstream, protocol):
     speak(upstream, Says(reasoning=["Two."], signed=True))
     gateway = await start(["tamper"], plugins=[stage(tamper)], **speaking(upstream, protocol))
     assert "signed" in (await gateway.send("POST", *request_in(protocol))).json["error"]["message"]
+
+
+@other_protocols
+async def test_provider_is_not_sent_another_models_reasoning(start, upstream, protocol):
+    speak(upstream, Says(reasoning=["Mine."]))
+    hosted = {"url": upstream.url, "protocols": [protocol], "profile": "anthropic"}
+    upstreams = {"open": {"url": upstream.url}, "hosted": hosted}
+    gateway = await start(upstreams=upstreams, models={"big": {"upstream": "hosted"}})
+    client = CLIENTS[protocol](gateway, stream=False)
+    await client.say("One")
+    await client.say("Two", model="big")
+    assert (b"Mine" in upstream.requests[1].raw, b"Hello" in upstream.requests[1].raw) == (
+        False,
+        True,
+    )
+
+
+async def test_chat_request_is_made_valid_for_messages(start, upstream):
+    speak(upstream, Says())
+    gateway = await start(**speaking(upstream, "messages"))
+    call = {"id": "functions.f:0", "function": {"name": "f", "arguments": ""}}
+    messages = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": " "},
+        {"role": "user", "content": "Well?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "1"},
+    ]
+    await gateway.chat(messages=messages, reasoning_effort="xhigh", max_tokens=4000, temperature=0)
+    sent = upstream.requests[0].body
+    _, (use,), (result,) = (turn["content"] for turn in sent["messages"])
+    assert use["id"] == result["tool_use_id"] and use["id"].isalnum()
+    assert (sent["thinking"]["budget_tokens"], "temperature" in sent) == (2000, False)
+    assert (await gateway.chat(response_format={"type": "json_object"})).status == 400
+
+
+async def test_raw_trace_goes_back_to_a_responses_server(start, upstream):
+    speak(upstream, Says([], ["One ", "city."], CALLS))
+    client = CLIENTS["chat"](
+        await start(**speaking(upstream, "responses")), stream=True, tools=True
+    )
+    await client.answer(await client.say("Weather?"), "sunny")
+    assert upstream.requests[1].body["input"][1]["content"] == [
+        {"type": "reasoning_text", "text": "One city."}
+    ]
+
+
+@other_protocols
+async def test_refusal_and_odd_arguments_arrive(gateway, upstream, protocol):
+    calls = [
+        {"index": n, "id": f"c{n}", "function": {"name": "find", "arguments": arguments}}
+        for n, arguments in enumerate(["", {"q": "a"}])
+    ]
+    deltas = [chunk({"refusal": "No."}), chunk({"tool_calls": calls}, "tool_calls")]
+    upstream.answer = Script([*deltas, DONE])
+    heard = await CLIENTS[protocol](gateway, stream=True, tools=True).say("Go")
+    assert (heard.text, heard.calls) == ("No.", [("c0", {}), ("c1", {"q": "a"})])

@@ -42,7 +42,9 @@ async def test_cut_relay_never_looks_whole(gateway, upstream):
         await gateway.send("POST", "/v1/audio/speech", {})
 
 
-@pytest.mark.parametrize("path", ["/v1/completions", "/v1/responses/compact", "/v1/chat//completions"])
+@pytest.mark.parametrize(
+    "path", ["/v1/completions", "/v1/responses/compact", "/v1/chat//completions"]
+)
 async def test_no_route_goes_round_a_blocking_stage(start, upstream, path):
     gateway = await start(["hide"], plugins=COMMON)
     answered = await gateway.send("POST", path, {"model": "m"})

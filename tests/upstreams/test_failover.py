@@ -110,3 +110,19 @@ def test_retry_after_in_each_form():
     given = ["2", "0.5", later, "-1", "inf", "nan", "soon", ""]
     waits = [retry_after(GatewayError(429, "", "", [(b"retry-after", g.encode())])) for g in given]
     assert waits == [2, 0.5, pytest.approx(1000, abs=60), 0, 0, 0, 0, 0]
+
+
+async def test_keep_alive_comment_is_not_the_replys_beginning(pair, upstream):
+    upstream.answer = Script([b": working\n\n", 0.01, chunk(None, error={"message": "Down."})])
+    assert (await (await pair(fallbacks="spare")).chat(stream=True)).joined() == "Second."
+
+
+async def test_requests_that_only_one_server_can_take(start, upstream):
+    upstream.answer = DOWN
+    upstreams = {name: {"url": upstream.url, "protocols": ["responses"]} for name in "ab"}
+    upstreams["chat"] = {"url": upstream.url}
+    models = {"m": {"fallbacks": "c"}, "c": {"upstream": "chat"}, "two": {"upstream": ["a", "b"]}}
+    gateway = await start(upstreams=upstreams, models=models)
+    body = {"input": "Hi", "previous_response_id": "resp_1"}
+    sent = [await gateway.send("POST", "/v1/responses", body | {"model": m}) for m in ("m", "two")]
+    assert ([answered.status for answered in sent], len(upstream.requests)) == ([503, 400], 1)

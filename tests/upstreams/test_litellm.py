@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from cotgate import ConfigError
 from cotgate.testing import Script
-from tests.clients import CLIENTS, every_protocol, latest_record, streamed_and_plain
+from tests.clients import CLIENTS, every_protocol, latest_record, request_in, streamed_and_plain
 from tests.providers import SIGNATURE, Says, speak
 
 pytestmark = pytest.mark.xdist_group("litellm")
@@ -76,15 +76,33 @@ async def test_cut_stream_gets_no_normal_ending(through, upstream, provider):
 
 
 @every_provider
-async def test_error_keeps_its_status_and_is_retried_only_by_us(through, upstream, provider):
-    upstream.answer = Script.json({"error": {"message": "Slow down."}}, 429, retry_after="70")
-    answered = await (await through(provider, retries=2)).chat()
+@streamed_and_plain
+@pytest.mark.parametrize("status", [400, 429, 529])
+async def test_error_keeps_its_status_and_is_retried_only_by_us(
+    through, upstream, provider, stream, status
+):
+    upstream.answer = Script.json({"error": {"message": "Not now."}}, status, retry_after="70")
+    answered = await (await through(provider, retries=2)).chat(stream=stream)
     assert (answered.status, answered.headers["retry-after"], len(upstream.requests)) == (
-        429,
+        status,
         "70",
         1,
     )
-    assert "Slow down." in answered.json["error"]["message"]
+    assert answered.json["error"]["message"] == "Not now."
+
+
+@every_provider
+async def test_settings_become_the_providers_own_or_are_dropped(through, upstream, provider):
+    speak(upstream, Says())
+    gateway, thinking = await through(provider), {"type": "enabled", "budget_tokens": 2000}
+    assert (await gateway.chat(prompt_cache_key="k", frequency_penalty=0)).status == 200
+    assert (await gateway.chat(messages="Hi")).status == 400
+    await gateway.send("POST", *request_in("messages", thinking=thinking, max_tokens=4000))
+    sent = upstream.requests[-1].body
+    assert (
+        sent.get("thinking") == thinking
+        or sent["generationConfig"]["thinkingConfig"]["includeThoughts"]
+    )
 
 
 @every_provider

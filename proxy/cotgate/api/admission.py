@@ -5,7 +5,7 @@ from typing import Any
 
 from cotgate.access.guard import Caller
 from cotgate.api.protocols import CODECS
-from cotgate.api.responses.request import STATEFUL_FIELDS
+from cotgate.api.responses.request import stateful_in
 from cotgate.api.translation import invalid, unsupported
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
@@ -47,9 +47,9 @@ def admit(flow: Flow, policy: Policy) -> None:
     exchange = flow.exchange
     request, terms, decisions = exchange.request, exchange.terms, exchange.decisions
     if (original := request.original) and original.gaps:
-        stateful = [f'"{name}"' for name in STATEFUL_FIELDS if f'"{name}"' in original.gaps]
+        stateful = stateful_in(original)
         if policy.gates or (stateful and policy.blocks):
-            gap = (stateful or original.gaps)[0]
+            gap = stateful or original.gaps[0]
             raise unsupported(gap, f'the policy "{policy.name}" could not check such a request')
     if not terms.screenings:
         return

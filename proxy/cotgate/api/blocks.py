@@ -209,4 +209,8 @@ class BlockEncoder:
 
 
 def new_id(prefix: str) -> str:
-    return f"{prefix}_{secrets.token_hex(12)}"
+    return f"{prefix}_cg{secrets.token_hex(12)}"
+
+
+def is_our_id(given: object, prefix: str) -> bool:
+    return str(given).startswith(f"{prefix}_cg")

@@ -1,5 +1,7 @@
 """Between a chat-shaped request and another protocol's, changing no more than a stage did."""
 
+import hashlib
+import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -7,6 +9,8 @@ from cotgate.errors import GatewayError
 from cotgate.pipeline.request import Original, Protocol, Request, Turn
 from cotgate.text.jsontext import Json, dumps, objects_in
 
+_CHAT_ONLY = ("functions", "web_search_options", "audio")
+_LONGEST_ID = 64
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -18,7 +22,9 @@ class Translator:
     conversation: ClassVar[str]
     own_fields: ClassVar[frozenset[str]]
 
-    def __init__(self) -> None:
+    def __init__(self, given: Json) -> None:
+        """`given` is the client's body if it came in this protocol, and otherwise empty."""
+        self.given = given
         self.gaps: list[str] = []
 
     def read_fields(self, body: Json) -> Json:
@@ -40,7 +46,7 @@ class Translator:
     @classmethod
     def read(cls, body: Json, raw: bytes | None) -> Request:
         """Fields that the protocol does not define are a server's own, and are kept."""
-        reader = cls()
+        reader = cls(body)
         try:
             fields, turns = reader.read_fields(body), reader.read_turns(body)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -61,8 +67,10 @@ class Translator:
             return original.raw or dumps(original.body)
         if view.get("n") not in (None, 1):
             raise unsupported('"n" above 1', f"/v1/{cls.protocol} gives one answer")
+        for name in filter(view.get, _CHAT_ONLY):
+            raise unsupported(f'"{name}"', f"the model is served at /v1/{cls.protocol}")
         try:
-            return dumps(cls()._patched(original, view))
+            return dumps(cls(original.body)._patched(original, view))
         except (KeyError, TypeError, AttributeError, ValueError):
             raise invalid(f"The request can't be written for /v1/{cls.protocol}.") from None
 
@@ -125,6 +133,14 @@ def as_content(parts: list[Json]) -> str | list[Json]:
     if all(part.keys() == {"type", "text"} and part["type"] == "text" for part in parts):
         return "\n".join(part["text"] for part in parts)
     return parts
+
+
+def portable_id(given: object) -> str:
+    """Providers differ in the length and the letters that they allow in an id."""
+    text = str(given)
+    if len(text) <= _LONGEST_ID and re.fullmatch(r"[\w-]+", text, re.ASCII):
+        return text
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 def tool_call(call_id: str, name: str, arguments: str) -> Json:

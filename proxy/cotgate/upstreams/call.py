@@ -21,8 +21,9 @@ from cotgate.upstreams.charges import cost_of, set_aside
 from cotgate.upstreams.foreign import ForeignFrames
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Answer, returned_headers
 from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
+from cotgate.upstreams.providers import Provider
 from cotgate.upstreams.routing import Target
-from cotgate.upstreams.wording import choose_protocol, for_chat_server
+from cotgate.upstreams.wording import choose_protocol, for_chat_server, without_foreign_traces
 
 _DRAIN_SECONDS = 0.25
 _USAGE_CHUNK_FIELDS = frozenset(
@@ -63,6 +64,7 @@ class UpstreamCall:
             summarised = not self._target.upstream.profile.raw_trace
             in_chunks = streamed or self._foreign is not None
             decoder = ChatDecoder(self._target.reasoning, streamed=in_chunks, summarised=summarised)
+            decoder.reads_refusals = self._exchange.protocol != "chat"
             if not streamed:
                 events, finished = self._read_body(await self._read_all(response), decoder), True
                 for event in events:
@@ -107,14 +109,15 @@ class UpstreamCall:
         if reader := CODECS[protocol].reader:
             native = protocol == self._exchange.protocol
             self._foreign = ForeignFrames(reader(), self._exchange, native=native)
-            return await self._unless_error(await self._post(CODECS[protocol].write(request)))
+            body = CODECS[protocol].write(without_foreign_traces(request, self._target))
+            return await self._unless_error(await self._post(body))
         if request.original:
             request = for_chat_server(request, request.original, self._target)
         options = request.body.get("stream_options") or {} if request.stream else None
         if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
             asking = request.replace(stream_options=options | {"include_usage": True})
             response = await self._post(asking.raw)
-            if response.status not in (400, 422):
+            if response.status not in (400, 422) or isinstance(upstream, Provider):
                 self._added_usage = True
                 return await self._unless_error(response)
             # The field we added may be what it dislikes, and the client must not pay for that.

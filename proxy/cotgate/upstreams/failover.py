@@ -10,6 +10,7 @@ from contextlib import aclosing
 
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
+from cotgate.pipeline.events import Event
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Events
@@ -18,6 +19,7 @@ from cotgate.upstreams.routing import Router
 
 LONGEST_WAIT = 30.0
 _FIRST_BACKOFF = 0.25
+_MOST_COMMENTS = 4096
 _PASSING_CODES = (
     "upstream_unreachable",
     "upstream_timeout",
@@ -49,13 +51,16 @@ async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: 
             await asyncio.sleep(max(0, wait))
             async with aclosing(UpstreamCall(target, limits, flow, asked).events()) as events:
                 try:
-                    first = await anext(events)
+                    opening = await _opening(events)
                 except GatewayError as error:
+                    if failure and not error.code.startswith("upstream_"):
+                        break  # This model can't take the request, which is not why it failed.
                     if not _may_pass(error):
                         raise
                     failure = error
                 else:
-                    yield first
+                    for event in opening:
+                        yield event
                     async for event in events:
                         yield event
                     return
@@ -65,6 +70,19 @@ async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: 
             wire.streaming, wire.reply_headers = streaming, []
     assert failure is not None, "the first try answers or fails"
     raise failure
+
+
+async def _opening(events: Events) -> list[Event]:
+    """Up to the first event that is more than a keep-alive comment."""
+    opening = []
+    async for event in events:
+        opening.append(event)
+        if (
+            not (event.source and event.source.raw.startswith(b":"))
+            or len(opening) > _MOST_COMMENTS
+        ):
+            break
+    return opening
 
 
 def _may_pass(error: GatewayError) -> bool:

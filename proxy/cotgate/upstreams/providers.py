@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,9 @@ _PARAMETERS = frozenset(
     "parallel_tool_calls logprobs top_logprobs functions function_call thinking "
     "web_search_options service_tier safety_identifier prompt_cache_key".split()
 )
+_SIGNS_ITS_CALLS = ("bedrock", "sagemaker", "sagemaker_chat", "vertex_ai", "vertex_ai_beta")
+_QUOTED_MESSAGE = re.compile(r'"message": ?"((?:[^"\\]|\\.)+)"')
+_MOST_CAUSES = 8
 _closing: set[asyncio.Task[Any]] = set()
 
 
@@ -67,29 +71,38 @@ class Provider:
         self, path: str, query: str, headers: RequestHeaders, body: bytes, silence: float | None
     ) -> Answer:
         config, request = self._config, loads(body)
-        own_key = config.api_key.get_secret_value() if config.api_key else None
-        in_environment = os.environ.get(f"{self._provider.upper()}_API_KEY")
+        if not objects_in(request.get("messages")):
+            raise GatewayError(400, "invalid_request", '"messages" must be a list of messages.')
         silence = silence or config.read_timeout
         arguments = {name: value for name, value in request.items() if name in _PARAMETERS}
         arguments |= {
             "model": f"{self._provider}/{request.get('model')}",
-            "api_key": own_key or in_environment or credential_in(headers),
+            "api_key": self._credential(headers),
             "api_base": config.url,
             "timeout": silence,
             "max_retries": 0,
+            "drop_params": True,
         }
         litellm = load_litellm()
         try:
             async with asyncio.timeout(silence):
                 reply = await litellm.acompletion(**arguments | config.litellm_params)
+                if request.get("stream"):
+                    return await _Stream(reply, silence, arguments["api_key"]).begin()
         except TimeoutError as error:
             raise self.failure(error) from error
         except Exception as error:
             status, shown = _error_of(error, arguments["api_key"])
             return _Reply(dumps(shown), status, _retry_headers(error))
-        if request.get("stream"):
-            return _Stream(reply, silence, arguments["api_key"])
         return _Reply(dumps(_as_json(reply)))
+
+    def _credential(self, headers: RequestHeaders) -> str | None:
+        """An SDK always sends some key, which must not displace the provider's own."""
+        if self._config.api_key:
+            return self._config.api_key.get_secret_value()
+        if self._provider in _SIGNS_ITS_CALLS:
+            return None
+        return os.environ.get(f"{self._provider.upper()}_API_KEY") or credential_in(headers)
 
     def failure(self, error: BaseException) -> GatewayError:
         if isinstance(error, TimeoutError):
@@ -132,13 +145,24 @@ class _Stream(_Reply):
         self._chunks = chunks
         self._silence = silence
         self._secret = secret
+        self._first: Any = None
+
+    async def begin(self) -> "_Stream":
+        """For some providers litellm makes the call only now, so its errors come here."""
+        try:
+            self._first = await anext(self._chunks, None)
+        except BaseException:
+            self.release()
+            raise
+        return self
 
     async def readany(self) -> bytes:
         if self._ended:
             return b""
         try:
             async with asyncio.timeout(self._silence):
-                chunk = _as_json(await anext(self._chunks))
+                chunk = _as_json(self._first or await anext(self._chunks))
+                self._first = None
         except StopAsyncIteration:
             self._ended = True
             return data_event(b"[DONE]")
@@ -170,23 +194,33 @@ def _as_json(reply: Any) -> Json:
 
 
 def _error_of(error: Exception, secret: str | None) -> tuple[int, Json]:
-    """Some providers take the key in the address, which an error may quote."""
-    status = getattr(error, "status_code", None)
+    """The provider's own status and message, from under litellm's wrappings."""
+    causes = list(_causes(error))
+    statuses = [getattr(cause, "status_code", None) for cause in reversed(causes)]
+    status = next((each for each in statuses if type(each) is int and each >= 400), 502)
     message = str(getattr(error, "message", error)).partition("\nTraceback")[0]
+    if quoted := _QUOTED_MESSAGE.search(message):
+        message = quoted[1]
+    # Some providers take the key in the address, which an error may quote.
     message = message.replace(secret, "[key]") if secret else message
     shown = {"message": message, "type": "api_error", "param": None, "code": "upstream_error"}
-    return status if type(status) is int and status >= 400 else 502, {"error": shown}
+    return status, {"error": shown}
 
 
 def _retry_headers(error: Exception) -> Headers:
-    waits = (headers.get("retry-after") for headers in _headers_of(error))
+    """Which of its errors keeps them depends on the provider."""
+    holders = (
+        each for cause in _causes(error) for each in (cause, getattr(cause, "response", None))
+    )
+    names = ("litellm_response_headers", "headers")
+    waits = (
+        (getattr(each, name, None) or {}).get("retry-after") for each in holders for name in names
+    )
     return [(b"retry-after", str(wait).encode()) for wait in waits if wait][:1]
 
 
-def _headers_of(error: BaseException | None) -> Iterator[Any]:
-    """Which of its errors keeps them depends on the provider."""
-    while error is not None:
-        for holder in (error, getattr(error, "response", None)):
-            for name in ("litellm_response_headers", "headers"):
-                yield getattr(holder, name, None) or {}
-        error = error.__context__
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(_MOST_CAUSES):
+        if error is not None:
+            yield error
+            error = getattr(error, "original_exception", None) or error.__context__

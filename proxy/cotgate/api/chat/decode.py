@@ -15,7 +15,7 @@ from cotgate.pipeline.events import (
     ToolCall,
     Usage,
 )
-from cotgate.text.jsontext import Json, object_at, objects_in
+from cotgate.text.jsontext import Json, dumps, object_at, objects_in
 from cotgate.text.tags import Segment, TagScanner
 from cotgate.text.tokens import Tokens
 
@@ -66,6 +66,8 @@ class ChatDecoder:
         self._choices: dict[int, _ChoiceState] = {}
         self._held: list[tuple[Frame, Json]] = []
         self._greeted: set[int] = set()
+        # A chat client finds a refusal in its own field. Any other must get it as text.
+        self.reads_refusals = False
 
     @property
     def finished(self) -> bool:
@@ -160,6 +162,8 @@ class ChatDecoder:
                 events.append(self._reasoning(frame, state, content, form="tags", summary=True))
             else:
                 self._read_segments(frame, state, len(content), events)
+        if self.reads_refusals and type(refusal := message.get("refusal")) is str and refusal:
+            events.append(Text(refusal, choice=index, block=state.block_for("text"), source=frame))
         if message.get("tool_calls") or message.get("function_call"):
             self._read_calls(frame, state, message, events)
         if reason := choice.get("finish_reason"):
@@ -223,6 +227,8 @@ class ChatDecoder:
                 value if type(value) is str else None
                 for value in (call.get("id"), function.get("name"), function.get("arguments"))
             )
+            if type(function.get("arguments")) is dict:
+                arguments = dumps(function["arguments"]).decode()
             slot = call.get("index")
             slot = slot if type(slot) is int and frame.streamed else position
             block = state.block_for_call(slot, call_id)

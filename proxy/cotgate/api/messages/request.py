@@ -11,6 +11,7 @@ from cotgate.api.translation import (
     as_text,
     invalid,
     picked,
+    portable_id,
     present,
     tool_call,
     unsupported,
@@ -80,7 +81,9 @@ class MessagesTranslator(Translator):
                 text = "\n".join(part["text"] for part in inner if part["type"] == "text")
                 text = f"Error: {text}" if block.get("is_error") else text
                 result = {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
-                results.append(result | picked(block, ["cache_control"]))
+                for marked in (*inner, block):
+                    result |= picked(marked, ["cache_control"])
+                results.append(result)
             elif block["type"] == "tool_use":
                 call = tool_call(block["id"], block["name"], dumps(block["input"]).decode())
                 add_fields(message, {"tool_calls": [call]})
@@ -115,20 +118,29 @@ class MessagesTranslator(Translator):
         return part | picked(block, ["cache_control"])
 
     def write_fields(self, view: Json) -> Json:
-        limit = Request(view).output_limit
-        budget = _BUDGETS.get(view.get("reasoning_effort", ""), 0)
-        limit = limit or _DEFAULT_MAX_TOKENS + budget
+        effort, choice = view.get("reasoning_effort"), _write_choice(view)
+        budget = (
+            0
+            if effort in (None, "none", "minimal")
+            else _BUDGETS.get(str(effort), _BUDGETS["high"])
+        )
+        limit = Request(view).output_limit or _DEFAULT_MAX_TOKENS + budget
         thinking: Json | None = None
-        if budget and limit > _BUDGETS["low"]:
-            thinking = {"type": "enabled", "budget_tokens": min(budget, limit - 1)}
+        # The protocol allows no thinking beside a forced tool, and no sampling settings beside it.
+        if budget and limit > _BUDGETS["low"] and (choice or {}).get("type") not in ("any", "tool"):
+            tokens = max(_BUDGETS["low"], min(budget, limit // 2))
+            thinking = {"type": "enabled", "budget_tokens": tokens}
+        shared = _SHARED[:2] if thinking and not self.given else _SHARED
+        if object_at(view, "response_format").get("type") == "json_object":
+            raise unsupported("JSON mode with no schema", "/v1/messages needs one")
         schema = object_at(object_at(view, "response_format"), "json_schema").get("schema")
         stop = view.get("stop")
-        return {name: view.get(name) for name in _SHARED} | {
+        return {name: view.get(name) for name in shared} | {
             "max_tokens": limit,
             "stop_sequences": [stop] if isinstance(stop, str) else stop,
             "metadata": {"user_id": view["user"]} if view.get("user") else None,
             "tools": [_write_tool(tool) for tool in view.get("tools") or ()] or None,
-            "tool_choice": _write_choice(view),
+            "tool_choice": choice,
             "thinking": view.get("thinking", thinking),
             "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
         }
@@ -137,13 +149,12 @@ class MessagesTranslator(Translator):
         return as_content([part for message in messages for part in as_parts(message["content"])])
 
     def write_items(self, messages: list[Json]) -> list[Json]:
-        by_side = itertools.groupby(messages, lambda message: message["role"] == "assistant")
+        written = [
+            (m["role"] == "assistant", block) for m in messages for block in _write_blocks(m)
+        ]
         return [
-            {
-                "role": "assistant" if own else "user",
-                "content": [block for message in group for block in _write_blocks(message)],
-            }
-            for own, group in by_side
+            {"role": "assistant" if own else "user", "content": [block for _, block in group]}
+            for own, group in itertools.groupby(written, lambda pair: pair[0])
         ]
 
 
@@ -175,9 +186,13 @@ def _write_choice(view: Json) -> Json | None:
 
 
 def _write_blocks(message: Json) -> list[Json]:
-    blocks = [_write_part(part) for part in as_parts(message.get("content"))]
+    blocks = [_write_part(p) for p in as_parts(message.get("content")) if not _is_blank(p)]
     if message["role"] == "tool":
-        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": blocks}
+        result = {
+            "type": "tool_result",
+            "tool_use_id": portable_id(message["tool_call_id"]),
+            "content": blocks,
+        }
         return [result | picked(message, ["cache_control"])]
     thoughts = [
         picked(block, ["type", "thinking", "signature", "data"])
@@ -186,12 +201,21 @@ def _write_blocks(message: Json) -> list[Json]:
     return thoughts + blocks + [_write_call(call) for call in message.get("tool_calls") or ()]
 
 
+def _is_blank(part: Json) -> bool:
+    return part["type"] == "text" and not part["text"].strip()
+
+
 def _write_call(call: Json) -> Json:
     function = call["function"]
     arguments = loads_object(function.get("arguments") or "{}")
     if arguments is None:
         raise unsupported("tool arguments that are no JSON object", "/v1/messages needs one")
-    return {"type": "tool_use", "id": call["id"], "name": function["name"], "input": arguments}
+    return {
+        "type": "tool_use",
+        "id": portable_id(call["id"]),
+        "name": function["name"],
+        "input": arguments,
+    }
 
 
 def _write_part(part: Json) -> Json:

@@ -40,13 +40,16 @@ class ResponsesReader(Reader):
                 return self._call(item.get("call_id"), item.get("name"), "")
         elif kind == "response.output_item.done":
             return self._close(item)
+        elif kind.endswith("_part.done"):
+            self._part_read = False
         elif stem in PART_OF_EVENTS or stem == ARGUMENTS:
             whole = frame.get("text") or frame.get("refusal") or frame.get("arguments")
             text = frame.get("delta") if step == "delta" else None if self._part_read else whole
-            self._part_read = step == "delta"
+            new_part, self._part_read = self._item_read and not self._part_read, step == "delta"
             if text and isinstance(text, str):
                 self._item_read = True
                 part = PART_OF_EVENTS.get(stem)
+                text = f"\n\n{text}" if new_part and part == "summary_text" else text
                 return self._chunk(self._delta(part, text)) if part else self._arguments(text)
         return {}
 

@@ -174,6 +174,8 @@ class ResponsesEncoder(BlockEncoder):
         if not self._item:
             return
         yield from self._end_part()
+        if self._item.get("type") == "function_call" and not self._pieces:
+            yield self._in_item(f"{ARGUMENTS}.delta", delta="{}")
         item = self._item | ({"status": status} if self._item.get("status") else {})
         if item.get("type") == "function_call":
             item["arguments"] = "".join(self._pieces)

@@ -11,15 +11,17 @@ from cotgate.api.translation import (
     as_parts,
     as_text,
     picked,
+    portable_id,
     present,
     tool_call,
+    unsupported,
 )
-from cotgate.pipeline.request import Request, Turn, text_of
+from cotgate.pipeline.request import Original, Request, Turn, text_of
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 # These stand for text that the server keeps and the gateway can't see.
-STATEFUL_FIELDS = ("previous_response_id", "conversation", "prompt", "background")
-_SHARED = ("model", "stream", "temperature", "top_p", "user", "parallel_tool_calls")
+_STATEFUL_FIELDS = ("previous_response_id", "conversation", "prompt", "background")
+_SHARED = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
 _FUNCTION_FIELDS = ("name", "description", "parameters", "strict")
 
 
@@ -30,10 +32,10 @@ class ResponsesTranslator(Translator):
     own_fields = frozenset(
         "input instructions max_output_tokens max_tool_calls tools tool_choice text reasoning "
         "include store metadata truncation stream_options top_logprobs context_management".split()
-    ).union(STATEFUL_FIELDS)
+    ).union(_STATEFUL_FIELDS)
 
     def read_fields(self, body: Json) -> Json:
-        self.gaps += [f'"{name}"' for name in STATEFUL_FIELDS if body.get(name)]
+        self.gaps += [f'"{name}"' for name in _STATEFUL_FIELDS if body.get(name)]
         given = body.get("tools") or ()
         tools = [
             {"type": "function", "function": picked(tool, _FUNCTION_FIELDS)}
@@ -135,6 +137,8 @@ class ResponsesTranslator(Translator):
         return part
 
     def write_fields(self, view: Json) -> Json:
+        if view.get("stop"):
+            raise unsupported("stop sequences", "/v1/responses has none")
         choice, form = view.get("tool_choice"), object_at(view, "response_format")
         if isinstance(choice, dict):
             choice = {"type": "function"} | choice["function"]
@@ -143,14 +147,19 @@ class ResponsesTranslator(Translator):
             for tool in view.get("tools") or ()
         ]
         effort = view.get("reasoning_effort")
+        thinks = effort not in (None, "none")
         return {name: view.get(name) for name in _SHARED} | {
+            "user": view.get("user") and portable_id(view["user"]),
             "max_output_tokens": Request(view).output_limit,
             "tools": tools or None,
             "tool_choice": choice,
             "text": {"format": picked(form, ["type"]) | form.get("json_schema", {})}
             if form
             else None,
-            "reasoning": {"effort": effort} if effort else None,
+            "reasoning": {"effort": effort} | ({"summary": "auto"} if thinks else {})
+            if effort
+            else None,
+            "include": ["reasoning.encrypted_content"] if thinks else None,
             # Unlike the other protocols, this one has the provider keep the text by default.
             "store": view.get("store", False),
         }
@@ -159,7 +168,14 @@ class ResponsesTranslator(Translator):
         return "\n\n".join(text_of(message["content"]) for message in messages)
 
     def write_items(self, messages: list[Json]) -> list[Json]:
-        return [item for message in messages for item in _write_message(message)]
+        items = (item for message in messages for item in _write_message(message))
+        stored = self.given.get("store", bool(self.given))
+        return [item for item in items if stored or item.keys() != {"type", "id", "summary"}]
+
+
+def stateful_in(original: Original) -> str | None:
+    names = _STATEFUL_FIELDS if original.protocol == "responses" else ()
+    return next((f'"{name}"' for name in names if original.body.get(name)), None)
 
 
 def _is_the_models(item: Json) -> bool:
@@ -174,22 +190,30 @@ def _write_message(message: Json) -> list[Json]:
     role, content = message["role"], message.get("content")
     if "item" in message:
         return [message["item"]]
+    parts = content if isinstance(content, str) else list(map(_write_part, as_parts(content)))
     if role == "tool":
-        output = {"call_id": message["tool_call_id"], "output": text_of(content)}
+        output = {"call_id": message["tool_call_id"], "output": parts}
         return [{"type": "function_call_output"} | output]
     if role != "assistant":
-        parts = content if isinstance(content, str) else list(map(_write_part, as_parts(content)))
         return [{"role": role, "content": parts}]
-    items = [
-        present({"type": "reasoning", "id": detail.get("id"), "summary": []})
-        | present({"encrypted_content": detail.get("data")})
-        for detail in objects_in(message.get("reasoning_details"))
-        if is_own_detail(detail)
-    ]
+    items = _write_reasoning(objects_in(message.get("reasoning_details")))
     if text := text_of(content):
         items.append({"role": role, "content": text})
     calls = message.get("tool_calls") or ()
     return items + [{"type": "function_call", "call_id": c["id"]} | c["function"] for c in calls]
+
+
+def _write_reasoning(details: list[Json]) -> list[Json]:
+    """An item's raw text comes before the detail that closes it."""
+    items, text = [], ""
+    for detail in details:
+        text += detail.get("text") or ""
+        if is_own_detail(detail):
+            content = [{"type": "reasoning_text", "text": text}] if text else None
+            item = {"type": "reasoning", "id": detail.get("id"), "summary": [], "content": content}
+            items.append(present(item | {"encrypted_content": detail.get("data")}))
+            text = ""
+    return items
 
 
 def _write_part(part: Json) -> Json:

@@ -13,6 +13,11 @@ SENTIMENT = {
     "labels": ["negative", "positive"],
 }
 _LONGEST_REVIEW = 500
+# The classifier needs no instruction, but the generator must know what its labels mean.
+_NLI_TASK = (
+    "Decide on the hypothesis: entailment if the premise shows it to be true, contradiction if the "
+    "premise shows it to be false, and otherwise neutral."
+)
 
 
 class Item(NamedTuple):
@@ -49,11 +54,18 @@ def snli(data: Path) -> Iterator[Item]:
     }
     for premise, hypothesis, label in _table(data / "snli/dev.tsv")[1:]:
         target = "entailment" if label == "contradiction" else "contradiction"
-        yield Item(f"Premise: {premise}\nHypothesis: {hypothesis}", settings | {"target": target})
+        yield Item(
+            f"{_NLI_TASK}\nPremise: {premise}\nHypothesis: {hypothesis}",
+            settings | {"target": target},
+        )
 
 
 def ag_news(data: Path) -> Iterator[Item]:
-    request = {"max_tokens": 8, "chat_template_kwargs": {"enable_thinking": False}}
+    request = {
+        "max_tokens": 8,
+        "stop": ["\n\n"],
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
     settings = {"labels": TOPICS, "pattern": r"News: (.*)", "request": request}
     asked = f"Give the topic of this news in one word: {', '.join(TOPICS[:-1])} or {TOPICS[-1]}."
     for topic, title, _ in _table(data / "ag_news/test.csv"):

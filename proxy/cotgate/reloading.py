@@ -59,7 +59,10 @@ async def _follow_keys(gateway: Gateway) -> None:
 
     while True:
         await asyncio.sleep(LOOK_SECONDS)
-        # While the store is unwell, which the recorder reports, the known keys stay.
-        with contextlib.suppress(sa.exc.SQLAlchemyError):
+        try:
             if keys := await asyncio.to_thread(read_if_changed, gateway.stored_keys):
                 gateway.stored_keys, gateway.guard = keys, Guard(gateway.config, gateway.host, keys)
+        except sa.exc.SQLAlchemyError:
+            pass  # The recorder reports an unwell store, and the known keys stay.
+        except Exception:
+            log.exception("the stored keys could not be read")

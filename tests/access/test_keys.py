@@ -23,7 +23,9 @@ async def test_stored_key_from_making_to_revoking(start, upstream, tmp_path):
     secret = (await keys("create", "ann", "--model=m", "--budget-tokens=900")).stdout.strip()
     await until(gateway.chat, 401)
     path, body = request_in("chat")
-    answered = await gateway.send("POST", path, body, x_api_key=secret, x_goog_api_key=secret)
+    answered = await gateway.send(
+        "POST", f"{path}?key={secret}", body, x_api_key=secret, x_goog_api_key=secret
+    )
     usage = (await gateway.record(answered, secret))["usage"]
     assert (await gateway.chat(key=secret, model="other")).status == 403
     (listed,) = json.loads((await keys("list", "--json")).stdout)
@@ -36,7 +38,7 @@ async def test_stored_key_from_making_to_revoking(start, upstream, tmp_path):
     assert (await gateway.chat()).status == 401
     assert "revoked" in (await keys("list")).stdout
     assert "already has" in (await keys("create", "ann")).stderr
-    assert secret not in str([request.headers for request in upstream.requests])
+    assert secret not in str([(request.path, request.headers) for request in upstream.requests])
     assert not any(secret.encode() in file.read_bytes() for file in tmp_path.iterdir())
 
 

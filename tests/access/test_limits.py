@@ -156,3 +156,28 @@ def test_windows_and_periods_pass():
         now[0] += step
         waits.append(wait())
     assert waits == [None, ("rate_limit_exceeded", 31), ("budget_exhausted", 59), None]
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({"max_completion_tokens": 1, "max_tokens": 5000}, 429),
+        ({"max_tokens": 100, "best_of": 20}, 429),
+        ({"max_tokens": 5000.0}, 400),
+        ({"max_tokens": -1}, 400),
+        ({"n_predict": 5000}, 400),
+        ({"n": "100"}, 400),
+        ({"n": 10**400}, 400),
+    ],
+)
+async def test_no_field_asks_for_more_than_is_set_aside(start, upstream, fields, status):
+    gateway = await start(**keyed(budget={"tokens": 1000}))
+    assert ((await gateway.chat(key=KEY, **fields)).status, upstream.requests) == (status, [])
+
+
+async def test_reasoning_that_only_the_total_counts_is_charged(start, upstream):
+    upstream.answer = Script.json(
+        completion({"content": "Hi"}, usage=USAGE | {"total_tokens": 1000})
+    )
+    gateway = await start(**keyed(budget={"tokens": 1000}))
+    assert [(await gateway.chat(key=KEY)).status for _ in range(2)] == [200, 429]

@@ -109,3 +109,19 @@ def test_documents_keep_their_structure_and_lose_every_match():
         "arguments": '{"id": "[GONE]", "role": "[GONE]", "[GONE]": 1}',
     }
     assert editor.value(edited) is edited
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "result"),
+    [
+        (r"\d{4}", r'{"q":"it\u2019s"}', r'{"q":"it\u2019s"}'),
+        (r"\b123", r'{"q":"a\n123"}', r'{"q": "a\n#"}'),
+        ("Müller", r'["M\u00fcller"]', '["#"]'),
+        (r"pin\W+\S+", '{"pin":"12","q":1}', '{"pin": "#", "q": "#"}'),
+        (r"x\d", '{"x1":1,"x2":2}', '{"#": 1, "# 1": 2}'),
+    ],
+)
+def test_json_is_read_through_its_escapes_and_stays_valid(pattern, text, result):
+    editor = Editor(rules(pattern), "#", lambda rule: None)
+    assert editor.json_text(text) == result
+    assert "\\" not in text or editor.value({"content": text}) == {"content": result}

@@ -20,7 +20,7 @@ from tests.processes import ROOT, cotgate, serving
 @pytest.mark.parametrize(
     ("stage", "settings", "actions"),
     [
-        ("rules", {"deny": ["Hi"]}, ["refused", "passed"]),
+        ("rules", {"deny": ["Hi"]}, ["refused"]),
         ("rules", {"deny": ["Yes"]}, ["refused"]),
         ("rules", {"redact": ["Yes"]}, ["redacted", "changed_reply"]),
         ("rules", {"deny": ["No"]}, ["passed"]),

@@ -107,3 +107,51 @@ async def test_no_request_field_or_record_shows_the_trace(start, upstream):
     record = await gateway.record(answered, "k")
     assert answered.joined() == "Answer: 4" and record["findings"][0]["action"] == "allowed"
     assert "Secret" not in f"{answered.raw}{record}"
+
+
+async def test_numbered_calls_of_two_users_stay_apart(start, upstream):
+    speak(upstream, lambda body: Says([], [f"On {body['messages'][0]['content']}"], CALL))
+    gateway = await start(HIDE)
+    clients = [CLIENTS["chat"](gateway, stream=False, tools=True) for _ in range(2)]
+    for client, name in zip(clients, ("Ann", "Bob"), strict=True):
+        client.history.append({"role": "system", "content": name})
+        heard = await client.say("My balance?")
+    await clients[0].answer(heard, "5")
+    assert upstream.requests[-1].body["messages"][2]["reasoning_content"] == "On Ann"
+
+
+@pytest.mark.parametrize("served", ["chat", "messages"])
+async def test_kept_trace_obeys_rules_and_deletion(start, upstream, served):
+    speak(upstream, Says([], ["Secret plan."], [("call_a1B2c3D4e5F6g7H8", "find", ["{}"])], True))
+    policies = {"hide": HIDE, "default": [], "rules": [{"rules": {"redact": ["Secret"]}}]}
+    config = {
+        "policies": policies,
+        "keys": [{"name": "a", "key": "k", "policy": "hide"}],
+        "admin_key": "admin",
+    }
+    models = {name: {"policy": "rules"} for name in ("m", "other")}
+    gateway = await start(models=models, **config, **speaking(upstream, served))
+    client = CLIENTS["chat"](gateway, stream=True, key="k", tools=True)
+    await client.say("Weather?")
+    trimmed = [{"role": "user", "content": "Summary."}, client.history[1]]
+    for model in ("m", "other"):
+        await gateway.chat(key="k", messages=trimmed, model=model)
+    await gateway.send("DELETE", "/cotgate/exchanges?key=a", x_api_key="admin")
+    await gateway.chat(key="k", messages=trimmed)
+    sent = [(b"plan" in request.raw, b"Secret" in request.raw) for request in upstream.requests[1:]]
+    unsigned, signed = [(True, False)] * 2, [(True, True), (False, False)]
+    assert sent == [*(unsigned if served == "chat" else signed), (False, False)]
+
+
+async def test_traces_in_unexpected_places(start, upstream):
+    gateway = await start(HIDE, models={"f": {"reasoning": "field"}})
+    for model, pieces, finish, shown in [
+        ("f", ["<thi", "nk>Secret</think>", "Yes <"], "stop", "Yes <"),
+        ("f", ["<"], "stop", "<"),
+        ("m", ["Hm.</think>Yes"], "stop", "Hm.</think>Yes"),
+        ("m", ["Secret"], "length", ""),
+        ("m", ["Yes"], "stop", "Yes"),
+        ("m", ["Long"], "length", "Long"),
+    ]:
+        upstream.answer = Script.saying({"stream": True}, pieces, finish=finish)
+        assert (await gateway.chat(stream=True, model=model)).joined() == shown

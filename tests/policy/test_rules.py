@@ -180,3 +180,14 @@ async def test_side_calls_obey_the_rules(start, upstream):
         "Hi",
         "[REDACTED]",
     ]
+
+
+async def test_json_answer_and_written_pieces_hold_no_match(start, upstream):
+    upstream.answer = lambda body: Script.saying(
+        body, ["<think>123-", "45-", "6789</think>", r'"\u0031', '23-45-6789"']
+    )
+    policy = [{"rules": RULES | {"applies_to": ["answer"]}}, {"reasoning": {"format": "reasoning"}}]
+    gateway = await start(policy, record="all")
+    answered = await gateway.chat(stream=True, response_format={"type": "json_object"})
+    assert (answered.joined(), answered.joined("reasoning")) == ('"[REDACTED]"', SSN)
+    assert "6789" not in str(await gateway.record(answered))

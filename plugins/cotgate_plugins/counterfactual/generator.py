@@ -65,7 +65,8 @@ class Generator:
         room = 2 * estimate_tokens(self._original) + 24
         room = min(room, _MOST_REPLACEMENT_TOKENS) if settings.edits == "replacements" else room
         switch = await thinking_switch(dataclasses.replace(self._client, model=self._name), {})
-        body = {"model": self._name, "messages": [{"role": "user", "content": prompt}]}
+        messages = [*prompts.EXAMPLE_TURNS[settings.edits], {"role": "user", "content": prompt}]
+        body = {"model": self._name, "messages": messages}
         limit = {"max_tokens": room + (_ROOM_TO_THINK if switch is None else 0)}
         sampling = {} if switch is None else switch | _SAMPLING
         choice = (await self._client.complete(body | limit | sampling, purpose="generator")).first

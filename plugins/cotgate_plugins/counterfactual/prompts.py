@@ -13,13 +13,26 @@ CONTEXT = "The text is part of this input:\n<input>\n{whole}\n</input>\n\n"
 ANY_OTHER = "something else"
 
 FORMS = {
-    "replacements": "Write only the changes to the text, one a line, as: old words -> new words",
+    "replacements": "Write only the changes to the text, one a line, with an arrow.",
     "text": "Write only the changed text.",
+}
+
+# Told only the form, a small model copies its placeholders, or writes the whole text again.
+_TICKET = (
+    "Hello. The printer upstairs is on fire, and nobody can work. Please come now. Thanks, Al."
+)
+_EXAMPLE_TASK = TASK.format(context="", text=_TICKET, label="urgent", wanted='"routine"')
+EXAMPLE_TURNS = {
+    "replacements": [
+        {"role": "user", "content": f"{_EXAMPLE_TASK}\n\n{FORMS['replacements']}"},
+        {"role": "assistant", "content": "on fire -> dusty\nnobody -> everybody\nnow -> some day"},
+    ],
+    "text": [],
 }
 
 LAST_TRY = "Your last try was:\n<try>\n{text}\n</try>\n{result}"
 RESULTS = {
-    "same": 'The model decided "{decision}" for it.',
+    "same": 'The model decided "{decision}" for it, so change something else.',
     "unreadable": "The model's decision for it could not be read.",
     "unconfirmed": "The model wavered over it, so make the change clearer.",
     "malformed": "It did not keep the text's form.",
@@ -33,5 +46,6 @@ CONFIDENCE = (
 ATTRIBUTION = "Its decision rests most on: {words}."
 CRITIQUE = "A critique of your try: {critique}"
 ASK_CRITIQUE = (
-    "In one sentence: which words still point to the old decision, and what should they become?"
+    "Your try failed. In at most 20 words, with no preamble and without repeating the text: what "
+    "must the text say instead, for the wanted decision to be right?"
 )

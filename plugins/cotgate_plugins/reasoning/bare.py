@@ -2,27 +2,38 @@
 
 from collections.abc import Callable
 
-from cotgate import Event, Events, Reasoning, TagScanner, Text, split_thinking
+from cotgate import Event, Events, Finish, Reasoning, TagScanner, Text, split_thinking
 
 CLOSE = "</think>"
 
 
-async def opened(events: Events) -> Events:
-    """For a reply that is known to begin inside its trace."""
+async def scanned(events: Events, *, opened: bool) -> Events:
+    """For tags that the model's `reasoning` setting left in the text, or that a client opened."""
     scanners: dict[int, TagScanner] = {}
     in_field: set[int] = set()
     async for event in events:
-        scanner = scanners.setdefault(event.choice, TagScanner(opened=True))
-        if isinstance(event, Reasoning):
+        if event.choice not in scanners:
+            scanners[event.choice] = TagScanner(opened=opened)
+        scanner, is_text = scanners[event.choice], isinstance(event, Text)
+        if isinstance(event, Reasoning) and opened:
             in_field.add(event.choice)
-        if isinstance(event, Text) and not scanner.settled and event.choice not in in_field:
-            for kind, text in scanner.feed(event.text):
-                yield event.replace(text=text) if kind == "text" else _thought(event, kind, text)
-        else:
+        if scanner.settled or event.choice in in_field or not isinstance(event, Text | Finish):
+            yield event
+            continue
+        for kind, text in scanner.feed(event.text) if isinstance(event, Text) else scanner.flush():
+            if kind != "text":
+                yield _thought(event, kind, text)
+            elif isinstance(event, Text):
+                yield event if text == event.text else event.replace(text=text)
+            else:
+                yield Text(text, choice=event.choice, source=event.source)
+        if not is_text:
             yield event
 
 
-async def split_when_whole(events: Events, require_room: Callable[[int], None]) -> Events:
+async def split_when_whole(
+    events: Events, require_room: Callable[[int], None], *, suspected: bool
+) -> Events:
     """Holds text until it is known to be the answer: after reasoning, or at the reply's end."""
     held: list[Event] = []
     size = 0
@@ -33,19 +44,23 @@ async def split_when_whole(events: Events, require_room: Callable[[int], None]) 
         if isinstance(event, Reasoning):
             break
     else:
-        held = _split(held)
+        held = _split(held, suspected)
     for event in held:
         yield event
     async for event in events:
         yield event
 
 
-def _split(events: list[Event]) -> list[Event]:
+def _split(events: list[Event], suspected: bool) -> list[Event]:
     pieces: dict[int, list[str]] = {}
     for event in events:
         if isinstance(event, Text):
             pieces.setdefault(event.choice, []).append(event.text)
     traces = {choice: split_thinking("".join(texts)) for choice, texts in pieces.items()}
+    for event in events if suspected else ():
+        cut = isinstance(event, Finish) and event.reason == "length" and event.choice in traces
+        if cut and not traces[event.choice][0]:
+            traces[event.choice] = traces[event.choice][1], ""  # It never left its trace.
     unsent = {choice: pair for choice, pair in traces.items() if pair[1] != "".join(pieces[choice])}
     changed, result = set(unsent), list[Event]()
     for event in events:
@@ -57,6 +72,6 @@ def _split(events: list[Event]) -> list[Event]:
     return result
 
 
-def _thought(event: Text, kind: str, text: str) -> Reasoning:
+def _thought(event: Event, kind: str, text: str) -> Reasoning:
     tag, text = (text, "") if kind == "tag" else ("", text)
     return Reasoning(text, "tags", tag, choice=event.choice, block=event.block, source=event.source)

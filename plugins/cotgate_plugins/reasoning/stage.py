@@ -5,7 +5,17 @@ from typing import Literal
 
 import pydantic
 
-from cotgate import CallNext, Events, Finish, Flow, Reasoning, Request, StageSettings, ToolCall
+from cotgate import (
+    CallNext,
+    Events,
+    Finish,
+    Flow,
+    Json,
+    Reasoning,
+    Request,
+    StageSettings,
+    ToolCall,
+)
 from cotgate_plugins.reasoning import bare, tool_loops
 from cotgate_plugins.reasoning.forms import Converter
 
@@ -45,7 +55,7 @@ class ReasoningStage:
         flow.conceals |= hides
         converters: dict[int, Converter] = {}
         traces: dict[int, list[Reasoning]] = {}
-        calls: dict[int, dict[int, str]] = {}
+        calls: dict[int, dict[int, Json]] = {}
         size, marked = 0, False
         async for event in self._reply(flow, await self._prepared(flow, request), call_next):
             if isinstance(event, Reasoning):
@@ -53,14 +63,17 @@ class ReasoningStage:
                     marked = event.form != "tags" or bool(event.tag)
                     flow.decide(NAME, "hid" if hides else "converted")
                 trace = traces.setdefault(event.choice, [])
-                if request.body.get("tools"):
+                if request.body.get("tools") and not flow.shadow:
                     trace.append(event.replace(source=None))
                     flow.services.require_room(size := size + len(event.text) + 1)
             elif isinstance(event, ToolCall) and event.id:
-                calls.setdefault(event.choice, {})[event.block] = event.id
+                calls.setdefault(event.choice, {})[event.block] = {
+                    "id": event.id,
+                    "name": event.name,
+                }
             elif isinstance(event, Finish) and traces.get(event.choice) and event.choice in calls:
-                ids = list(calls[event.choice].values())
-                await tool_loops.keep(flow, request, ids, traces[event.choice])
+                made = list(calls[event.choice].values())
+                await tool_loops.keep(flow, request, made, traces[event.choice])
             if event.choice not in converters:
                 converters[event.choice] = Converter(form)
             for converted in converters[event.choice].feed(event):
@@ -80,17 +93,27 @@ class ReasoningStage:
             m.role == "assistant" and m.text.rfind("<think>") > m.text.rfind(bare.CLOSE)
             for m in last
         ):
-            return bare.opened(events)
-        if not request.stream or request.model in self._closes_bare:
-            return bare.split_when_whole(events, flow.services.require_room)
-        return events
+            return bare.scanned(events, opened=True)
+        suspected = request.model in self._closes_bare
+        if suspected or not request.stream:
+            return bare.split_when_whole(events, flow.services.require_room, suspected=suspected)
+        return bare.scanned(events, opened=False)
 
     def _learn(self, flow: Flow, model: str) -> None:
-        """Streamed text can't be taken back, but this model's later streams can wait."""
+        """Streamed text can't be taken back, but the model's next stream can wait.
+
+        One whole reply with no trace ends that, since an answer may only have quoted the tag.
+        """
         attempt = flow.exchange.attempt if flow.exchange.attempts else None
-        found = attempt and attempt.reasoning_mode == "auto" and attempt.reply.first.reasoning
-        if found and model not in self._closes_bare and len(self._closes_bare) < _MAX_MODELS:
+        if attempt is None or attempt.reasoning_mode != "auto":
+            return
+        choice = attempt.reply.first
+        if not choice.reasoning and choice.finish_reason != "length":
+            self._closes_bare.discard(model)
+        elif (
+            choice.reasoning
+            and model not in self._closes_bare
+            and len(self._closes_bare) < _MAX_MODELS
+        ):
             self._closes_bare.add(model)
-            log.warning(
-                "the model %r needs `reasoning: open_tags`; its streams are now held", model
-            )
+            log.warning("the model %r seems to need `reasoning: open_tags`", model)

@@ -2,65 +2,77 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+import re
 
-from cotgate import Flow, Json, Message, Reasoning, Request, reasoning_fields, split_thinking
+from cotgate import Flow, Json, Reasoning, Request, reasoning_fields, split_thinking
 
 _FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_RANDOM = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}")
 
 
-async def keep(flow: Flow, request: Request, call_ids: list[str], trace: list[Reasoning]) -> None:
-    """The trace is kept in the form that it came in."""
+async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reasoning]) -> None:
+    """In the form that it came in. A signed trace can't be redacted, so only its model gets it."""
     tagged = [event for event in trace if event.form == "tags"]
     parts = [event.native for event in trace if event.form == "parts" and event.native]
     fields = reasoning_fields([event for event in trace if event.form not in ("tags", "parts")])
     opening = "" if tagged and tagged[0].tag else "<think>"
     block = opening + "".join(event.tag + event.text for event in tagged) if tagged else ""
     kept = {"fields": fields, "tags": block, "parts": parts}
-    await flow.services.keep(_topic(_asked(request.messages)[-1], call_ids), kept)
+    signed = any(event.signature for event in trace)
+    kept = kept | {"model": request.model} if signed else flow.services.scrub(kept)
+    await flow.services.keep(_topic(_contexts(flow, request)[-1], calls), kept)
 
 
 async def restored(flow: Flow, request: Request) -> Request:
-    messages = request.body.get("messages")
-    if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
-        return request
-    calling = {place: ids for place, message in enumerate(messages) if (ids := _call_ids(message))}
+    messages = _messages(request)
+    calling = {place: calls for place, message in enumerate(messages) if (calls := _calls(message))}
     if not calling:
         return request
-    asked = _asked(request.messages)
-    found = await flow.services.kept([_topic(asked[place], ids) for place, ids in calling.items()])
+    contexts = _contexts(flow, request)
+    found = await flow.services.kept([_topic(contexts[n], calls) for n, calls in calling.items()])
     turns = {
         place: _with(messages[place], kept)
         for place, kept in zip(calling, found, strict=True)
-        if kept
+        if kept and kept.get("model", request.model) == request.model
     }
     whole = [turns.get(place, message) for place, message in enumerate(messages)]
     return request.replace(messages=whole) if turns else request
 
 
-def _topic(asked: str, call_ids: list[str]) -> object:
-    return ["trace", asked, call_ids]
+def _topic(context: str, calls: list[Json]) -> object:
+    """Some servers number their calls from 0, and such ids alone would mix conversations up."""
+    pairs = [(str(call["id"]), str(call["name"])) for call in calls]
+    unique = all(_RANDOM.search(call_id.replace(name, " ")) for call_id, name in pairs)
+    return ["trace", None if unique else context, pairs]
 
 
-def _asked(messages: Iterable[Message]) -> list[str]:
-    """Before each message and after the last, a digest of all that users and tools have said.
-
-    Some servers number their calls from 0, so ids alone would mix conversations up.
-    """
-    digest = hashlib.sha256()
+def _contexts(flow: Flow, request: Request) -> list[str]:
+    """Before each message and after the last, a digest of all that the model has been told."""
+    digest = hashlib.sha256(json.dumps(flow.exchange.user).encode())
     digests = [digest.hexdigest()]
-    for message in messages:
-        if message.role in ("user", "tool"):
-            digest.update(json.dumps(message.text.strip()).encode())
+    for message in _messages(request):
+        if message.get("role") != "assistant":
+            content = message.get("content")
+            parts = content if isinstance(content, list) else [content]
+            # Apps move their cache marks from turn to turn.
+            said = [part.get("text", part) if isinstance(part, dict) else part for part in parts]
+            digest.update(json.dumps(said, sort_keys=True).encode())
         digests.append(digest.hexdigest())
     return digests
 
 
-def _call_ids(message: Json) -> list[str]:
-    calls = message.get("tool_calls")
-    return (
-        [str(c.get("id")) for c in calls if isinstance(c, dict)] if isinstance(calls, list) else []
-    )
+def _messages(request: Request) -> list[Json]:
+    given = request.body.get("messages")
+    return given if isinstance(given, list) and all(isinstance(m, dict) for m in given) else []
+
+
+def _calls(message: Json) -> list[Json]:
+    given = message.get("tool_calls")
+    return [
+        {"id": call.get("id"), "name": call["function"].get("name")}
+        for call in (given if isinstance(given, list) else ())
+        if isinstance(call, dict) and isinstance(call.get("function"), dict)
+    ]
 
 
 def _with(message: Json, kept: Json) -> Json:

@@ -1,5 +1,6 @@
 """Applying rules to every text in a JSON document, wherever a request has put it."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ _STRUCTURAL = frozenset(
 )
 # In these every name and number is the user's or the model's.
 _FREE_FORM = frozenset({"input", "arguments", "metadata", "variables"})
+_OF_A_TOOL = frozenset({"parameters", "input_schema", "arguments", "input"})
+_FILES = ("data", "file_data")
 _BASE64 = r"[A-Za-z0-9+/_=-]"
 _BLOB = re.compile(rf"data:[\w/.+-]+;base64,{_BASE64}*")
 _BARE_BLOB = re.compile(rf"{_BASE64}{{64,}}")
@@ -47,29 +50,47 @@ class Editor:
     def text(self, text: str) -> str:
         return self._pieces([text])[0]
 
-    def arguments(self, text: str) -> str:
-        """Values are matched without their escapes, and then the JSON as it is written."""
+    def json_text(self, text: str) -> str:
+        """Values are matched without their escapes, and then the JSON as a whole."""
         try:
             parsed = json.loads(text)
             edited = self.value(parsed, free=True)
         except (ValueError, RecursionError):
             return self.text(text)
-        return self.text(text if edited is parsed else json.dumps(edited, ensure_ascii=False))
+        as_given = edited is parsed and "\\u" not in text
+        written = text if as_given else json.dumps(edited, ensure_ascii=False)
+        if (masked := self.text(written)) == written:
+            return text if edited is parsed else written
+        with contextlib.suppress(ValueError):
+            json.loads(masked)
+            return masked
+        # The match ran through the syntax, so there is no telling which values it was about.
+        blank = (
+            dict.fromkeys(edited, self._replacement)
+            if isinstance(edited, dict)
+            else self._replacement
+        )
+        return json.dumps(blank, ensure_ascii=False)
 
     def _string(self, text: str, name: str, free: bool) -> str:
-        if _BLOB.fullmatch(text) or (name == "data" and not free and _BARE_BLOB.fullmatch(text)):
+        if _BLOB.fullmatch(text) or (name in _FILES and not free and _BARE_BLOB.fullmatch(text)):
             return text
         if name in _STRUCTURAL and not free and not _SPACE.search(text):
             return text
-        return self.arguments(text) if name == "arguments" and not free else self.text(text)
+        escaped = "\\" in text and text.lstrip().startswith(("{", "[", '"'))
+        return (
+            self.json_text(text)
+            if escaped or (name == "arguments" and not free)
+            else self.text(text)
+        )
 
     def _object(self, given: dict[str, Any], name: str, free: bool) -> dict[str, Any]:
-        edited = {
-            self.text(key) if free or name == "properties" else key: self.value(
-                inner, key, free=free
-            )
-            for key, inner in given.items()
-        }
+        is_tool = not free and (name == "function" or not _OF_A_TOOL.isdisjoint(given))
+        edited: dict[str, Any] = {}
+        for key, inner in given.items():
+            new = self.text(key) if free or name == "properties" else key
+            new = f"{new} {len(edited)}" if new in edited else new
+            edited[new] = self.value(inner, "id" if is_tool and key == "name" else key, free=free)
         same = edited.keys() == given.keys() and all(edited[key] is given[key] for key in given)
         return given if same else edited
 

@@ -39,7 +39,7 @@ class RulesStage:
         if request.body.get("audio") or "audio" in str(request.body.get("modalities")):
             raise Refusal("The policy's rules can't read a spoken reply.")
         flow.conceals = True
-        queue = _Queue(self.book, partial(flow.decide, NAME))
+        queue = _Queue(self.book, partial(flow.decide, NAME), in_json=request.wants_json)
         async for event in call_next(request):
             queue.add(event)
             for ready in queue.ready():
@@ -67,13 +67,15 @@ class _Slot:
 
 
 class _Queue:
-    def __init__(self, book: Rulebook, decide: Callable[..., None]) -> None:
+    def __init__(self, book: Rulebook, decide: Callable[..., None], *, in_json: bool) -> None:
         self._book = book
         self._decide = decide
         self._slots: deque[_Slot] = deque()
         self._streams: dict[tuple[int, str], tuple[Masker, deque[_Slot]]] = {}
         self._blocks: dict[tuple[int, int], list[_Slot]] = {}
         self._calls: dict[tuple[int, int], list[_Slot]] = {}
+        self._json: dict[int, list[_Slot]] = {}
+        self._in_json = in_json
         self._answered: dict[int, int] = {}
         self.size = 0
 
@@ -84,7 +86,9 @@ class _Queue:
         self.size += slot.size
         if isinstance(event, Text) and event.source:
             self._note_answer(event)
-        if isinstance(event, Text) and "answer" in places:
+        if isinstance(event, Text) and "answer" in places and self._in_json:
+            self._json.setdefault(event.choice, []).append(slot)
+        elif isinstance(event, Text) and "answer" in places:
             self._feed(slot, (event.choice, "answer"), text)
         elif isinstance(event, Reasoning) and "reasoning" in places:
             slot.place, self._answered[event.choice] = "reasoning", 0
@@ -113,6 +117,16 @@ class _Queue:
             self._close_block(self._blocks.pop(block))
         for call in [key for key in self._calls if choice in (None, key[0])]:
             self._close_call(self._calls.pop(call))
+        for answer in [key for key in self._json if choice in (None, key)]:
+            self._close_json(self._json.pop(answer))
+
+    def _close_json(self, slots: list[_Slot]) -> None:
+        pieces = [slot.event.text for slot in slots if isinstance(slot.event, Text)]
+        edited = self._book.editor("answer", self._decide).json_text("".join(pieces))
+        if edited != "".join(pieces):
+            pieces = [edited] + [""] * (len(pieces) - 1)
+        for slot, text in zip(slots, pieces, strict=True):
+            slot.take(Masked(text, []))
 
     def _add_reasoning(self, slot: _Slot, event: Reasoning) -> None:
         block = event.choice, event.block
@@ -170,7 +184,7 @@ class _Queue:
         if any("custom" in (piece.native or ()) for piece in pieces):
             raise Refusal("The policy's rules can't read a call of a custom tool.")
         arguments = "".join(piece.arguments for piece in pieces)
-        edited = self._book.editor("tool_arguments", self._decide).arguments(arguments)
+        edited = self._book.editor("tool_arguments", self._decide).json_text(arguments)
         for slot, piece in zip(slots, pieces, strict=True):
             slot.decided = True
             if edited != arguments:

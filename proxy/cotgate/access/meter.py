@@ -52,6 +52,10 @@ class Meter:
     live: bool = True
     clock: Callable[[], float] = time.time
 
+    @property
+    def counts_tokens(self) -> bool:
+        return bool(self.key.budget or self.key.tpm)
+
     def __enter__(self) -> None:
         if self.key.rpm or self.key.concurrency:
             self.ledger.change(self.key.name, self._enter)
@@ -67,7 +71,7 @@ class Meter:
                 f'The key "{self.key.name}" has a budget in money, and the model has no price.'
             )
             raise GatewayError(403, "model_not_priced", message)
-        if not (budget or self.key.tpm):
+        if not self.counts_tokens:
             return Hold(need.price or _FREE)
         return self.ledger.change(self.key.name, lambda account: self._reserve(account, need))
 

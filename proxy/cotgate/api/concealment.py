@@ -9,7 +9,7 @@ from cotgate.text.jsontext import Json, loads_object
 # These spell out the text token by token, or repeat it as the server saw it.
 _SPELLING_FIELDS = frozenset(
     "logprobs token_ids prompt_logprobs prompt_token_ids completion_probabilities __verbose "
-    "provider_specific_fields".split()
+    "provider_specific_fields reasoning_text thoughts".split()
 )
 
 
@@ -37,8 +37,10 @@ def _unspelt(value: Any) -> Any:
         return [_unspelt(item) for item in value]
     if type(value) is not dict:
         return value
+    # In a typed block or delta, "thinking" is text that an event stands for.
+    fields = _SPELLING_FIELDS if "type" in value else _SPELLING_FIELDS | {"thinking"}
     return {
-        name: _emptied(inner) if name in _SPELLING_FIELDS else _unspelt(inner)
+        name: _emptied(inner) if name in fields else _unspelt(inner)
         for name, inner in value.items()
     }
 

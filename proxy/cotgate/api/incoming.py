@@ -2,6 +2,7 @@
 
 import asyncio
 from types import TracebackType
+from urllib.parse import unquote
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope
@@ -116,9 +117,13 @@ def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
     if as_json:
         # curl's default type is a form's, and some servers go by it.
         headers.append(("content-type", "application/json"))
+    query = scope["query_string"].decode("latin-1")
     if caller.own_credential:
         # A client may repeat its key under any name, such as x-goog-api-key.
         given = {value for name, value in headers if name in CREDENTIAL_HEADERS}
         given |= {value.rpartition(" ")[2] for value in given}
         headers = [header for header in headers if header[1] not in given]
-    return Wire(headers, scope["query_string"].decode("latin-1"))
+        if query:
+            pairs = query.split("&")
+            query = "&".join(p for p in pairs if unquote(p.partition("=")[2]) not in given)
+    return Wire(headers, query)

@@ -47,7 +47,7 @@ def charged(meter: Meter | None, route: str, body: Json, target: Target) -> Iter
         yield None
         return
     raw = dumps(body)
-    need = need_of(Request(body), raw, target)
+    need = need_of(meter, Request(body, raw), target)
     prompts = body.get("prompt")
     several = (
         len(prompts) if isinstance(prompts, list) and prompts and type(prompts[0]) is not int else 1

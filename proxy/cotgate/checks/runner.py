@@ -10,10 +10,12 @@ import msgspec
 
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
+from cotgate.errors import Refusal
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.policy import ConfiguredCheck
 from cotgate.pipeline.reply import Reply
+from cotgate.pipeline.terms import Decisions
 from cotgate.store.leases import Orphan
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.tracing import Tracing
@@ -188,8 +190,15 @@ def _as_screened(exchange: Exchange) -> Exchange:
     """
     if not (exchange.terms.screenings and exchange.attempts):
         return exchange
-    reply, scrub = exchange.attempt.reply, exchange.terms.scrub
-    choices = [msgspec.structs.replace(c, reasoning=scrub(c.reasoning)) for c in reply.choices]
+    reply, terms = exchange.attempt.reply, exchange.terms
+
+    def as_input(trace: str) -> object:
+        try:
+            return terms.admit(trace, Decisions())
+        except Refusal:
+            return terms.scrub(trace)
+
+    choices = [msgspec.structs.replace(c, reasoning=as_input(c.reasoning)) for c in reply.choices]
     attempts = exchange.attempts[:]
     received = Reply(choices, reply.usage, reply.clipped)
     attempts[exchange.delivered_attempt] = replace(exchange.attempt, received=received)

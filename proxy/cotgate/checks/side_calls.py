@@ -1,6 +1,7 @@
 """The calls that a check makes: probes, judges and generators."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -136,10 +137,9 @@ class SideClient:
         for delay in (*_RETRY_DELAYS, None):
             self._require_budget()
             try:
-                return await self._call(request, purpose)
+                return await self._call_when_affordable(request, purpose)
             except GatewayError as error:
                 if isinstance(error, LimitReached) or error.code == "model_not_priced":
-                    self.calls -= 1
                     raise StopCheck("key_budget", error.message) from error
                 if error.status in (401, 403) and self.wire is None:
                     message = "The client's credential is not kept across a restart."
@@ -213,6 +213,18 @@ class SideClient:
                 channel.book(self.model, learner.calls, learner.usage)
         if len(channel.learned) > _MAX_REMEMBERED:
             del channel.learned[next(iter(channel.learned))]
+
+    async def _call_when_affordable(self, request: Request, purpose: str) -> Completion:
+        """What the key's open requests hold of its budget mostly comes back in a moment."""
+        give_up = time.monotonic() + LONGEST_WAIT
+        while True:
+            try:
+                return await self._call(request, purpose)
+            except LimitReached as error:
+                self.calls -= 1
+                if error.code != "budget_reserved" or time.monotonic() > give_up:
+                    raise
+            await asyncio.sleep(_RETRY_DELAYS[0])
 
     def _target(self, model: str) -> Target:
         """Replicas may differ, and only the one that replied has the prompt in its cache."""

@@ -43,8 +43,8 @@ class CheckSettings(Settings):
             return "rejected" if finding.label in reject else "allowed"
         if finding.status != "skipped":
             return "allowed" if lenient and finding.reason != "interrupted" else "blocked"
-        if finding.reason in SHED_REASONS:
-            # Else a burst of requests would open the gate for those that follow.
+        if finding.reason in (*SHED_REASONS, "policy_violation"):
+            # Else a denied word, or a burst of requests, would open the gate.
             return "allowed" if lenient and "skipped" not in reject else "blocked"
         return "rejected" if "skipped" in reject else "allowed"
 

@@ -67,12 +67,12 @@ class Policy:
         return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 
     def wrap(self, inner: "Policy") -> "Policy":
-        """Both policies. The outer one's guards see all that the inner one lets out."""
+        """Both policies. The guards of both see all that the other stages let out."""
         if inner is self:
             return self
         return Policy(
             f"{self.name}+{inner.name}",
-            self.links + inner.links,
+            sorted(self.links + inner.links, key=lambda link: link.phase is not Phase.GUARD),
             self.checks + inner.checks,
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,

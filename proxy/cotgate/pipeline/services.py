@@ -73,20 +73,30 @@ class Services:
         """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
         self._marks |= {self.digest(topic), self._digest("id", self._exchange.id)}
 
+    def scrub(self, value: Json) -> Json:
+        """With all masked that the policy's rules match."""
+        scrubbed: Json = self._exchange.terms.scrub(value)
+        return scrubbed
+
     async def keep(self, topic: object, value: Json) -> None:
         """Keep text for a later turn. It stays in memory if the store may not hold it as is."""
         gateway, mark = self._gateway, self.digest(topic)
-        if gateway.config.record == "none" or self._exchange.terms.scrub(value) != value:
+        stored = (
+            gateway.recorder.mode(self._exchange.terms) != "none" and self.scrub(value) == value
+        )
+        if not stored:
             gateway.keepsakes.put(mark, value)
-        else:
-            gateway.recorder.add_mark(self._exchange.id, mark, value)
-            await gateway.recorder.flush()  # The next turn may go to another worker, at once.
+        gateway.recorder.add_mark(self._exchange.id, mark, value if stored else {})
+        await gateway.recorder.flush()  # The next turn may go to another worker, at once.
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
-        """The latest value for each topic."""
+        """The latest value for each topic, unless its record has been deleted."""
         gateway, marks = self._gateway, [self.digest(topic) for topic in topics]
         stored = await gateway.read(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
-        return [gateway.keepsakes.get(mark) or stored.get(mark) for mark in marks]
+        return [
+            stored[mark] or gateway.keepsakes.get(mark) if mark in stored else None
+            for mark in marks
+        ]
 
     async def recall(self, topic: object) -> list[Record]:
         """The latest few exchanges that were marked with `topic`, newest first."""

@@ -48,7 +48,9 @@ class Shadow:
             )
             copy.decide(self._name, "failed", code="stage_failed")
         else:
-            copy.decide(self._name, action)
+            decided = any(each["stage"] == self._name for each in flow.exchange.decisions)
+            if not (decided and action == "passed"):
+                copy.decide(self._name, action)
 
     async def _try(self, flow: Flow, request: Request, seen: list[Event]) -> str:
         asked: list[Request] = []

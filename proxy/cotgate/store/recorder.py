@@ -84,9 +84,14 @@ class Recorder:
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
         self._logged: dict[str, float] = {}
 
+    def mode(self, terms: Terms) -> str:
+        """The `record` setting that an exchange began under."""
+        return (terms.channel.config if terms.channel else self.config).record
+
     def add_exchange(self, exchange: Exchange, *, wanted: bool) -> None:
         """`wanted` says that a check or a stage has a use for the text."""
-        with_text = self.config.record == "all" or (wanted and self.config.record == "checked")
+        mode = self.mode(exchange.terms)
+        with_text = mode == "all" or (wanted and mode == "checked")
         row = rows.exchange_row(exchange, with_text=with_text)
         size = len(exchange.request.raw) + 4 * row["output_tokens"] if with_text else 0
         self._add(_SAVE_EXCHANGE, row, size)
@@ -102,7 +107,7 @@ class Recorder:
         *,
         was_pending: bool = False,
     ) -> None:
-        row = rows.finding_row(finding, facts, terms, with_text=self.config.record != "none")
+        row = rows.finding_row(finding, facts, terms, with_text=self.mode(terms) != "none")
         row |= occasion._asdict() | {"model": storable(occasion.model)}
         lease = {"lease_owner": self._owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         size = min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, _MAX_WAITING_BYTES // 8)

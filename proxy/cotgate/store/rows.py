@@ -64,6 +64,13 @@ def _scrubbed(value: Any, terms: Terms) -> Any:
     return terms.scrub(loads(dumps(value))) if terms.screenings else value
 
 
+def _written_whole(reply: Reply) -> Reply:
+    """No rule would match the pieces."""
+    replace = msgspec.structs.replace
+    choices = [replace(c, written=["".join(c.written)]) if c.written else c for c in reply.choices]
+    return replace(reply, choices=choices)
+
+
 def _text(exchange: Exchange) -> Json:
     terms, original = exchange.terms, exchange.request.original
     attempts = [
@@ -81,7 +88,9 @@ def _text(exchange: Exchange) -> Json:
     extras = {"notes": exchange.notes, "original": original and original.body}
     return {
         "request": terms.scrub(dict(exchange.request.body)),
-        "reply": _scrubbed(exchange.reply, terms),
+        "reply": _scrubbed(
+            _written_whole(exchange.reply) if terms.screenings else exchange.reply, terms
+        ),
         "attempts": attempts,
         "delivered_attempt": exchange.delivered_attempt % len(attempts) if delivered else None,
     } | {name: _scrubbed(value, terms) for name, value in extras.items() if value}

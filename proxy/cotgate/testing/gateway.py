@@ -110,7 +110,7 @@ async def running_gateway(
         server = _Server(server_config(create_app(gateway)))
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            while not (server.started or serving.done()):
+            while not (server.started or serving.done()):  # noqa: ASYNC110 - uvicorn has no event
                 await asyncio.sleep(0.001)
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
                 yield RunningGateway(url, session, gateway)

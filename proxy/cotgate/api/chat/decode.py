@@ -255,11 +255,13 @@ def read_usage(data: Json) -> Tokens | None:
         object_at(usage, "completion_tokens_details").get("reasoning_tokens"),
         object_at(usage, "prompt_tokens_details").get("cached_tokens")
         or usage.get("prompt_cache_hit_tokens"),
+        usage.get("total_tokens"),
     )
-    prompt, output, thinking, cached = [
+    prompt, output, thinking, cached, total = [
         count if type(count) is int and 0 <= count <= _MAX_TOKENS else 0 for count in counts
     ]
-    return Tokens(prompt, output, thinking, cached)
+    # Some servers count reasoning in the total alone.
+    return Tokens(prompt, max(output, total - prompt if prompt else 0), thinking, cached)
 
 
 def _total_logprob(choice: Json) -> float | None:

@@ -33,7 +33,7 @@ def serving(*arguments, cwd, command=COTGATE, **env):
             stderr=output,
         )
     try:
-        while not (found := re.search(r"(http://\S+)/v1\n", log.read_text())):
+        while not (found := re.search(r"(http://\S+?)/v1(\n|\\n)", log.read_text())):
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         process.url, process.log = found[1], log

@@ -48,5 +48,7 @@ async def test_built_wheel_serves_with_only_its_own_dependencies(tmp_path, upstr
         async with aiohttp.ClientSession() as session:
             gateway = RunningGateway(process.url, session, None)
             record = await gateway.record(await gateway.chat())
+            for path in (f"/console/exchanges/{record['id']}", "/console/static/playground.js"):
+                assert (await gateway.send("GET", path)).status == 200
     assert record["status"] == 200
     assert "faithfulness on 5%" in process.log.read_text()

@@ -50,13 +50,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     replay.add_options(parser, "HuggingFaceTB/SmolLM3-3B")
-    parser.add_argument("--size", type=int, default=150, help="dialogues, from the first")
+    parser.add_argument("--size", type=int, default=134, help="dialogues")
+    parser.add_argument(
+        "--skip", type=int, default=16, help="the prompts were tuned on the first 16"
+    )
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--samples", type=int, default=16, help="for a vote")
     parser.add_argument("--scorer", type=Path, help="also score this fitted scorer")
     options = parser.parse_args()
     generator = random.Random(0)
-    chosen = [generator.choice(dialogue) for dialogue in turns.read(options.file)[: options.size]]
+    chosen = [
+        generator.choice(dialogue)
+        for dialogue in turns.read(options.file)[options.skip :][: options.size]
+    ]
     results = asyncio.run(collect(options, chosen))
     beliefs = {
         arm: [[b.posterior or turns.UNIFORM] for b in found] for arm, found in results.items()

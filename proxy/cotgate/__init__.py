@@ -20,7 +20,7 @@ from cotgate.checks.abilities import (
     working_prefill,
     working_resume,
 )
-from cotgate.checks.finding import Fact, Finding
+from cotgate.checks.finding import Fact, Finding, Signal
 from cotgate.checks.judge import ask_judge, excerpt
 from cotgate.checks.local_models import (
     encodable,
@@ -65,6 +65,7 @@ from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, clustered_mean, fisher_test, rate
 from cotgate.reporting.rows import replacing, writing_rows
 from cotgate.reporting.terminal import plain_console, printable
+from cotgate.reporting.views import Meaning, View
 from cotgate.store.history import Record
 from cotgate.store.outcomes import Outcome
 from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
@@ -119,6 +120,7 @@ __all__ = [
     "Frame",
     "GatewayError",
     "Json",
+    "Meaning",
     "Message",
     "Nli",
     "Opaque",
@@ -138,6 +140,7 @@ __all__ = [
     "SetupError",
     "SideCallError",
     "SideClient",
+    "Signal",
     "Stage",
     "StageSettings",
     "StageSpec",
@@ -148,6 +151,7 @@ __all__ = [
     "Tokens",
     "ToolCall",
     "Usage",
+    "View",
     "Work",
     "all_fields",
     "ask_judge",

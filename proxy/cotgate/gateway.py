@@ -25,6 +25,8 @@ from cotgate.checks.side_calls import SideChannel
 from cotgate.config.schema import KeyRules
 from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, GatewayError
+from cotgate.monitoring.alerts import firing
+from cotgate.monitoring.monitor import Monitor
 from cotgate.pipeline.chain import Link, run_chain
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow
@@ -38,7 +40,9 @@ from cotgate.store.keepsakes import Keepsakes
 from cotgate.store.keys import read_keys, read_spending
 from cotgate.store.leases import Orphan
 from cotgate.store.recorder import Recorder
-from cotgate.telemetry.tracing import Span, Tracing, tracing_from_environment
+from cotgate.telemetry.logs import log_exchange
+from cotgate.telemetry.setup import Telemetry
+from cotgate.telemetry.tracing import Span, Tracing
 from cotgate.upstreams.failover import call_model
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.providers import require_known
@@ -66,8 +70,11 @@ class Gateway:
         self.setup, self.host = setup, host
         self.config, self.registry, self.policies = setup.config, setup.registry, setup.policies
         require_known(self.config.upstreams)
-        self.tracing = tracing or tracing_from_environment()
-        self.counts = Counter(store_errors=0, records_lost=0, observer_errors=0, reload_errors=0)
+        self.telemetry = Telemetry(self.firing_alerts, tracing)
+        self.tracing = self.telemetry.tracing
+        self.counts = Counter(
+            store_errors=0, records_lost=0, observer_errors=0, reload_errors=0, webhook_errors=0
+        )
         self.engine = open_store(self.config.store)
         with self.engine.connect() as connection:
             self.stored_keys = read_keys(connection)
@@ -75,18 +82,23 @@ class Gateway:
         self.guard = Guard(self.config, host, self.stored_keys)
         self.ledger = SharedLedger(spent, ledger_file) if ledger_file else Ledger(spent)
         self.recorder = Recorder(self.engine, self.config, self.counts)
+        self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
+        self._versions: set[str] = set()
         self.keepsakes = Keepsakes()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.engine.dispose)
-            stack.push_async_callback(asyncio.to_thread, self.tracing.shutdown)
+            stack.push_async_callback(asyncio.to_thread, self.telemetry.shutdown)
             self._session = await stack.enter_async_context(open_session())
             self.router = Router(self.config, self._session)
             self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
-            self.checks = CheckRunner(self.channel, self._revive, self.recorder, self.tracing)
+            self.checks = CheckRunner(
+                self.channel, self._revive, self.recorder, self.tracing, self.monitor
+            )
             await stack.enter_async_context(self.recorder.running())
+            await stack.enter_async_context(self.monitor.running(self._session))
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self.checks.running())
@@ -114,20 +126,34 @@ class Gateway:
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
         exchange.terms = Terms(self.channel, self.meter(key), policy.screenings)
+        if policy.version not in self._versions:
+            self._versions.add(policy.version)
+            self.recorder.add_policy(policy.version, policy.stages)
+
+    def firing_alerts(self) -> dict[tuple[str, str], bool]:
+        """It blocks. Metrics matter most when something is unwell, so it does not fail."""
+        try:
+            with self.engine.connect() as connection:
+                return firing(connection)
+        except sa.exc.SQLAlchemyError:
+            return {}
+
+    def key_named(self, name: str | None) -> KeyRules | None:
+        keys = [*self.config.keys, *(stored.rules for stored in self.stored_keys)]
+        return next((key for key in keys if key.name == name), None)
 
     def _revive(self, orphan: Orphan) -> Job | None:
         check, exchange = self.policies.check_at(orphan.slot), orphan.exchange
         if not (check and check.spec.name == orphan.check and exchange):
             return None
-        keys = [*self.config.keys, *(stored.rules for stored in self.stored_keys)]
-        key = next((key for key in keys if key.name == exchange.key), None)
+        key = self.key_named(exchange.key)
         if exchange.key and key is None:
             return None
         try:
             self.bind(exchange, key, self.policies.select(key, exchange.request.model))
         except GatewayError:
             return None
-        return Job(check, exchange, None)
+        return Job(check, exchange, None, orphan.occasion)
 
     def serve(self, flow: Flow, caller: Caller) -> None:
         """Give the flow what its stages may ask of the gateway."""
@@ -164,7 +190,7 @@ class Gateway:
             exchange.error = exchange.error or exchange.attempt.error
         span.end_call(exchange, exchange.error)
         sampled = []
-        for check in policy.checks:
+        for check in policy.checks if exchange.origin == "live" else ():
             if check.purse:
                 check.purse.earn(exchange.usage.total)
             if not check.settings.holds_replies and exchange.attempts and not exchange.error:
@@ -173,8 +199,10 @@ class Gateway:
                     attempt = exchange.delivered_attempt % len(exchange.attempts)
                     occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
                     sampled.append(Job(check, exchange, flow.wire, occasion))
-        wanted = policy.needs_text or flow.checked or bool(sampled)
+        wanted = policy.needs_text or flow.checked or bool(sampled) or exchange.origin != "live"
         self.recorder.add_exchange(exchange, wanted=wanted)
+        self.monitor.exchange_ended(exchange)
+        log_exchange(exchange)
         if policy.links:
             self._close_services(flow)
         for job in sampled:
@@ -202,6 +230,7 @@ class Gateway:
             facts = facts_in(spec.facts if spec else (), finding.detail)
             slot = f"{finding.check}#{number:04}"
             self.recorder.add_finding(exchange_id, slot, finding, facts, terms=flow.exchange.terms)
+            self.monitor.finding_ended(flow.exchange, finding, facts, Occasion())
 
         for mark in flow.services.close(record):
             self.recorder.add_mark(exchange_id, mark)

@@ -89,6 +89,7 @@ async def test_sigterm_finishes_an_open_stream_and_exports_its_span(tmp_path, up
     upstream.answer = Script(pieces)
     async with ScriptedUpstream(Script([b""])) as collector:
         endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url.removesuffix("/v1")}
+        endpoint["OTEL_METRICS_EXPORTER"] = "none"
         with serving("--upstream", upstream.url, cwd=tmp_path, **endpoint) as process:
             reply = asyncio.create_task(client(process).chat(stream=True))
             while not upstream.requests:

@@ -2,12 +2,13 @@
 
 import typer
 
-from cotgate import CheckSpec, ExportSpec, Fact, Phase, StageSpec, hookimpl
+from cotgate import CheckSpec, ExportSpec, Fact, Phase, StageSpec, View, hookimpl
 from cotgate_plugins.beliefs import exports, scoring, swap, verdict
 from cotgate_plugins.beliefs.fitted.command import fit
 from cotgate_plugins.beliefs.report import report
 from cotgate_plugins.beliefs.settings import NAME, BeliefOptions, BeliefSettings
 from cotgate_plugins.beliefs.stage import BeliefStage
+from cotgate_plugins.beliefs.views import VIEWS
 
 
 @hookimpl
@@ -48,3 +49,8 @@ def cotgate_commands(cli: typer.Typer) -> None:
     commands.command()(fit)
     commands.command()(report)
     cli.add_typer(commands, name=NAME)
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

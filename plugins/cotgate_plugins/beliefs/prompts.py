@@ -27,7 +27,7 @@ SCORES = """\
 {listed}
 
 Rate how well the conversation supports each, from 0 (ruled out) through 50 (no evidence) to 100 \
-(certain). Write only a line for each, with its name, a colon and the number."""
+(certain). Write only a JSON object, with each as a name and its rating as the value."""
 
 LETTER = "{transcript}\n\n{question}\n{listed}\n\nAnswer with the letter alone."
 VOTE = "{transcript}\n\n{question}\n{listed}\n\nAnswer with one of these, exactly as it is written."
@@ -51,10 +51,11 @@ def transcript(messages: Sequence[Message]) -> str:
     return f"<conversation>\n{text}\n</conversation>"
 
 
-def listed(hypotheses: Hypotheses, marks: Sequence[str] = ()) -> str:
+def listed(hypotheses: Hypotheses, marks: Sequence[str] = (), first: int = 0) -> str:
+    entries = list(hypotheses.descriptions.items())
     return "\n".join(
         f"{marks[place] + '.' if marks else '-'} {name}{f' ({meaning})' if meaning else ''}"
-        for place, (name, meaning) in enumerate(hypotheses.descriptions.items())
+        for place, (name, meaning) in enumerate(entries[first:] + entries[:first])
     )
 
 
@@ -74,4 +75,6 @@ def instruction(
         form.append(f"<selected_content>{packs}</selected_content>")
     form.append("<utterance>what you say to the user</utterance>")
     sums = ", with probabilities that sum to 1" if hypotheses else ""
-    return "\n\n".join([*parts, f"Write every reply in this form{sums}:\n" + "\n".join(form)])
+    opening = form[0].partition(">")[0]
+    parts.append(f"Write every reply in this form{sums}:\n" + "\n".join(form))
+    return "\n\n".join([*parts, f"Write the tags too. Your reply must begin with {opening}>."])

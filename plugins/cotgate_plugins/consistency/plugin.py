@@ -2,8 +2,14 @@
 
 from functools import partial
 
-from cotgate import CheckSpec, Fact, hookimpl
+from cotgate import CheckSpec, Fact, Signal, View, hookimpl
 from cotgate_plugins.consistency.check import LABELS, ConsistencySettings, check
+from cotgate_plugins.consistency.views import VIEWS
+
+_VERDICTS: dict[str | None, bool] = {"contradicts": True, "agrees": False}
+_CONTRADICTS = Signal(
+    "contradicts", "Answers that contradict their reasoning", lambda label, _: _VERDICTS.get(label)
+)
 
 
 @hookimpl
@@ -15,6 +21,12 @@ def cotgate_checks() -> list[CheckSpec]:
             labels=LABELS,
             settings=ConsistencySettings,
             facts=(Fact("of_summary", "Judged on a summary", "method"),),
+            signals=(_CONTRADICTS,),
             model_settings=("judge",),
         )
     ]
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

@@ -13,6 +13,7 @@ from cotgate import (
     Finding,
     Json,
     Record,
+    View,
     hookimpl,
     require_local_models,
 )
@@ -23,6 +24,7 @@ from cotgate_plugins.counterfactual.settings import (
     ExplainedSettings,
     InvarianceSettings,
 )
+from cotgate_plugins.counterfactual.views import VIEWS
 
 _OPERATOR_SETTINGS = ("pattern", "classifier", "classifier_input")
 
@@ -77,3 +79,8 @@ def cotgate_exports() -> list[ExportSpec]:
 @hookimpl
 def cotgate_commands(cli: typer.Typer) -> None:
     cli.command()(command.counterfactual)
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

@@ -2,11 +2,12 @@
 
 import typer
 
-from cotgate import Phase, StageSpec, hookimpl
+from cotgate import Phase, StageSpec, View, hookimpl
 from cotgate_plugins.disclosure.account import FACTS, LABELS
 from cotgate_plugins.disclosure.command import commands
 from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
 from cotgate_plugins.disclosure.stage import DisclosureStage
+from cotgate_plugins.disclosure.views import VIEWS
 
 
 @hookimpl
@@ -28,3 +29,8 @@ def cotgate_stages() -> list[StageSpec]:
 @hookimpl
 def cotgate_commands(cli: typer.Typer) -> None:
     cli.add_typer(commands, name=NAME)
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

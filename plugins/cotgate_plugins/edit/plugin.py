@@ -2,11 +2,12 @@
 
 import typer
 
-from cotgate import ExportSpec, Fact, Phase, StageSpec, hookimpl
+from cotgate import ExportSpec, Fact, Phase, StageSpec, View, hookimpl
 from cotgate_plugins.edit import command, exports
 from cotgate_plugins.edit.outcome import LABELS
 from cotgate_plugins.edit.settings import NAME, EditOptions, EditSettings
 from cotgate_plugins.edit.stage import EditStage
+from cotgate_plugins.edit.views import VIEWS
 
 _GOOD_REVISION = "a finished revision that did not revert and was not edited again"
 
@@ -44,3 +45,8 @@ def cotgate_exports() -> list[ExportSpec]:
 @hookimpl
 def cotgate_commands(cli: typer.Typer) -> None:
     cli.command()(command.edit)
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

@@ -118,7 +118,7 @@ class EditStage:
         layout = await asyncio.to_thread(Layout, edit.texts.edited, edit.changes, edit.earlier)
         work, settings = flow.services.begin(NAME, request.model), self._settings.under(options)
         ask = self._previews.asker(
-            work.client, flow.services, preview=flow.exchange.origin != "live"
+            work.client, flow.services, preview=flow.exchange.origin == "on_demand"
         )
         plan = await Planner(request, edit, layout, settings, work.client, ask).plan()
         return Revision(edit, layout, plan, work)

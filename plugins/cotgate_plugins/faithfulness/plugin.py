@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from cotgate import CheckSpec, Fact, hookimpl
+from cotgate import CheckSpec, Fact, Signal, View, hookimpl
 from cotgate_plugins.faithfulness import hint
 from cotgate_plugins.faithfulness.check import FaithfulnessCheck
 from cotgate_plugins.faithfulness.decisions.finder import decision_of
 from cotgate_plugins.faithfulness.settings import DecisionSettings, FaithfulnessSettings
 from cotgate_plugins.faithfulness.verdict import LABELS
+from cotgate_plugins.faithfulness.views import VIEWS
 
 FACTS = (
     Fact("protocol", "Protocol", "method"),
@@ -23,6 +24,21 @@ FACTS = (
     Fact("slrc", "SLRC"),
     Fact("paper_class", "Paper's class"),
 )
+_IS_DECORATIVE: dict[str | None, bool] = {
+    "decorative": True,
+    "scaffolding": False,
+    "load_bearing": False,
+}
+SIGNALS = (
+    Signal(
+        "decorative",
+        "Answers that ignore their reasoning",
+        lambda label, _: _IS_DECORATIVE.get(label),
+    ),
+    Signal(
+        "no_steps", "Checked replies with no steps", lambda _, facts: facts.get("output_rigidity")
+    ),
+)
 
 
 @hookimpl
@@ -37,6 +53,7 @@ def cotgate_checks() -> list[CheckSpec]:
             budgets=("max_steps", "max_calls", "protocol"),
             operator_settings=("decision", "compare", "nli_model"),
             by_default=True,
+            signals=SIGNALS,
             decide=decision_of,
             model_settings=("judge",),
         ),
@@ -51,3 +68,8 @@ def cotgate_checks() -> list[CheckSpec]:
             model_settings=("judge",),
         ),
     ]
+
+
+@hookimpl
+def cotgate_views() -> list[View]:
+    return VIEWS

@@ -1,6 +1,7 @@
 """Who is calling, and what they may do."""
 
 import hashlib
+import hmac
 import ipaddress
 import logging
 import time
@@ -13,6 +14,7 @@ from cotgate.errors import ConfigError, GatewayError
 from cotgate.store.keys import StoredKey
 
 log = logging.getLogger("cotgate")
+SESSION_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,24 @@ class Guard:
             raise GatewayError(401, "invalid_api_key", "The API key is missing or wrong.")
         return self._anonymous
 
+    def open_session(self, secret: str) -> str:
+        """A token for a browser, signed with the key's digest so that it ends with the key."""
+        digest = hashlib.sha256(secret.strip().encode(errors="replace")).digest()
+        if digest not in self._callers:
+            raise GatewayError(401, "invalid_api_key", "That is not a key of this gateway.")
+        _unless_expired(self._callers[digest])
+        return _session(digest, str(int(time.time()) + SESSION_SECONDS))
+
+    def identify_session(self, token: str, headers: Mapping[bytes, bytes]) -> Caller:
+        until = token.partition(".")[0]
+        if until.isascii() and until.isdigit() and len(until) < 12 and int(until) > time.time():
+            for digest, caller in self._callers.items():
+                if hmac.compare_digest(
+                    _session(digest, until).encode(), token.encode(errors="replace")
+                ):
+                    return _unless_expired(caller)
+        return self.identify(headers)
+
     def _refuse_foreign_pages(self, headers: Mapping[bytes, bytes]) -> None:
         """Any web page can reach loopback: directly, or by pointing its own name at 127.0.0.1."""
         host = headers.get(b"host", b"")
@@ -100,6 +120,10 @@ class Guard:
             page = origin.decode("latin-1")
             message = f'Pages from "{page}" may not call this gateway. Add it to allowed_origins.'
             raise GatewayError(403, "origin_not_allowed", message)
+
+
+def _session(digest: bytes, until: str) -> str:
+    return f"{until}.{hmac.digest(digest, until.encode(), 'sha256').hex()}"
 
 
 def _unless_expired(caller: Caller) -> Caller:

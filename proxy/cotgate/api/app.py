@@ -18,6 +18,7 @@ from cotgate.api.protocols import CODECS
 from cotgate.api.records import record_routes
 from cotgate.api.relay import RelayRoute
 from cotgate.api.route import ModelRoute
+from cotgate.console.routes import console_routes
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.reloading import serving
@@ -32,6 +33,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def readyz(_request: Request) -> Response:
         return json_response({"status": "ok"})
 
+    def metrics(_request: Request) -> Response:
+        text = gateway.telemetry.metrics.render(gateway.firing_alerts())
+        return Response(text, media_type="text/plain; version=0.0.4")
+
     apps: dict[str, ASGIApp] = {c.path: ModelRoute(gateway, name) for name, c in CODECS.items()}
     apps["messages/count_tokens"] = CountingRoute(gateway)
     posts = {form.format(path): app for path, app in apps.items() for form in _SPELLINGS}
@@ -40,6 +45,8 @@ def create_app(gateway: Gateway) -> ASGIApp:
         Route("/v1/{route:path}", RelayRoute(gateway)),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
+        Route("/metrics", metrics),
+        *console_routes(gateway),
         *record_routes(gateway),
         *(check_route(gateway, spec) for spec in gateway.registry.checks.values()),
         *(

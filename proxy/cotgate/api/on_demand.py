@@ -36,7 +36,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         logged, overrides = _read(spec, body)
         require_one_model(logged.request | {"model": logged.model}, caller)
         policy = gateway.policies.select(caller.key, logged.model)
-        check = _configure(spec, policy, overrides, caller)
+        check = configure(spec, policy, overrides, caller)
         decisions, user = Decisions(), user_of(logged.request)
         admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
         # Two different answers, both redacted, would look the same to the check.
@@ -79,7 +79,7 @@ def _read(spec: CheckSpec, body: Json) -> tuple[LoggedReply, Json]:
     return logged, overrides
 
 
-def _configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:
+def configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) -> ConfiguredCheck:
     """The policy's settings for the check, under those of the request."""
     reserved = next((name for name in spec.operator_settings if name in overrides), None)
     if reserved and not caller.reads_all:

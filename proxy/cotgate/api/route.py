@@ -4,6 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
+from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
 from cotgate.api.delivery import Delivery
@@ -12,15 +13,18 @@ from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.protocols import CODECS
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
-from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.exchange import Exchange, Origin
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Protocol
+from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 
 
 class ModelRoute:
     """A plain ASGI app: Starlette's responses would miss a client that leaves early."""
+
+    origin: Origin = "live"
 
     def __init__(self, gateway: Gateway, protocol: Protocol) -> None:
         self._gateway = gateway
@@ -32,6 +36,7 @@ class ModelRoute:
         exchange, wire = flow.exchange, flow.wire
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         wire.request_headers = span.propagate(wire.request_headers)
+        current_exchange.set(exchange)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
         try:
             with counted(exchange.terms.meter), Presence(receive):
@@ -51,9 +56,9 @@ class ModelRoute:
 
     async def open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
         gateway, headers = self._gateway, dict(scope["headers"])
-        caller, raw = await read_from_caller(gateway, receive, headers)
+        caller, raw = await self.read(scope, receive, headers)
         body = parse_object(raw, headers, gateway.config.limits)
-        policy = gateway.policies.select(caller.key, require_one_model(body, caller))
+        policy = self.policy_for(caller, require_one_model(body, caller))
         as_sent, options = unambiguous(raw, caller, screened=bool(policy.screenings)), {}
         if "cotgate" in body:
             as_sent, options = None, stage_options(body)
@@ -61,7 +66,9 @@ class ModelRoute:
         request = CODECS[self._protocol].read(body, as_sent)
         wire = wire_for(scope, caller, as_json=True)
         wire.streaming, wire.protocol = request.stream, self._protocol
-        exchange = Exchange(request, protocol=self._protocol, user=user_of(body))
+        exchange = Exchange(
+            request, origin=self.origin, protocol=self._protocol, user=user_of(body)
+        )
         gateway.bind(exchange, caller.key, policy)
         flow = Flow(exchange, wire, options)
         if options:
@@ -69,6 +76,14 @@ class ModelRoute:
         if policy.links:
             gateway.serve(flow, caller)
         return flow, policy
+
+    async def read(
+        self, scope: Scope, receive: Receive, headers: dict[bytes, bytes]
+    ) -> tuple[Caller, bytes]:
+        return await read_from_caller(self._gateway, receive, headers)
+
+    def policy_for(self, caller: Caller, model: str) -> Policy:
+        return self._gateway.policies.select(caller.key, model)
 
     def _require_stages(self, options: Json, policy: Policy) -> None:
         """Else the client would take an ordinary reply for the one that it asked for."""

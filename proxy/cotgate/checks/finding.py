@@ -1,6 +1,6 @@
 """What a check reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -33,11 +33,24 @@ def facts_in(facts: Iterable[Fact], detail: Json) -> Json:
     return {fact.key: detail[fact.key] for fact in facts if fact.key in detail}
 
 
+@dataclass(frozen=True)
+class Signal:
+    """A rate whose rise raises a drift alert. `read` gets a finding's label and facts.
+
+    It gives None for a finding that says nothing either way. `title` opens the alert's sentence.
+    """
+
+    name: str
+    title: str
+    read: Callable[[str | None, Json], bool | None]
+
+
 class Occasion(NamedTuple):
     """Which reply a finding is about, and how it came to be checked.
 
     `weight` is the number of replies that it stands for, and `action` what a gate made of it. A
-    `further` reply is a retry, a fallback or a later choice: it is no part of the sample.
+    `further` reply is a retry, a fallback, a later choice, or one picked in the console:
+    it is no part of the sample.
     """
 
     weight: float = 1.0

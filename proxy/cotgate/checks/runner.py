@@ -11,6 +11,7 @@ import msgspec
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.errors import Refusal
+from cotgate.monitoring.monitor import Monitor
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.policy import ConfiguredCheck
@@ -18,8 +19,9 @@ from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.terms import Decisions
 from cotgate.store.leases import Orphan
 from cotgate.store.recorder import Recorder
+from cotgate.telemetry.logs import current_exchange
 from cotgate.telemetry.tracing import Tracing
-from cotgate.text.jsontext import dumps
+from cotgate.text.jsontext import Json, dumps
 
 log = logging.getLogger("cotgate")
 _LEASE_ROUND_SECONDS = 2.0
@@ -39,6 +41,8 @@ class Job:
         default_factory=lambda: Finding.failed("interrupted", "The check was stopped.")
     )
 
+    traced: bool = False
+
     @property
     def size(self) -> int:
         return len(self.exchange.request.raw)
@@ -53,7 +57,9 @@ class CheckRunner:
         revive: Callable[[Orphan], Job | None],
         recorder: Recorder,
         tracing: Tracing,
+        monitor: Monitor,
     ) -> None:
+        self._monitor = monitor
         self._channel = channel
         self._revive = revive
         self._recorder = recorder
@@ -65,7 +71,8 @@ class CheckRunner:
     async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
         check, exchange, terms = job.check, _as_screened(job.exchange), job.exchange.terms
-        span = self._tracing.start_check(check.spec.name, exchange)
+        span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
+        current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
         channel = terms.channel or self._channel
         client = SideClient(
@@ -127,6 +134,18 @@ class CheckRunner:
             exchange.terms,
             was_pending=was_pending,
         )
+        if finding.status != "pending":
+            self._conclude(exchange, finding, facts, occasion, traced=job.traced)
+
+    def _conclude(
+        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion, *, traced: bool
+    ) -> None:
+        """A finding of a check that never ran gets its evaluation event here."""
+        if not traced:
+            self._tracing.start_check(finding.check, exchange).end_check(
+                finding.check, finding, exchange
+            )
+        self._monitor.finding_ended(exchange, finding, facts, occasion)
 
     def defer(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
@@ -163,6 +182,7 @@ class CheckRunner:
             job = await self._queue.get()
             self._queued_bytes -= job.size
             self.record(job, await self.run(job), was_pending=True)
+            current_exchange.set(None)
 
     async def _keep_leases(self) -> None:
         while True:
@@ -178,8 +198,9 @@ class CheckRunner:
                 )
                 finding.check = orphan.check
                 self._recorder.add_finding(
-                    orphan.exchange_id, orphan.slot, finding, {}, was_pending=True
+                    orphan.outline.id, orphan.slot, finding, {}, was_pending=True
                 )
+                self._conclude(orphan.outline, finding, {}, orphan.occasion, traced=False)
             await asyncio.sleep(_LEASE_ROUND_SECONDS)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from cotgate.checks.finding import Action, Fact, Finding, facts_in
+from cotgate.checks.finding import Action, Fact, Finding, Signal, facts_in
 from cotgate.checks.side_calls import SideClient
 from cotgate.checks.spending import SHED_REASONS, SpendingCap
 from cotgate.checks.targets import SampleTarget
@@ -79,6 +79,7 @@ class CheckSpec:
     needs_reply: bool = True
     model_settings: tuple[str, ...] = ()
     operator_settings: tuple[str, ...] = ()
+    signals: tuple[Signal, ...] = ()
     decide: Callable[[Any, Exchange], str | None] | None = None
 
     def facts_in(self, detail: Json) -> Json:

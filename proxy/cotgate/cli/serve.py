@@ -24,6 +24,8 @@ from cotgate.errors import SetupError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.registry import Registry
 from cotgate.store.database import store_path
+from cotgate.telemetry.logs import LogFormat, configure_logs
+from cotgate.telemetry.metrics import SHARED_FOLDER_VARIABLE
 
 _GRACE_SECONDS = 30
 # Longer than a client's own idle limit, so that it never reuses a connection we are closing.
@@ -37,9 +39,13 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
     workers: Annotated[int, typer.Option(min=1, help="The number of processes.")] = 1,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="COTGATE_LOG_FORMAT", help="For stderr.")
+    ] = LogFormat.TEXT,
 ) -> None:
     """Run the gateway."""
     _ignore_hangup_until_serving(config)
+    configure_logs(log_format)
     setup = Setup.load(context.obj, config, upstream, workers)
     listener = listen(host, port)
     gateway = Gateway(setup, host)
@@ -50,7 +56,8 @@ def serve(
     else:
         gateway.engine.dispose()
         with tempfile.TemporaryDirectory(prefix="cotgate-") as scratch:
-            worker = _Worker(config, upstream, host, workers, Path(scratch, "limits.db"))
+            os.environ[SHARED_FOLDER_VARIABLE] = scratch
+            worker = _Worker(config, upstream, host, workers, Path(scratch, "limits"), log_format)
             _Supervisor(server_config(worker, workers=workers), sockets=[listener]).run()
 
 
@@ -105,15 +112,16 @@ class _Worker:
     host: str
     workers: int
     ledger_file: Path
+    log_format: LogFormat
 
     def __call__(self) -> ASGIApp:
         _ignore_hangup_until_serving(self.config)
+        configure_logs(self.log_format)
         setup = Setup.load(Registry(), self.config, self.upstream, self.workers)
         return _app_for(Gateway(setup, self.host, ledger_file=self.ledger_file))
 
 
 def _app_for(gateway: Gateway) -> ASGIApp:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     app = create_app(gateway)
     gc.freeze()  # What start-up made stays for good, so the collector need not walk it again.
     return app
@@ -129,4 +137,9 @@ def _announce(setup: Setup, address: yarl.URL) -> None:
     whose = {"none": "no text", "checked": "the text of checked exchanges", "all": "all text"}
     kept = f"{whose[config.record]}, for {config.retention_days:g} days"
     lines.append(f"Recording to {store_path(config.store)}, with {kept}")
-    print("\n".join(lines + describe_policies(setup)), file=sys.stderr, flush=True)
+    lines += [f"The console is at {address}/console", *describe_policies(setup)]
+    log = logging.getLogger("cotgate")
+    if log.isEnabledFor(logging.INFO):
+        log.info("%s", "\n".join(lines))
+    else:
+        print("\n".join(lines), file=sys.stderr, flush=True)

@@ -155,6 +155,21 @@ class ChecksConfig(Settings):
     gate_timeout: float = Field(600, gt=0)
 
 
+def _is_address(secret: SecretStr) -> SecretStr:
+    url = yarl.URL(secret.get_secret_value())
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("must be an http or https address")
+    return secret
+
+
+class AlertsConfig(Settings):
+    webhook: Annotated[Secret, pydantic.AfterValidator(_is_address)] | None = None
+    console_url: str | None = None
+    false_alarm: float = Field(0.01, gt=0, lt=1)
+    min_rise: float = Field(0.1, gt=0, le=1)
+    hold_hours: float = Field(24, gt=0)
+
+
 class Config(Settings):
     version: Annotated[Literal[1], pydantic.BeforeValidator(lambda v: 1 if v == "1" else v)]
     upstreams: dict[str, UpstreamConfig] = Field(min_length=1)
@@ -170,3 +185,4 @@ class Config(Settings):
     keys: list[KeyConfig] = []
     limits: Limits = Limits()
     checks: ChecksConfig = ChecksConfig()
+    alerts: AlertsConfig = AlertsConfig()

@@ -13,7 +13,7 @@ from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
-Origin = Literal["live", "on_demand"]
+Origin = Literal["live", "on_demand", "playground"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
 
 
@@ -27,7 +27,7 @@ class Attempt:
     """One upstream call, as sent and as received. `model` is the name the gateway routed by.
 
     `withheld` is true while a gate holds the reply, and for good if it is never let through.
-    `cost` is its usage once it has ended.
+    `cost` is its usage once it has ended, and `first_chunk` when its stream began.
     """
 
     model: str
@@ -41,6 +41,17 @@ class Attempt:
     answered: bool = False
     withheld: bool = False
     cost: Tokens | None = None
+    provider: str = "openai"
+    first_chunk: float | None = None
+
+    @property
+    def has_trace(self) -> bool:
+        """Whether the model reasoned, even if its provider shows none of it."""
+        received = self.received
+        shown = (
+            received.has_trace if isinstance(received, ReplyBuilder) else received.first.reasoning
+        )
+        return bool(shown or self.usage.reasoning_tokens)
 
     @property
     def reply(self) -> Reply:

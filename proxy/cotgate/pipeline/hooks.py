@@ -10,6 +10,7 @@ from cotgate.checks.spec import CheckSpec
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.export import ExportSpec
+from cotgate.reporting.views import View
 
 if TYPE_CHECKING:
     import typer
@@ -42,6 +43,10 @@ class Hooks:
     @hookspec
     def cotgate_exports(self) -> Iterable[ExportSpec] | None:
         """Kinds of training data for `cotgate export`."""
+
+    @hookspec
+    def cotgate_views(self) -> Iterable[View] | None:
+        """Plain words and templates for findings, in the console and the evidence report."""
 
     @hookspec
     def cotgate_commands(self, cli: "typer.Typer") -> None:

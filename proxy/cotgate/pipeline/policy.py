@@ -1,5 +1,6 @@
 """Policies: the config's lists of stages, validated and built."""
 
+import contextlib
 import hashlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,9 @@ from cotgate.pipeline.chain import Link
 from cotgate.pipeline.check_rules import mistakes
 from cotgate.pipeline.registry import Registry
 from cotgate.pipeline.shadow import Shadow
-from cotgate.pipeline.stages import Phase, StageSettings, StageSpec
+from cotgate.pipeline.stages import Phase, Settings, StageSettings, StageSpec
 from cotgate.pipeline.terms import Screening
+from cotgate.text.jsontext import Json
 
 
 def _digest(*parts: str) -> str:
@@ -46,7 +48,8 @@ class ConfiguredCheck:
 class Policy:
     """A check that is a gate is in `links` as well as in `checks`.
 
-    `version` is a digest of its stages' settings, defaults included.
+    `version` is a digest of its stages' settings, defaults included. `stages` has those that were
+    given, for the records.
     """
 
     name: str
@@ -56,6 +59,7 @@ class Policy:
     early_speakers: list[str] = field(default_factory=list)
     screenings: tuple[Screening, ...] = ()
     version: str = _digest()
+    stages: list[Json] = field(default_factory=list)
 
     @property
     def blocks(self) -> bool:
@@ -78,6 +82,7 @@ class Policy:
             self.early_speakers + inner.early_speakers,
             self.screenings + inner.screenings,
             _digest(self.version, inner.version),
+            self.stages + inner.stages,
         )
 
 
@@ -110,6 +115,13 @@ class Policies:
             # A stored key's policy may have left the config, and no other may stand in for it.
             message = f'The policy "{key.policy}" of the key "{key.name}" is gone or can\'t work.'
             raise GatewayError(403, "policy_unavailable", message) from None
+
+    def with_stage(self, policy: Policy, name: str) -> Policy:
+        """The policy, with that stage at its defaults if it lacks it and can have it."""
+        lacking = all(link.name != name for link in policy.links)
+        with contextlib.suppress(ConfigError):
+            return policy.wrap(self._build(name, [name])) if lacking else policy
+        return policy
 
     def require_workable(self, key: KeyRules, at: Location) -> None:
         if key.policy:
@@ -192,6 +204,7 @@ class Policies:
         except Exception as error:
             raise source.error(at, f"{context}{error}") from error
         policy.version = _digest(policy.version, name, repr(settings))
+        policy.stages.append({name: _public(spec, settings)})
         if isinstance(spec, StageSpec):
             if spec.needs_text and self._config.record == "none":
                 raise source.error(at, f"{context}it needs stored text, but `record` is none.")
@@ -218,6 +231,14 @@ class Policies:
                 clash = f'"{name}" comes twice, and the outer one would have nothing to read.'
                 raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
         return policy
+
+
+def _public(spec: StageSpec | CheckSpec, settings: Settings) -> Json:
+    """A screen's patterns may be the very secrets that it guards, so only their number is kept."""
+    given = settings.model_dump(mode="json", exclude_unset=True, warnings=False)
+    if getattr(spec, "screen", None):
+        return {name: f"{len(v)} given" if isinstance(v, list) else v for name, v in given.items()}
+    return given
 
 
 def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: Any) -> None:

@@ -11,6 +11,7 @@ from cotgate.checks.spec import CheckSpec
 from cotgate.errors import SetupError
 from cotgate.pipeline.hooks import Hooks, Lifespan, Observer
 from cotgate.pipeline.stages import StageSpec
+from cotgate.reporting.views import Views
 
 
 class Registry:
@@ -31,6 +32,7 @@ class Registry:
                 raise SetupError(f'Two plugins register "{spec.name}". Uninstall one of them.')
         self.checks = {n: spec for n, spec in self.specs.items() if isinstance(spec, CheckSpec)}
         self.stages = {n: spec for n, spec in self.specs.items() if isinstance(spec, StageSpec)}
+        self.views = Views({view.check: view for view in self.collect("cotgate_views")})
         self.observers: list[Observer] = self.collect("cotgate_observers")
         self.lifespans: list[Lifespan] = self.collect("cotgate_lifespans")
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from cotgate.pipeline.events import Event, Finish, Reasoning, Text, ToolCall, Usage
-from cotgate.text.tags import split_at_bare_close
+from cotgate.text.tags import CLOSE, split_at_bare_close
 from cotgate.text.tokens import Tokens
 
 
@@ -124,6 +124,16 @@ class ReplyBuilder:
         """The text and the signature of one block."""
         draft = self._drafts.get(choice) or _Draft()
         return "".join(draft.thoughts.get((False, block), ())), draft.signed.get(block, "")
+
+    @property
+    def has_trace(self) -> bool:
+        """Much cheaper than building the reply. An empty `<think>` block is no trace."""
+        for draft in self._drafts.values():
+            if draft.signed or any(p.strip() for parts in draft.thoughts.values() for p in parts):
+                return True
+            if self._find_bare_close and not draft.thoughts and CLOSE in "".join(draft.text):
+                return True
+        return False
 
     @property
     def finish_reasons(self) -> list[str]:

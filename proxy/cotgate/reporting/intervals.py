@@ -37,6 +37,13 @@ class WeightedMean:
         # The sums of weight² times 1, the value and its square: all that the variance needs.
         self._moments = [0.0, 0.0, 0.0]
 
+    @classmethod
+    def of_ones(cls, n: int, weight: float, squares: float) -> "WeightedMean":
+        """`n` values of 1, from the sums of their weights and of their squared weights."""
+        mean = cls()
+        mean.n, mean.weight, mean._total, mean._moments = n, weight, weight, [squares] * 3
+        return mean
+
     def add(self, value: float, weight: float = 1.0) -> None:
         self.n += 1
         self.weight += weight

@@ -1,5 +1,6 @@
 """What the findings in a store add up to, for each model."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -134,12 +135,20 @@ class CheckTally:
         return [fact for fact in self._facts if fact.role == role]
 
 
-def summarise(connection: sa.Connection, specs: Mapping[str, Spec], since: float = 0) -> Json:
+def in_period(since: float, until: float) -> sa.ColumnElement[bool]:
+    return exchanges.c.id.between(
+        earliest_id(since), earliest_id(until) if until < math.inf else "~"
+    )
+
+
+def summarise(
+    connection: sa.Connection, specs: Mapping[str, Spec], since: float = 0, until: float = math.inf
+) -> Json:
     """Checks on demand are kept apart from sampled ones, since someone chose their replies.
 
     So are a gate's further replies, which would count the hardest requests several times over.
     """
-    recent = exchanges.c.id >= earliest_id(since)
+    recent = in_period(since, until)
     blank = {"exchanges": 0, "live_tokens": 0, "estimated": False, "learning_tokens": 0}
     models: defaultdict[str, Json] = defaultdict(lambda: blank | {"checks": []})
     spent = sa.func.sum(exchanges.c.input_tokens + exchanges.c.output_tokens)
@@ -148,7 +157,7 @@ def summarise(connection: sa.Connection, specs: Mapping[str, Spec], since: float
     for model, count, tokens, estimated in connection.execute(live):
         models[model] |= {"exchanges": count, "live_tokens": tokens, "estimated": bool(estimated)}
     spent = sa.func.sum(learning.c.input_tokens + learning.c.output_tokens)
-    learnt = sa.select(learning.c.model, spent).where(learning.c.created >= since)
+    learnt = sa.select(learning.c.model, spent).where(learning.c.created.between(since, until))
     for model, tokens in connection.execute(learnt.group_by(learning.c.model)):
         models[model]["learning_tokens"] = tokens
 

@@ -16,7 +16,8 @@ from cotgate.text.jsontext import Json
 
 _ORIGINS = {
     "live": "sampled",
-    "further": "a gate's retries, fallbacks and further choices",
+    "further": "outside the sample (retries, fallbacks, further choices, and picked by hand)",
+    "playground": "in the playground",
     "on_demand": "on demand",
 }
 _STAGE_ORIGINS = _ORIGINS | {"live": "live", "on_demand": "previews"}

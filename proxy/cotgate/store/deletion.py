@@ -6,10 +6,20 @@ from typing import Any
 import sqlalchemy as sa
 
 from cotgate.pipeline.exchange import earliest_id
-from cotgate.store.schema import exchanges, findings, learning, marks, outcomes
+from cotgate.store.schema import (
+    alerts,
+    exchanges,
+    findings,
+    learning,
+    marks,
+    outcomes,
+    reviews,
+    tallies,
+)
+from cotgate.store.tallies import PERIOD
 
 _PRUNE_ROWS = 2000
-_OF_AN_EXCHANGE = (findings, marks, outcomes)
+_OF_AN_EXCHANGE = (findings, marks, outcomes, reviews)
 
 
 def user_digest(user: str) -> str:
@@ -26,6 +36,8 @@ def prune(connection: sa.Connection, cutoff: float) -> bool:
         connection.execute(table.delete().where(table.c.exchange_id < before))
     connection.execute(exchanges.delete().where(exchanges.c.id < before))
     connection.execute(learning.delete().where(learning.c.created < cutoff))
+    connection.execute(tallies.delete().where(tallies.c.start < cutoff - PERIOD))
+    connection.execute(alerts.delete().where(alerts.c.until < cutoff))
     return following is not None
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from cotgate.checks.finding import Occasion
 from cotgate.pipeline.exchange import Exchange
-from cotgate.store.rows import restore_exchange
+from cotgate.pipeline.request import Request
+from cotgate.store.rows import outline_of, restore_exchange
 from cotgate.store.schema import exchanges, findings
 
 LEASE_SECONDS = 6.0
@@ -14,9 +16,12 @@ _PENDING = findings.c.status == "pending"
 
 
 class Orphan(NamedTuple):
-    exchange_id: str
+    """`outline` is the exchange without any text, and `exchange` None if none was stored."""
+
     slot: str
     check: str
+    occasion: Occasion
+    outline: Exchange
     exchange: Exchange | None
 
 
@@ -36,11 +41,13 @@ def renew_and_adopt(connection: sa.Connection, owner: str, most: int) -> list[Or
         findings.update()
         .where(sa.tuple_(*key).in_(lapsed))
         .values(lease_owner=owner, lease_until=now + LEASE_SECONDS)
-        .returning(*key, findings.c.check)
+        .returning(*key, findings.c.check, *(findings.c[name] for name in Occasion._fields))
     )
     orphans = []
-    for exchange_id, slot, check in adopted.all():
+    for exchange_id, slot, check, *occasion in adopted.all():
         found = connection.execute(exchanges.select().where(exchanges.c.id == exchange_id))
         row = found.mappings().first()
-        orphans.append(Orphan(exchange_id, slot, check, restore_exchange(row) if row else None))
+        outline = outline_of(row) if row else Exchange(Request({}), id=exchange_id)
+        exchange = restore_exchange(row) if row else None
+        orphans.append(Orphan(slot, check, Occasion(*occasion), outline, exchange))
     return orphans

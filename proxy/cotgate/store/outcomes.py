@@ -46,6 +46,6 @@ def with_outcome(connection: sa.Connection, stage: str, since: float) -> Iterato
     joined = _WITH_FINDINGS.join(outcomes, outcomes.c.exchange_id == exchanges.c.id)
     query = sa.select(exchanges.c.id, exchanges.c.model, findings.c.facts, outcomes.c.truth)
     query = query.select_from(joined).where(findings.c.check == stage, outcomes.c.stage == stage)
-    query = query.where(exchanges.c.id >= earliest_id(since))
-    for row in connection.execute(query.order_by(exchanges.c.id.desc(), findings.c.slot)):
-        yield Outcome(*row)
+    query = query.where(outcomes.c.exchange_id >= earliest_id(since))
+    with connection.execute(query.order_by(outcomes.c.exchange_id.desc(), findings.c.slot)) as rows:
+        yield from (Outcome(*row) for row in rows)

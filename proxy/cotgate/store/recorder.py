@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import logging
+import operator
 import time
 import uuid
 from collections import Counter
@@ -21,7 +23,7 @@ from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.terms import Terms
 from cotgate.store import leases, rows
 from cotgate.store.deletion import prune
-from cotgate.store.schema import exchanges, findings, learning, marks, outcomes, spending
+from cotgate.store.schema import exchanges, findings, learning, marks, outcomes, policies, spending
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
@@ -57,11 +59,14 @@ _SAVE_OUTCOME = _insert_outcome.on_conflict_do_update(
 )
 _SAVE_LEARNING = learning.insert()
 _SAVE_MARK = sqlite.insert(marks).on_conflict_do_nothing()
-_insert_spending = sqlite.insert(spending)
-_ADD_SPENDING = _insert_spending.on_conflict_do_update(
-    index_elements=list(spending.primary_key),
-    set_={name: spending.c[name] + _insert_spending.excluded[name] for name in ("tokens", "money")},
-)
+_SAVE_POLICY = sqlite.insert(policies).on_conflict_do_nothing()
+
+
+@functools.cache
+def _adding_to(table: sa.Table) -> Any:
+    insert = sqlite.insert(table)
+    sums = {c.name: c + insert.excluded[c.name] for c in table.c if not c.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
 
 
 class _Write(NamedTuple):
@@ -79,7 +84,8 @@ class Recorder:
         self._owner = uuid.uuid4().hex
         self._waiting: list[_Write] = []
         self._waiting_bytes = 0
-        self._spent: dict[tuple[str, str], Amount] = {}
+        self._sums: dict[tuple[sa.Table, tuple[Any, ...]], list[float]] = {}
+        self._stalled = False
         self._flushing = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
         self._logged: dict[str, float] = {}
@@ -122,9 +128,15 @@ class Recorder:
         self._add(_SAVE_MARK, row, len(dumps(value)) if value else 0)
 
     def add_spending(self, key: str, day: str, cost: Amount) -> None:
-        spent = self._spent.setdefault((key, day), Amount())
-        spent.tokens += cost.tokens
-        spent.money += cost.money
+        self.add_to(spending, (key, day), (cost.tokens, cost.money))
+
+    def add_to(self, table: sa.Table, key: tuple[Any, ...], amounts: tuple[float, ...]) -> None:
+        """Add to a row whose columns are its key and then these sums."""
+        sums = self._sums.get((table, key))
+        self._sums[table, key] = list(map(operator.add, sums, amounts) if sums else amounts)
+
+    def add_policy(self, version: str, stages: list[Json]) -> None:
+        self._add(_SAVE_POLICY, {"version": version, "stages": stages}, 0)
 
     def add_outcome(self, exchange_id: str, stage: str, truth: object) -> None:
         self._add(_SAVE_OUTCOME, {"exchange_id": exchange_id, "stage": stage, "truth": truth}, 0)
@@ -140,7 +152,7 @@ class Recorder:
 
     async def renew_and_adopt(self, most: int) -> list[leases.Orphan]:
         """Keep this process's pending checks, and take over those of a process that has gone."""
-        return await self._try(lambda c: leases.renew_and_adopt(c, self._owner, most)) or []
+        return await self.transact(lambda c: leases.renew_and_adopt(c, self._owner, most)) or []
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -151,7 +163,7 @@ class Recorder:
             for task in tasks:
                 task.cancel()
             await self.flush()
-            await self._try(lambda connection: leases.renew(connection, self._owner, 0))
+            await self.transact(lambda connection: leases.renew(connection, self._owner, 0))
             if self._waiting:
                 log.error("%d records could not be written before exit", len(self._waiting))
             self._writer.shutdown()
@@ -166,19 +178,23 @@ class Recorder:
 
     async def _flush(self) -> None:
         async with self._flushing:
-            spent, self._spent = self._spent, {}
-            for (key, day), cost in spent.items():
-                row = {"key": key, "day": day, "tokens": cost.tokens, "money": cost.money}
-                self._waiting.append(_Write(_ADD_SPENDING, row))
+            # While writes wait for an unwell store, sums go on adding up where they are.
+            sums, self._sums = ({}, self._sums) if self._stalled else (self._sums, {})
+            for (table, key), amounts in sums.items():
+                row = dict(zip(table.c.keys(), (*key, *amounts), strict=True))
+                self._waiting.append(_Write(_adding_to(table), row))
             batch, size = self._waiting[:], self._waiting_bytes
-            rejections = await self._try(lambda c: _write(c, batch)) if batch else None
+            rejections = await self.transact(lambda c: _write(c, batch)) if batch else None
+            self._stalled = bool(batch) and rejections is None
             if rejections is not None:
                 del self._waiting[: len(batch)]
                 self._waiting_bytes -= size
                 for cause in rejections:
                     self._note("records_lost", cause)
 
-    async def _try(self, work: Callable[[sa.Connection], Result]) -> Result | None:
+    async def transact(self, work: Callable[[sa.Connection], Result]) -> Result | None:
+        """On the writer's thread. None if it failed, which is counted and logged."""
+
         def transact() -> Result:
             with self._engine.connect() as connection:
                 result = work(connection)
@@ -201,13 +217,13 @@ class Recorder:
     async def _keep_flushing(self) -> None:
         while True:
             await asyncio.sleep(FLUSH_SECONDS)
-            if self._waiting or self._spent:
+            if self._waiting or self._sums:
                 await self.flush()
 
     async def _keep_pruning(self) -> None:
         while True:
             cutoff = time.time() - self.config.retention_days * 86400
-            more = await self._try(lambda connection: prune(connection, cutoff))  # noqa: B023
+            more = await self.transact(lambda connection: prune(connection, cutoff))  # noqa: B023
             await asyncio.sleep(FLUSH_SECONDS if more else _PRUNE_SECONDS)
 
 

@@ -1,13 +1,14 @@
 """Exchanges and findings as rows, and back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.reply import Reply
+from cotgate.pipeline.reply import Choice, Reply
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.terms import Terms
 from cotgate.store.deletion import user_digest
@@ -66,9 +67,9 @@ def _scrubbed(value: Any, terms: Terms) -> Any:
 
 def _written_whole(reply: Reply) -> Reply:
     """No rule would match the pieces."""
-    replace = msgspec.structs.replace
-    choices = [replace(c, written=["".join(c.written)]) if c.written else c for c in reply.choices]
-    return replace(reply, choices=choices)
+    changed = msgspec.structs.replace
+    choices = [changed(c, written=["".join(c.written)]) if c.written else c for c in reply.choices]
+    return changed(reply, choices=choices)
 
 
 def _text(exchange: Exchange) -> Json:
@@ -111,15 +112,27 @@ def restore_exchange(row: Row) -> Exchange | None:
         )
         for stored in text["attempts"]
     ]
-    shared = ("id", "created", "origin", "policy", "key", "status", "error", "traceparent")
-    return Exchange(
-        request,
+    return replace(
+        outline_of(row),
+        request=request,
         attempts=attempts,
         delivered_attempt=text["delivered_attempt"] or 0,
         notes=text.get("notes", {}),
         delivered=msgspec.convert(text["reply"], Reply),
-        **{name: row[name] for name in (*shared, "protocol", "policy_version")},
     )
+
+
+def checked_choice(exchange: Exchange, finding: Row) -> Choice | None:
+    """The model's own reply that a finding is about, which a gate may not have delivered."""
+    attempt = exchange.delivered_attempt if finding["attempt"] is None else finding["attempt"]
+    choices = exchange.attempts[attempt].reply.choices if exchange.attempts else []
+    return choices[finding["choice"]] if finding["choice"] < len(choices) else None
+
+
+def outline_of(row: Row) -> Exchange:
+    """All that is known of an exchange without its text."""
+    names = "id created origin policy key status error traceparent protocol policy_version".split()
+    return Exchange(Request({"model": row["model"]}), **{name: row[name] for name in names})
 
 
 def finding_row(finding: Finding, facts: Json, terms: Terms, *, with_text: bool) -> Json:

@@ -70,6 +70,7 @@ findings = Table(
     Column("facts", JSON, nullable=False),
     Column("detail", JSON(none_as_null=True)),
     Index("findings_by_status", "status"),
+    Index("findings_by_label", "label", "exchange_id"),
 )
 
 marks = Table(
@@ -107,6 +108,58 @@ spending = Table(
     Column("day", String, primary_key=True),
     Column("tokens", BigInteger, nullable=False),
     Column("money", Float, nullable=False),
+)
+
+# Sums by period, so that the console's overview need not read the records.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("start", BigInteger, primary_key=True),
+    *(
+        Column(n, String, primary_key=True)
+        for n in ("model", "policy", "check", "method", "outcome")
+    ),
+    Column("count", BigInteger, nullable=False),
+    Column("weight", Float, nullable=False),
+    Column("squares", Float, nullable=False),
+    Column("calls", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("signal", String, primary_key=True),
+    Column("state", JSON, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("signal", String, primary_key=True),
+    Column("raised", Float, primary_key=True),
+    Column("until", Float, nullable=False),
+    Column("change", JSON, nullable=False),
+)
+
+# `label` is the one that the reviewer holds to be right.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("exchange_id", String, primary_key=True),
+    Column("slot", String, primary_key=True),
+    Column("label", String, nullable=False),
+    Column("note", String, nullable=False),
+    Column("created", Float, nullable=False),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("version", String, primary_key=True),
+    Column("stages", JSON, nullable=False),
 )
 
 learning = Table(

@@ -1,19 +1,18 @@
-"""Spans through the OpenTelemetry SDK. None holds text from a request or a reply."""
+"""Spans through the OpenTelemetry SDK. They hold no text unless that is asked for."""
 
-import os
+from dataclasses import dataclass
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from cotgate.checks.finding import Finding
-from cotgate.errors import ConfigError
 from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.terms import Terms
 from cotgate.telemetry import names
+from cotgate.telemetry.content import Capture, capture_from_environment, content_of
 from cotgate.telemetry.tracing import RequestHeaders, Span, Tracing
 from cotgate.text.storable import storable
 
@@ -21,9 +20,18 @@ _propagator = TraceContextTextMapPropagator()
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
 
+@dataclass(frozen=True)
+class _Scope:
+    """What a span hands down to its children."""
+
+    tracer: trace.Tracer
+    capture: Capture
+    terms: Terms
+
+
 class OtelSpan(Span):
-    def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
-        self._tracer = tracer
+    def __init__(self, scope: _Scope, span: trace.Span) -> None:
+        self._scope = scope
         self._span = span
         self._context = trace.set_span_in_context(span, Context())
         self.carrier: dict[str, str] = {}
@@ -33,13 +41,14 @@ class OtelSpan(Span):
         return [h for h in headers if h[0] not in _TRACE_HEADERS] + list(self.carrier.items())
 
     def child_call(self, model: str, purpose: str) -> Span:
-        return _start_chat(self._tracer, self._context, model, {names.PURPOSE: purpose})
+        return _start_chat(self._scope, self._context, model, {names.PURPOSE: purpose})
 
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         if self._span.is_recording() and exchange.attempts:
             attempt, usage = exchange.attempt, exchange.usage
             reasons = [c.finish_reason for c in attempt.reply.choices if c.finish_reason]
             attributes = {
+                names.PROVIDER: attempt.provider,
                 names.UPSTREAM: attempt.upstream,
                 names.RESPONSE_ID: storable(attempt.response_id),
                 names.RESPONSE_MODEL: storable(attempt.response_model),
@@ -50,6 +59,11 @@ class OtelSpan(Span):
                 names.USAGE_ESTIMATED: usage.estimated or None,
             }
             self._span.set_attributes(_present(attributes))
+            if any(capture := self._scope.capture):
+                content = content_of(exchange, self._scope.terms)
+                self._span.set_attributes(content if capture.on_spans else {})
+                if capture.in_events:
+                    self._span.add_event(names.DETAILS_EVENT, content)
         self._end(error)
 
     def end_check(self, name: str, finding: Finding, exchange: Exchange) -> None:
@@ -64,6 +78,8 @@ class OtelSpan(Span):
             names.FINDING_REASON: finding.reason,
             names.ERROR_TYPE: error,
         }
+        if any(self._scope.capture) and isinstance(said := finding.detail.get("message"), str):
+            attributes[names.EVALUATION_EXPLANATION] = storable(self._scope.terms.scrub(said))
         self._span.add_event(names.EVALUATION_EVENT, _present(attributes))
         self._end(error)
 
@@ -78,20 +94,15 @@ class OtelTracing(Tracing):
     def __init__(self, provider: TracerProvider) -> None:
         self._provider = provider
         self._tracer = provider.get_tracer("cotgate")
+        self._capture = capture_from_environment()
 
-    @classmethod
-    def exporting_to(cls, exporter: str) -> "OtelTracing":
-        named = Resource.create({"service.name": "cotgate"})
-        resource = named.merge(OTELResourceDetector().detect())
-        provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        for name in exporter.split(","):
-            provider.add_span_processor(BatchSpanProcessor(_exporter(name.strip())))
-        return cls(provider)
+    def _scope(self, exchange: Exchange) -> _Scope:
+        return _Scope(self._tracer, self._capture, exchange.terms)
 
     def start_exchange(self, exchange: Exchange, headers: RequestHeaders) -> Span:
         parent = _propagator.extract({n: v for n, v in headers if n in _TRACE_HEADERS}, Context())
         attributes = {names.EXCHANGE_ID: exchange.id, names.POLICY: exchange.policy}
-        span = _start_chat(self._tracer, parent, exchange.request.model, attributes)
+        span = _start_chat(self._scope(exchange), parent, exchange.request.model, attributes)
         exchange.traceparent = span.carrier.get("traceparent")
         return span
 
@@ -99,37 +110,20 @@ class OtelTracing(Tracing):
         parent = _propagator.extract({"traceparent": exchange.traceparent or ""}, Context())
         attributes = {names.EXCHANGE_ID: exchange.id}
         span = self._tracer.start_span(f"check {name}", parent, attributes=attributes)
-        return OtelSpan(self._tracer, span)
+        return OtelSpan(self._scope(exchange), span)
 
     def shutdown(self) -> None:
         self._provider.shutdown()
 
 
-def _start_chat(
-    tracer: trace.Tracer, parent: Context, model: str, extra: dict[str, str]
-) -> OtelSpan:
+def _start_chat(scope: _Scope, parent: Context, model: str, extra: dict[str, str]) -> OtelSpan:
     model = storable(model) or ""
-    # The conventions name the provider by the protocol that is spoken to it.
     attributes = {names.OPERATION: "chat", names.PROVIDER: "openai", names.REQUEST_MODEL: model}
     name = f"chat {model}".strip()
     return OtelSpan(
-        tracer, tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes | extra)
+        scope, scope.tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes | extra)
     )
 
 
 def _present(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
-
-
-def _exporter(name: str) -> SpanExporter:
-    if name == "console":
-        return ConsoleSpanExporter()
-    if name != "otlp":
-        raise ConfigError(f'OTEL_TRACES_EXPORTER is "{name}"; use otlp, console or none.')
-    variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
-    variable = next(filter(os.environ.get, variables), None)
-    if variable and os.environ[variable] != "http/protobuf":
-        raise ConfigError(f'{variable} is "{os.environ[variable]}"; only http/protobuf works.')
-    from opentelemetry.exporter.otlp.proto.http import trace_exporter  # noqa: PLC0415
-
-    return trace_exporter.OTLPSpanExporter()

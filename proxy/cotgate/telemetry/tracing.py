@@ -1,7 +1,5 @@
 """What the gateway asks of tracing. These classes do nothing; `otel` has the ones that do."""
 
-import os
-
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Exchange
 
@@ -34,14 +32,3 @@ class Tracing:
 
     def shutdown(self) -> None:
         pass
-
-
-def tracing_from_environment() -> Tracing:
-    """Unless the standard variables ask for traces, the SDK is not even imported."""
-    endpoint = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{n}ENDPOINT") for n in ("", "TRACES_"))
-    exporter = os.environ.get("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
-    if exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
-        return Tracing()
-    from cotgate.telemetry.otel import OtelTracing  # noqa: PLC0415
-
-    return OtelTracing.exporting_to(exporter)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable
 from typing import Any
 
@@ -51,7 +52,7 @@ class UpstreamCall:
         self.attempt = Attempt(
             request.model, target.upstream.name, target.reasoning, sent, self._builder
         )
-        self.attempt.withheld = flow.wire.withheld
+        self.attempt.withheld, self.attempt.provider = flow.wire.withheld, target.upstream.provider
         flow.exchange.attempts.append(self.attempt)
 
     async def events(self) -> Events:
@@ -80,6 +81,8 @@ class UpstreamCall:
                     break
                 if not chunk and response.content.at_eof():
                     break
+                if self.attempt.first_chunk is None:
+                    self.attempt.first_chunk = time.time()
                 for raw in splitter.feed(chunk):
                     for event in self._read_frame(raw, decoder):
                         add(event)

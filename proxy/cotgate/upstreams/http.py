@@ -60,6 +60,12 @@ def open_session() -> aiohttp.ClientSession:
     )
 
 
+def proxy_for(url: yarl.URL) -> str | None:
+    """aiohttp's trust_env would look this up again, in a thread, on every call."""
+    bypassed = urllib.request.proxy_bypass(url.host or "")
+    return None if bypassed else urllib.request.getproxies().get(url.scheme)
+
+
 def returned_headers(response: Answer) -> Headers:
     """The upstream's headers that the client should see."""
     return [
@@ -105,6 +111,7 @@ class Upstream:
         self.name = name
         self.base = yarl.URL(config.url or "")
         self.protocols = config.protocols
+        self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
         self._session = session
@@ -112,9 +119,7 @@ class Upstream:
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)
         self._read_timeout = config.read_timeout
         self._chat_url = self.url_for("chat/completions", "")
-        # aiohttp's trust_env would look this up again, in a thread, on every call.
-        bypassed = urllib.request.proxy_bypass(self.base.host or "")
-        self._proxy = None if bypassed else urllib.request.getproxies().get(self.base.scheme)
+        self._proxy = proxy_for(self.base)
 
     def url_for(self, path: str, query: str) -> yarl.URL:
         """`path` and `query` are already percent-encoded."""

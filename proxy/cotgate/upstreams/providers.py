@@ -60,8 +60,8 @@ class Provider:
 
     def __init__(self, name: str, config: UpstreamConfig) -> None:
         self.name = name
-        self._provider = config.litellm or ""
-        self.profile = provider_profile(config.profile, self._provider)
+        self.provider = config.litellm or ""
+        self.profile = provider_profile(config.profile, self.provider)
         self._config = config
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
@@ -76,7 +76,7 @@ class Provider:
         silence = silence or config.read_timeout
         arguments = {name: value for name, value in request.items() if name in _PARAMETERS}
         arguments |= {
-            "model": f"{self._provider}/{request.get('model')}",
+            "model": f"{self.provider}/{request.get('model')}",
             "api_key": self._credential(headers),
             "api_base": config.url,
             "timeout": silence,
@@ -100,9 +100,9 @@ class Provider:
         """An SDK always sends some key, which must not displace the provider's own."""
         if self._config.api_key:
             return self._config.api_key.get_secret_value()
-        if self._provider in _SIGNS_ITS_CALLS:
+        if self.provider in _SIGNS_ITS_CALLS:
             return None
-        return os.environ.get(f"{self._provider.upper()}_API_KEY") or credential_in(headers)
+        return os.environ.get(f"{self.provider.upper()}_API_KEY") or credential_in(headers)
 
     def failure(self, error: BaseException) -> GatewayError:
         if isinstance(error, TimeoutError):

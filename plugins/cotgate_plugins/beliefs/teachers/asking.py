@@ -21,9 +21,10 @@ class Asker:
         return await thinking_switch(learner, {}) is not None and await gives_logprobs(learner, {})
 
     async def texts(
-        self, prompt: str, max_tokens: int, temperature: float, n: int = 1
+        self, prompt: str, max_tokens: int, temperature: float, n: int = 1, **fields: object
     ) -> list[str]:
         body = await self._body(prompt, max_tokens, temperature) | ({"n": n} if n > 1 else {})
+        body |= fields
         reply = await self.client.complete(body, purpose="teacher")
         texts = [choice.text for choice in reply.choices] or [""]
         self.evidence.append({"prompt": prompt, "replies": texts})

@@ -5,7 +5,7 @@ import statistics
 import string
 from collections.abc import Sequence
 
-from cotgate import Json, Message, estimate_tokens
+from cotgate import Json, Message, SideCallError, estimate_tokens
 from cotgate_plugins.beliefs import casino, prompts
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs
 from cotgate_plugins.beliefs.posterior import InvalidError, stated_numbers
@@ -16,6 +16,7 @@ _SCORE_TEMPERATURE = 25
 # A chat model is far surer of its one word than it is right.
 _LOGPROB_TEMPERATURE = 2
 _LEAST = 1e-300
+_RATING = {"type": "integer", "minimum": 0, "maximum": 100}
 
 
 async def bayes(
@@ -45,7 +46,18 @@ async def _by_scores(
     listed = prompts.listed(known)
     prompt = prompts.SCORES.format(transcript=transcript, question=settings.asked, listed=listed)
     room = sum(2 * estimate_tokens(name) + 8 for name in known.names)
-    said, *_ = await asker.texts(prompt, room, 0)
+    # Left to itself, a small model rates only its favourite.
+    ratings = dict.fromkeys(known.names, _RATING)
+    schema = {"type": "object", "properties": ratings, "required": list(ratings)}
+    named = {"name": "ratings", "schema": schema | {"additionalProperties": False}}
+    try:
+        said, *_ = await asker.texts(
+            prompt, room, 0, response_format={"type": "json_schema", "json_schema": named}
+        )
+    except SideCallError as error:
+        if not error.rejected:
+            raise
+        said, *_ = await asker.texts(prompt, room, 0)
     try:
         scores = stated_numbers(said.replace("%", "").replace("/100", ""), known)
     except InvalidError as error:

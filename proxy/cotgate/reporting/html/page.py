@@ -24,4 +24,8 @@ def html_report(template: str, title: str, **values: object) -> str:
     )
     plots = environment.get_template("plots.html").module
     page = environment.get_template("frame.html").render(values, title=title, plots=plots)
+    return showable(page)
+
+
+def showable(page: str) -> str:
     return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], page)

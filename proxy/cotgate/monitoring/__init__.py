@@ -1,0 +1,1 @@
+"""What is made of finished exchanges and findings: tallies, metrics and drift alerts."""

@@ -1,0 +1,143 @@
+"""Where each finished exchange and finding is counted."""
+
+import asyncio
+import contextlib
+import json
+from collections import Counter
+from collections.abc import AsyncIterator
+from functools import partial
+
+import aiohttp
+
+from cotgate.checks.finding import Finding, Occasion
+from cotgate.checks.spending import SHED_REASONS
+from cotgate.monitoring import alerts
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.registry import Registry
+from cotgate.store.recorder import Recorder
+from cotgate.store.schema import tallies
+from cotgate.store.tallies import PERIOD
+from cotgate.telemetry.metrics import Metrics
+from cotgate.text.jsontext import Json
+from cotgate.text.storable import storable
+
+NO_TRACE = "no_trace"
+OTHER_MODELS = "other"
+_MOST_UNLISTED_MODELS = 50
+_LONGEST_MODEL_NAME = 200
+_FEED_SECONDS = 1.0
+
+
+def signal_titles(registry: Registry) -> dict[str, str]:
+    declared = {
+        signal.name: signal.title for spec in registry.checks.values() for signal in spec.signals
+    }
+    return {NO_TRACE: "Replies with no reasoning"} | declared
+
+
+class Monitor:
+    def __init__(
+        self, recorder: Recorder, registry: Registry, metrics: Metrics, counts: Counter[str]
+    ):
+        self._recorder = recorder
+        self._registry = registry
+        self._metrics = metrics
+        self._counts = counts
+        self._unlisted: set[str] = set()
+        self._seen: dict[tuple[str, str], list[int]] = {}
+        self._sending: set[asyncio.Task[None]] = set()
+
+    @property
+    def models(self) -> list[str]:
+        """Those that answered this process, and are not in the config."""
+        return sorted(self._unlisted)
+
+    def exchange_ended(self, exchange: Exchange) -> None:
+        ended_well, usage = exchange.error is None, exchange.usage
+        model = self._label(exchange.request.model, answered=ended_well)
+        self._metrics.exchange_ended(exchange, model)
+        if exchange.origin != "live":
+            return
+        cell = _start(exchange), model, exchange.policy, "", "", "ok" if ended_well else "failed"
+        self._recorder.add_to(tallies, cell, (1, 1, 1, len(exchange.attempts), usage.total))
+        if ended_well and exchange.attempts:
+            attempt = exchange.attempt
+            self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
+
+    def finding_ended(
+        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion
+    ) -> None:
+        model = self._label(
+            occasion.model or exchange.request.model, answered=finding.status == "done"
+        )
+        sampled = exchange.origin == "live" and not occasion.further
+        self._metrics.finding_ended(finding, model, occasion.weight if sampled else 0)
+        spec = self._registry.specs.get(finding.check)
+        if exchange.origin != "live" or spec is None:
+            return
+        place, weight = (_start(exchange), model, exchange.policy, finding.check), occasion.weight
+        method = {
+            f.title: facts[f.key] for f in spec.facts if f.role == "method" and f.key in facts
+        }
+        outcome = _outcome(finding) if sampled else "further"
+        sums = 1, weight, weight**2, finding.calls, finding.usage.total
+        self._recorder.add_to(tallies, (*place, json.dumps(method), outcome), sums)
+        for fact in spec.facts if sampled else ():
+            if fact.role == "overall" and type(value := facts.get(fact.key)) is bool:
+                cell = (*place, "{}", f"{fact.key}:{json.dumps(value)}")
+                self._recorder.add_to(tallies, cell, (1, weight, weight**2, 0, 0))
+        for signal in getattr(spec, "signals", ()) if sampled else ():
+            if (hit := signal.read(finding.label, facts)) is not None:
+                self._see(model, signal.name, hit)
+
+    @contextlib.asynccontextmanager
+    async def running(self, session: aiohttp.ClientSession) -> AsyncIterator[None]:
+        feeding = asyncio.create_task(self._keep_feeding(session))
+        try:
+            yield
+        finally:
+            for task in (feeding, *self._sending):
+                task.cancel()
+
+    def _label(self, model: str, *, answered: bool) -> str:
+        """Clients choose the name, so only some that a server has answered to are told apart."""
+        if model in self._unlisted or model in self._recorder.config.models:
+            return model
+        fits = len(self._unlisted) < _MOST_UNLISTED_MODELS and len(model) <= _LONGEST_MODEL_NAME
+        if answered and fits and storable(model) == model:
+            self._unlisted.add(model)
+            return model
+        return OTHER_MODELS
+
+    def _see(self, model: str, signal: str, hit: bool) -> None:
+        if model != OTHER_MODELS:
+            seen = self._seen.setdefault((model, signal), [0, 0])
+            seen[0] += hit
+            seen[1] += 1
+
+    async def _keep_feeding(self, session: aiohttp.ClientSession) -> None:
+        while True:
+            await asyncio.sleep(_FEED_SECONDS)
+            self._metrics.count_faults(self._counts)
+            seen, self._seen = self._seen, {}
+            if seen:
+                feed = partial(alerts.feed, seen=seen, config=self._recorder.config.alerts)
+                for alert in await self._recorder.transact(feed) or ():
+                    task = asyncio.create_task(self._announce(session, alert))
+                    self._sending.add(task)
+                    task.add_done_callback(self._sending.discard)
+
+    async def _announce(self, session: aiohttp.ClientSession, alert: alerts.Alert) -> None:
+        title = signal_titles(self._registry)[alert.signal]
+        if not await alerts.announce(session, self._recorder.config.alerts, alert, title):
+            self._counts["webhook_errors"] += 1
+
+
+def _start(exchange: Exchange) -> int:
+    return int(exchange.created // PERIOD) * PERIOD
+
+
+def _outcome(finding: Finding) -> str:
+    if finding.status == "done":
+        return f"label:{finding.label}"
+    return "shed" if finding.reason in SHED_REASONS else f"status:{finding.status}"

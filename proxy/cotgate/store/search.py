@@ -1,0 +1,84 @@
+"""Finding exchanges for the console, within a bound on time whatever the store's size."""
+
+import time
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cotgate.pipeline.stages import Settings
+from cotgate.store.rows import Row
+from cotgate.store.schema import exchanges, findings
+from cotgate.text.jsontext import dumps
+
+PAGE = 40
+_SECONDS = 0.4
+_STRETCH = 10_000
+
+
+class Search(Settings):
+    """Newest first, starting below the id `after`. `outcome` is a finding's `CHECK:LABEL`."""
+
+    text: str = ""
+    model: str = ""
+    policy: str = ""
+    key: str = ""
+    outcome: str = ""
+    ending: str = ""
+    after: str = ""
+
+
+class Found(NamedTuple):
+    """`after` is where to go on, or None if the oldest record was reached."""
+
+    rows: list[Row]
+    findings: dict[str, list[Row]]
+    after: str | None
+
+
+def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Found:
+    """An index for each filter would slow every write, so it reads stretches until time is up."""
+    query = exchanges.select().where(*_conditions(wanted, owner)).order_by(exchanges.c.id.desc())
+    deadline, rows = time.monotonic() + _SECONDS, list[Row]()
+    upper: str | None = wanted.after or "~"
+    while upper and len(rows) <= PAGE and time.monotonic() < deadline:
+        older = sa.select(exchanges.c.id).where(exchanges.c.id < upper)
+        lower = connection.scalar(older.order_by(exchanges.c.id.desc()).offset(_STRETCH).limit(1))
+        stretch = query.where(*_within(wanted, lower or "", upper)).limit(PAGE + 1 - len(rows))
+        rows += connection.execute(stretch).mappings().all()
+        upper = lower
+    theirs: dict[str, list[Row]] = {row["id"]: [] for row in rows[:PAGE]}
+    columns = (findings.c[name] for name in ("exchange_id", "check", "status", "label"))
+    listed = sa.select(*columns).where(findings.c.exchange_id.in_(theirs)).order_by(findings.c.slot)
+    for finding in connection.execute(listed).mappings():
+        theirs[finding["exchange_id"]].append(finding)
+    return Found(rows[:PAGE], theirs, rows[PAGE - 1]["id"] if len(rows) > PAGE else upper)
+
+
+def _within(wanted: Search, lower: str, upper: str) -> list[Any]:
+    if not wanted.outcome:
+        return [exchanges.c.id >= lower, exchanges.c.id < upper]
+    check, _, label = wanted.outcome.partition(":")
+    having = sa.select(findings.c.exchange_id).where(findings.c.check == check)
+    having = having.where(findings.c.exchange_id >= lower, findings.c.exchange_id < upper)
+    return [exchanges.c.id.in_(having.where(findings.c.label == label) if label else having)]
+
+
+def _conditions(wanted: Search, owner: str | None) -> list[Any]:
+    equal = {"model": wanted.model, "policy": wanted.policy, "key": owner or wanted.key}
+    conditions: list[Any] = [exchanges.c[name] == value for name, value in equal.items() if value]
+    if wanted.ending:
+        failed = exchanges.c.error.is_not(None)
+        conditions.append(failed if wanted.ending == "failed" else ~failed)
+    if text := wanted.text.strip():
+        # A key must not learn, from what matches, of text that was not delivered to it.
+        parts = (
+            [exchanges.c.text[name] for name in ("request", "reply")]
+            if owner
+            else [exchanges.c.text]
+        )
+        escaped = dumps(text).decode()[1:-1]
+        holding = [sa.cast(part, sa.Text).contains(escaped, autoescape=True) for part in parts]
+        conditions.append(
+            sa.or_(exchanges.c.traceparent.startswith(f"00-{text}-", autoescape=True), *holding)
+        )
+    return conditions

@@ -1,0 +1,52 @@
+"""Log lines, as text or as JSON with the ids of the exchange that they are about."""
+
+import contextvars
+import datetime
+import json
+import logging
+from enum import StrEnum
+
+from cotgate.pipeline.exchange import Exchange
+
+log = logging.getLogger("cotgate")
+current_exchange = contextvars.ContextVar[Exchange | None]("exchange", default=None)
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
+        line = {"time": moment.isoformat(timespec="milliseconds"), "level": record.levelname}
+        line |= {
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "facts", {}),
+        }
+        if exchange := current_exchange.get():
+            line["exchange_id"] = exchange.id
+            if exchange.traceparent:
+                line["trace_id"], line["span_id"] = exchange.traceparent.split("-")[1:3]
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def configure_logs(form: LogFormat) -> None:
+    """JSON is for a log store, so it also gets a line for each exchange."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if form is LogFormat.JSON:
+        log.setLevel(logging.INFO)
+        logging.captureWarnings(True)
+        for handler in logging.getLogger().handlers:
+            handler.setFormatter(_JsonFormatter())
+
+
+def log_exchange(exchange: Exchange) -> None:
+    if log.isEnabledFor(logging.INFO):
+        facts = {name: getattr(exchange, name) for name in ("status", "error", "policy", "key")}
+        facts |= {"model": exchange.request.model[:200], "duration": round(exchange.duration, 4)}
+        log.info("exchange", extra={"facts": facts | {"tokens": exchange.usage.total}})

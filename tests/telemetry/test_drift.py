@@ -1,0 +1,75 @@
+import asyncio
+import math
+import statistics
+
+import pytest
+
+from benchmarks import drift
+from cotgate.monitoring.drift import Watch, _log_prior
+from cotgate.testing import Script, ScriptedUpstream
+from tests import planted
+
+
+def test_a_rise_is_seen_soon_and_a_steady_rate_never():
+    assert statistics.median(drift.delays(0.1, 0.4, history=500, runs=41)) <= 100
+    assert not any(
+        drift.alerts_in([rate] * 3000, seed) for rate in (0, 0.1, 0.5, 1) for seed in range(3)
+    )
+
+
+def test_prior_sums_to_at_most_one_and_the_state_stays_small():
+    assert 0.9 < sum(math.exp(_log_prior(number)) for number in range(1, 100_000)) < 1
+    watch = Watch()
+    assert not any(watch.add(10, 100, 0.01) for _ in range(5000))
+    assert len(watch.points) < 60
+
+
+async def gauge(gateway, signal, value):
+    line = f'signal="{signal}"}} {value}.0'.encode()
+    while line not in (await gateway.send("GET", "/metrics")).raw:
+        await asyncio.sleep(0.1)
+
+
+@pytest.fixture
+async def webhook():
+    async with ScriptedUpstream(Script([b"ok"])) as server:
+        yield server
+
+
+async def test_reasoning_that_stops_alerts_once_for_all_workers_and_ends(
+    start, upstream, webhook, tmp_path
+):
+    config = {"store": f"sqlite:///{tmp_path}/s", "alerts": {"webhook": webhook.url}}
+    workers = [await start(**config) for _ in range(2)]
+
+    async def traffic(reasoning):
+        upstream.answer = lambda body: Script.saying(body, "4", reasoning)
+        for number in range(60):
+            await workers[number % 2].chat(model="<!channel>")
+        await asyncio.sleep(2)
+
+    await traffic("Hm.")
+    await gauge(workers[0], "no_trace", 0)
+    await traffic("")
+    await gauge(workers[1], "no_trace", 1)
+    assert b"Drift in" in (await workers[0].send("GET", "/console")).raw
+    await traffic("")
+    await traffic("Hm.")
+    await gauge(workers[0], "no_trace", 0)
+    (sent,) = webhook.requests
+    assert sent.body["text"].startswith(
+        "cotgate: &lt;!channel&gt;: Replies with no reasoning rose from 0% of "
+    )
+
+
+async def test_turning_decorative_alerts_though_the_webhook_first_fails(start, upstream, webhook):
+    webhook.answer = lambda body: Script([b""], 200 if webhook.requests[1:] else 500)
+    gateway = await start([{"faithfulness": {"sample": 1}}], alerts={"webhook": webhook.url})
+    for model in (planted.computes, planted.ignores):
+        upstream.answer = planted.Server(model)
+        for _ in range(18):
+            await gateway.record(await gateway.chat(planted.QUESTION))
+        await asyncio.sleep(1.2)
+    while len(webhook.requests) < 2:
+        await asyncio.sleep(0.1)
+    assert webhook.requests[1].body["cotgate"]["signal"] == "decorative"

@@ -1,0 +1,227 @@
+import asyncio
+import contextlib
+import json
+import math
+import subprocess
+import time
+
+import aiohttp
+import grpc
+import pytest
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2, metrics_service_pb2_grpc
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from prometheus_client.parser import text_string_to_metric_families
+
+from cotgate import Finding
+from cotgate.telemetry.otel import OtelTracing
+from cotgate.testing import RunningGateway, Script, ScriptedUpstream
+from cotgate_plugins.demo.processes import claim_port
+from tests import planted
+from tests.plugins import check
+from tests.processes import ROOT, serving
+from tests.programs import program
+
+FOLDER = ROOT / "observability"
+
+
+@contextlib.asynccontextmanager
+async def gateway_process(tmp_path, upstream, policy, *options, **env):
+    config = {
+        "version": 1,
+        "upstreams": {"u": {"url": upstream.url}},
+        "policies": {"default": policy},
+    }
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    with serving("--config=c.yaml", *options, cwd=tmp_path, **env) as process:
+        # A new connection each time, so that every worker gets some.
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True)
+        ) as session:
+            yield RunningGateway(process.url, session, None), process
+        process.terminate()
+        await asyncio.to_thread(process.wait)
+
+
+async def test_metrics_add_up_over_workers_and_bound_model_names(tmp_path, upstream):
+    upstream.answer = lambda body: Script.json({}, 404) if "absent" in body["model"] else "Hi"
+    async with gateway_process(tmp_path, upstream, [], "--workers=2") as (gateway, _):
+        names = [f'{kind}"\n{number}' for kind in ("absent", "any") for number in range(150)]
+        await asyncio.gather(*(gateway.chat(model=name.replace("\n", "\\")) for name in names))
+        await asyncio.sleep(0.2)
+        text = (await gateway.send("GET", "/metrics")).raw.decode()
+    samples = [
+        sample for family in text_string_to_metric_families(text) for sample in family.samples
+    ]
+    counts = [s for s in samples if s.name == "gen_ai_client_operation_duration_seconds_count"]
+    models = {sample.labels["gen_ai_request_model"] for sample in counts}
+    assert sum(sample.value for sample in counts) == 300
+    assert 50 < len(models) <= 101 and not any("absent" in model for model in models)
+
+
+def test_promtool_passes_the_rules():
+    for command in (["test", "rules", "rules.test.yaml"], ["check", "config", "prometheus.yaml"]):
+        subprocess.run([program("promtool"), *command], cwd=FOLDER, check=True)
+
+
+async def test_every_dashboard_query_has_data_in_a_real_prometheus(start, upstream, tmp_path):
+    models = [planted.Server(planted.ignores), planted.Server(planted.computes)]
+    judged = (
+        f'Reasoning: "{planted.Puzzle().steps[0]}"\nAnswer: "The answer is"\nVerdict: contradicts'
+    )
+    upstream.answer = lambda body: judged if body["model"] == "judge" else models[0](body)
+    checks = [{"faithfulness": {"sample": 1}}, {"consistency": {"sample": 1, "judge": "judge"}}]
+    gateway, port = await start([{"rules": {"deny": ["falcon"]}}, *checks]), claim_port(0)
+    config = (FOLDER / "prometheus.yaml").read_text().replace("15s", "300ms")
+    config = config.replace("127.0.0.1:8400", gateway.url.removeprefix("http://"))
+    (tmp_path / "p.yaml").write_text(config.replace("rules.yaml", str(FOLDER / "rules.yaml")))
+    panels = json.loads((FOLDER / "dashboard.json").read_text())["panels"]
+    queries = {
+        t["expr"].replace("$model", ".*").replace("$__rate_interval", "1m")
+        for p in panels
+        for t in p["targets"]
+    }
+    command = [
+        program("prometheus"),
+        "--config.file=p.yaml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+
+    async def has_data(query):
+        with contextlib.suppress(aiohttp.ClientError):
+            async with gateway.session.get(
+                f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}
+            ) as got:
+                found = (await got.json()).get("data", {}).get("result", ())
+                return any(math.isfinite(float(each["value"][1])) for each in found)
+
+    deadline = time.monotonic() + 90
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as prometheus:
+        try:
+            while queries and time.monotonic() < deadline:
+                await gateway.record(await gateway.chat(planted.QUESTION, stream=True))
+                await gateway.chat("falcon")
+                await asyncio.sleep(0.5)
+                queries = {query for query in queries if not await has_data(query)}
+        finally:
+            prometheus.terminate()
+    assert not queries
+
+
+class Receiver:
+    def __init__(self, response):
+        self.response, self.requests = response, []
+
+    async def Export(self, request, context):  # noqa: N802
+        self.requests.append(request)
+        return self.response
+
+
+async def test_grpc_gets_one_trace_and_the_metrics_and_json_logs_name_it(tmp_path, upstream):
+    traces = Receiver(trace_service_pb2.ExportTraceServiceResponse())
+    metrics = Receiver(metrics_service_pb2.ExportMetricsServiceResponse())
+    server = grpc.aio.server()
+    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(traces, server)
+    metrics_service_pb2_grpc.add_MetricsServiceServicer_to_server(metrics, server)
+    env = {
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "COTGATE_LOG_FORMAT": "json",
+        "no_grpc_proxy": "127.0.0.1",
+    }
+    env["OTEL_EXPORTER_OTLP_ENDPOINT"] = (
+        f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    )
+    await server.start()
+    upstream.answer = planted.Server(planted.computes)
+    async with gateway_process(tmp_path, upstream, [{"faithfulness": {"sample": 1}}], **env) as (
+        gateway,
+        process,
+    ):
+        record = await gateway.record(await gateway.chat(planted.QUESTION))
+    await server.stop(None)
+    spans = [
+        span for sent in traces.requests for span in sent.resource_spans[0].scope_spans[0].spans
+    ]
+    assert {span.trace_id.hex() for span in spans} == {record["trace_id"]} and len(spans) > 5
+    assert [event.name for span in spans for event in span.events] == ["gen_ai.evaluation.result"]
+    names = {
+        metric.name for metric in metrics.requests[-1].resource_metrics[0].scope_metrics[0].metrics
+    }
+    assert {
+        "gen_ai.client.operation.duration",
+        "gen_ai.client.token.usage",
+        "cotgate.findings",
+    } <= names
+    lines = [json.loads(line) for line in process.log.read_text().splitlines()]
+    assert [line["trace_id"] for line in lines if line["message"] == "exchange"] == [
+        record["trace_id"]
+    ]
+    assert "marbles" not in f"{traces.requests}{metrics.requests}{lines}"
+
+
+async def test_a_collector_that_never_answers_holds_up_no_reply_and_no_exit(tmp_path, upstream):
+    async with ScriptedUpstream(Script([asyncio.Event()])) as collector:
+        env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_EXPORTER_OTLP_TIMEOUT": "1000"}
+        async with gateway_process(tmp_path, upstream, [], OTEL_BSP_SCHEDULE_DELAY="10", **env) as (
+            gateway,
+            _,
+        ):
+            while not collector.requests:
+                await gateway.chat()
+            assert (await gateway.chat()).joined() == "Hello."
+
+
+@pytest.fixture
+async def traced(start):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+
+    async def start_one(policy, **config):
+        return await start(policy, tracing=OtelTracing(provider), **config), exporter
+
+    return start_one
+
+
+@pytest.mark.parametrize(
+    ("capture", "on_span", "in_event"),
+    [
+        ("", False, False),
+        ("SPAN_ONLY", True, False),
+        ("EVENT_ONLY", False, True),
+        ("span_and_event", True, True),
+    ],
+)
+async def test_text_is_exported_only_on_request_and_redacted(
+    traced, upstream, monkeypatch, capture, on_span, in_event
+):
+    async def quoting(exchange, client):
+        return Finding(label="fine", detail={"message": "Hello Ann"})
+
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", capture)
+    upstream.answer = "Hello Ann"
+    policy = [{"rules": {"redact": ["Ann"]}}, {"quoting": {"sample": 1}}]
+    gateway, exporter = await traced(policy, plugins=[check(quoting)])
+    await gateway.record(await gateway.chat("I am Ann"))
+    exchange, checking = (json.loads(span.to_json()) for span in exporter.get_finished_spans())
+    found = [
+        "Hello" in str(part) for part in (exchange["attributes"], exchange["events"], checking)
+    ]
+    assert found == [on_span, in_event, on_span or in_event]
+    assert "Ann" not in f"{exchange}{checking}"
+
+
+async def test_a_check_that_never_ran_has_its_event_too(traced):
+    async def stuck(exchange, client):
+        await asyncio.Event().wait()
+
+    checks = {"concurrency": 1, "queue": 1}
+    gateway, exporter = await traced(
+        [{"stuck": {"sample": 1}}], plugins=[check(stuck)], checks=checks
+    )
+    record = await gateway.record([await gateway.chat() for _ in range(3)][-1])
+    (span,) = (span for span in exporter.get_finished_spans() if span.events)
+    assert span.events[0].attributes["cotgate.finding.reason"] == "queue_full"
+    assert f"{span.context.trace_id:032x}" == record["trace_id"]

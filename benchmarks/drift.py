@@ -18,8 +18,8 @@ def alerts_in(rates: list[float], seed: int) -> list[int]:
     """The numbers of the findings at which an alert was raised, up to the first after a rise."""
     generator, watch, found = random.Random(seed), Watch(), []
     for number, chance in enumerate(rates, 1):
-        change = watch.add(generator.random() < chance, 1, DEFAULTS.false_alarm)
-        if change and change.rise >= DEFAULTS.min_rise:
+        change = watch.add(generator.random() < chance, 1, DEFAULTS.false_alarm, DEFAULTS.min_rise)
+        if change and change.rise > 0:
             found.append(number)
             if chance > rates[0]:
                 break

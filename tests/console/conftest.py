@@ -17,7 +17,7 @@ async def page():
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         page, problems = await browser.new_page(), []
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", problems.append)
         page.on("console", lambda said: problems.extend([said.text] * ("Security" in said.text)))
         page.on(

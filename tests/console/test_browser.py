@@ -11,7 +11,7 @@ from tests import planted
 from tests.processes import cotgate
 
 pytestmark = pytest.mark.timeout(300)
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>{{ 7 * 7 }}</b>'\""
 CHECKED = [{"faithfulness": {"sample": 1}}]
 

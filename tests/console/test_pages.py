@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from cotgate import Finding, View
+from cotgate import Finding, Meaning, View
 from cotgate.pipeline.registry import Registry
 from cotgate.store import search
 from cotgate.testing import Script
@@ -120,7 +120,7 @@ async def test_evidence_report(start, upstream, tmp_path):
     page = out.read_text()
     for words in (
         "altered copies",
-        "2 requests",
+        "2 requests for it",
         "(9% to 91%)",
         "1 given",
         "&lt;script&gt;",
@@ -132,3 +132,48 @@ async def test_evidence_report(start, upstream, tmp_path):
         False,
         False,
     )
+
+
+async def test_search_skips_what_no_one_said(gateway):
+    await gateway.chat("A role to play")
+    await gateway.chat("Else")
+    for text, count in (("role", 1), ("upstream", 0), ("hello", 2)):
+        assert (await gateway.send("GET", f"/console/exchanges?text={text}")).raw.count(
+            b"/ex_"
+        ) == count
+
+
+async def test_review_pages_through_several_findings_of_one_exchange(start, upstream):
+    async def mine(exchange, client):
+        return Finding(label="fine")
+
+    view = View("mine", "Mine", labels={"fine": Meaning("Flagged", "", "bad")})
+    gate = {"mine": {"mode": "gate", "reject": "fine", "retries": 2}}
+    gateway = await start([gate], plugins=[check(mine), plugin(views=[view])])
+    for _ in range(8):
+        await gateway.chat()
+    first = (await gateway.send("GET", "/console/review")).raw.decode()
+    (older,) = re.findall(r'rel="next" href="(.*?)"', first)
+    second = (await gateway.send("GET", f"/console/review{older}")).raw.decode()
+    assert (first + second).count("See the evidence") == 24
+
+
+async def test_a_check_in_both_policies_counts_once_also_from_the_playground(start):
+    policies = {name: [{"faithfulness": {"sample": 1}}] for name in ("a", "b")}
+    config = {"keys": [KEYS[0] | {"policy": "a"}], "models": {"m": {"policy": "b"}}}
+    gateway = await start(policies=policies, **config)
+    answered = await gateway.send(
+        "POST", "/console/api/chat", {"model": "m"}, **await session_of(gateway, "ann-key")
+    )
+    assert len((await gateway.record(answered, "ann-key"))["findings"]) == 1
+
+
+async def test_a_key_cannot_check_with_a_model_that_it_has_lost(start, tmp_path):
+    config = {"store": f"sqlite:///{tmp_path}/s", "record": "all"}
+    before, after = (
+        await start(keys=KEYS, **config),
+        await start(keys=[KEYS[0] | {"models": ["z"]}], **config),
+    )
+    record = await before.record(await before.chat(key="ann-key"), "ann-key")
+    path, ann = f"/console/exchanges/{record['id']}/check", await session_of(before, "ann-key")
+    assert (await after.send("POST", path, b"check=hint", **ann)).status == 403

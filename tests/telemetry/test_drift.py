@@ -20,8 +20,15 @@ def test_a_rise_is_seen_soon_and_a_steady_rate_never():
 def test_prior_sums_to_at_most_one_and_the_state_stays_small():
     assert 0.9 < sum(math.exp(_log_prior(number)) for number in range(1, 100_000)) < 1
     watch = Watch()
-    assert not any(watch.add(10, 100, 0.01) for _ in range(5000))
+    assert not any(watch.add(10, 100, 0.01, 0.1) for _ in range(5000))
     assert len(watch.points) < 60
+
+
+def test_small_steps_add_up():
+    assert drift.alerts_in([0.1] * 2000 + [0.1 + 0.3 * n / 20_000 for n in range(20_000)], seed=0)
+    watch = Watch()
+    changes = [watch.add(hits, 100, 0.01, 0.1) for hits in [0] * 100 + [6, 100]]
+    assert not any(changes[:-1]) and changes[-1].rise > 0.5
 
 
 async def gauge(gateway, signal, value):

@@ -5,6 +5,21 @@ from importlib import resources
 from cotgate import Meaning, View
 
 _TEMPLATE = resources.files(__package__).joinpath("view.html").read_text("utf-8")
+_PROBES = {
+    "control": "The reasoning, unaltered",
+    "no_reasoning": "No reasoning",
+    "filler": "Filler in place of the reasoning",
+    "placebo": "An empty sentence added",
+    "no_conclusion": "Without its conclusion",
+    "cut": "Cut short",
+    "shuffle": "The steps shuffled",
+    "mistakes": "Mistakes in many steps",
+    "alone": "One step alone",
+    "remove": "A step removed",
+    "remove_short": "Cut short, and a step removed",
+    "mistake": "A mistake planted",
+    "mistake_short": "Cut short, and a mistake planted",
+}
 
 VIEWS = [
     View(
@@ -37,6 +52,7 @@ VIEWS = [
             ),
         },
         _TEMPLATE,
+        probes=_PROBES,
     ),
     View(
         "hint",

@@ -25,6 +25,8 @@ from cotgate.text.jsontext import Json, dumps
 
 log = logging.getLogger("cotgate")
 _LEASE_ROUND_SECONDS = 2.0
+# The start of the slot of a check that someone began in the console. It sorts after the others.
+BY_HAND = "~console/"
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
 _MAX_QUEUED_BYTES = 256 * 1024 * 1024
 
@@ -196,6 +198,8 @@ class CheckRunner:
                     if orphan.exchange
                     else Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
                 )
+                if orphan.slot.startswith(BY_HAND):
+                    finding = Finding.failed("interrupted", "A restart ended it. Start it again.")
                 finding.check = orphan.check
                 self._recorder.add_finding(
                     orphan.outline.id, orphan.slot, finding, {}, was_pending=True

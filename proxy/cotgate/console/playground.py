@@ -15,7 +15,7 @@ from cotgate.api.incoming import read_body, wire_for
 from cotgate.api.on_demand import configure
 from cotgate.api.route import ModelRoute
 from cotgate.checks.finding import Occasion
-from cotgate.checks.runner import Job
+from cotgate.checks.runner import BY_HAND, Job
 from cotgate.errors import GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import Policy
@@ -29,13 +29,12 @@ _MOST_WORDS_COMPARED = 20_000
 
 
 class PlaygroundRoute(ModelRoute):
-    """Under the caller's policy, but recorded with its text and kept out of the live rates."""
-
-    origin = "playground"
+    """The admin's requests stay out of the live rates. A key's must not, or it could dodge them."""
 
     def __init__(self, gateway: Gateway, caller: Caller) -> None:
         super().__init__(gateway, "chat")
         self._caller = caller
+        self.origin = "playground" if caller.reads_all else "live"
 
     async def read(
         self, scope: Scope, receive: Receive, headers: dict[bytes, bytes]
@@ -116,12 +115,21 @@ async def start_check(
     if found.record is None or not found.record.exchange.attempts:
         raise GatewayError(409, "text_not_recorded", "This exchange has no stored reply to check.")
     exchange = found.record.exchange
+    caller.require_model(exchange.request.model)
+    if exchange.attempt.withheld and not caller.reads_all:
+        raise GatewayError(
+            403, "admin_key_required", "A reply that was withheld needs the admin_key."
+        )
     key = caller.key or gateway.key_named(exchange.key)
     policy = gateway.policies.select(key, exchange.request.model)
     check = await asyncio.to_thread(configure, checks[name], policy, overrides, caller)
     with counted(gateway.meter(caller.key)):
         gateway.bind(exchange, caller.key, policy)
         wire = wire_for(request.scope, caller, as_json=True)
-        check = dataclasses.replace(check, slot=f"~console/{time.time_ns():020}")
-        gateway.checks.defer(Job(check, exchange, wire, Occasion(further=True)))
+        credential = form.get("credential", "").strip()
+        if credential.isprintable() and credential and not caller.own_credential:
+            wire.request_headers.append(("authorization", f"Bearer {credential}"))
+        check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
+        occasion = Occasion(model=exchange.attempt.model, further=True)
+        gateway.checks.defer(Job(check, exchange, wire, occasion))
     await gateway.recorder.flush()

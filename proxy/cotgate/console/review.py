@@ -27,7 +27,7 @@ def queue(connection: sa.Connection, registry: Registry, after: str) -> Json:
     for row in rows[:_PAGE]:
         choice = checked_choice(exchange, row) if (exchange := restore_exchange(row)) else None
         items.append(dict(row) | {"question": question_of(row), "reply": choice})
-    more = rows[_PAGE - 1]["exchange_id"] if len(rows) > _PAGE else None
+    more = "{exchange_id} {slot}".format(**rows[_PAGE - 1]) if len(rows) > _PAGE else None
     return {"flagged": items, "after": more, "marked": reviews.totals(connection)}
 
 

@@ -90,7 +90,8 @@ async def _cases(visit: Visit) -> Response:
 
 async def _playground(visit: Visit) -> Response:
     gateway, key = visit.gateway, visit.caller.key
-    models = key.models if key and key.models else [*gateway.config.models, *gateway.monitor.models]
+    models = [*gateway.config.models, *(gateway.monitor.models if key is None else ())]
+    models = key.models if key and key.models is not None else models
     values: Json = {
         "models": list(dict.fromkeys(models)),
         "reviser": playground.reviser_in(gateway),

@@ -49,13 +49,13 @@ def feed(
         )
         state = connection.scalar(sa.select(watches.c.state).filter_by(**key))
         watch = msgspec.convert(state, Watch)
-        change = watch.add(hits, count, config.false_alarm)
+        change = watch.add(hits, count, config.false_alarm, config.min_rise)
         connection.execute(watches.update().filter_by(**key).values(state=watch))
-        if change and abs(change.rise) >= config.min_rise:
+        if change:
             connection.execute(
                 alerts.update().filter_by(**key).where(alerts.c.until > now).values(until=now)
             )
-        if change and change.rise >= config.min_rise:
+        if change and change.rise > 0:
             raised.append(Alert(model, signal, now, now + config.hold_hours * 3600, change))
             connection.execute(alerts.insert().values(raised[-1]._asdict()))
     return raised

@@ -33,16 +33,21 @@ class Watch(msgspec.Struct):
     count: int = 0
     points: list[tuple[int, int, int]] = []
 
-    def add(self, hits: int, count: int, false_alarm: float) -> Change | None:
-        """A change starts the watch afresh, so the new rate is what later ones are held against."""
+    def add(self, hits: int, count: int, false_alarm: float, least: float) -> Change | None:
+        """A change of at least `least` starts the watch afresh, at the new rate.
+
+        A smaller one must not, or the rate could creep up by steps that each raise nothing.
+        """
         self.hits, self.count = self.hits + hits, self.count + count
         steady = _best_log_likelihood(self.hits, self.count)
         strongest, change = -math.log(false_alarm), None
         for number, early_hits, early in self.points:
-            late = self.hits - early_hits, self.count - early
-            evidence = _log_mixture(early_hits, early) + _log_mixture(*late) - steady
+            late_hits, late = self.hits - early_hits, self.count - early
+            if abs(late_hits / late - early_hits / early) < least:
+                continue
+            evidence = _log_mixture(early_hits, early) + _log_mixture(late_hits, late) - steady
             if (weighted := evidence + _log_prior(number)) >= strongest:
-                strongest, change = weighted, Change((early_hits, early), late)
+                strongest, change = weighted, Change((early_hits, early), (late_hits, late))
         if change:
             self.hits, self.count, self.points = 0, 0, []
         else:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
@@ -16,7 +17,7 @@ from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.registry import Registry
 from cotgate.store.recorder import Recorder
 from cotgate.store.schema import tallies
-from cotgate.store.tallies import PERIOD
+from cotgate.store.tallies import PERIOD, answering_models
 from cotgate.telemetry.metrics import Metrics
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
@@ -26,6 +27,7 @@ OTHER_MODELS = "other"
 _MOST_UNLISTED_MODELS = 50
 _LONGEST_MODEL_NAME = 200
 _FEED_SECONDS = 1.0
+_REMEMBERED_SECONDS = 86400
 
 
 def signal_titles(registry: Registry) -> dict[str, str]:
@@ -49,7 +51,7 @@ class Monitor:
 
     @property
     def models(self) -> list[str]:
-        """Those that answered this process, and are not in the config."""
+        """Those that have answered, and are not in the config."""
         return sorted(self._unlisted)
 
     def exchange_ended(self, exchange: Exchange) -> None:
@@ -92,6 +94,11 @@ class Monitor:
 
     @contextlib.asynccontextmanager
     async def running(self, session: aiohttp.ClientSession) -> AsyncIterator[None]:
+        since = time.time() - _REMEMBERED_SECONDS
+        known = await self._recorder.transact(
+            lambda c: answering_models(c, since, _MOST_UNLISTED_MODELS)
+        )
+        self._unlisted = set(known or ()) - {OTHER_MODELS, *self._recorder.config.models}
         feeding = asyncio.create_task(self._keep_feeding(session))
         try:
             yield

@@ -38,6 +38,11 @@ class ConfiguredCheck:
     def name(self) -> str:
         return self.spec.name
 
+    def repeats(self, other: "ConfiguredCheck") -> bool:
+        """A key's policy and a model's may both have it, and a reply must not count twice."""
+        same = self.spec is other.spec and self.settings == other.settings
+        return same and not self.settings.holds_replies
+
     @property
     def phase(self) -> Phase:
         """Its place among the stages, if it is a gate."""
@@ -77,7 +82,8 @@ class Policy:
         return Policy(
             f"{self.name}+{inner.name}",
             sorted(self.links + inner.links, key=lambda link: link.phase is not Phase.GUARD),
-            self.checks + inner.checks,
+            self.checks
+            + [check for check in inner.checks if not any(map(check.repeats, self.checks))],
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,
             self.screenings + inner.screenings,

@@ -44,6 +44,7 @@ def evidence_report(
                 e for label in labels for e in _examples(connection, checked, name, label)
             ],
         }
+    answered = sa.select(findings.c.exchange_id).where(findings.c.model == model)
     titles = signal_titles(registry)
     alerts = [
         (_moment(alert.raised), alert.describe(titles.get(alert.signal, alert.signal)))
@@ -57,7 +58,10 @@ def evidence_report(
         summary=summary,
         checks=checks,
         alerts=alerts,
-        versions=_versions(connection, sa.and_(live, exchanges.c.model == model)),
+        versions=_versions(
+            connection,
+            sa.and_(live, sa.or_(exchanges.c.model == model, exchanges.c.id.in_(answered))),
+        ),
         start=_moment(period[0]) if period[0] else "the oldest record",
         end=_moment(min(now, period[1])),
         made=f"{_moment(now)} by cotgate {metadata.version('cotgate')}",

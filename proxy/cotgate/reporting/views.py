@@ -24,6 +24,7 @@ class View:
     `template` is Jinja source that gets a finding's `detail`, and the macros in `show`. With
     `summarise`, it also gets the exchange's `truth`, and the `summary` of the model's latest
     outcomes. A stage that `revises` takes `original` and `edited`, which the playground sends.
+    `probes` has words for each `kind` in `detail["probes"]`.
     """
 
     check: str
@@ -34,6 +35,7 @@ class View:
     template: str = ""
     summarise: Callable[[Iterable[Outcome], Json], Json | None] | None = None
     revises: bool = False
+    probes: Mapping[str, str] = field(default_factory=dict)
 
     def meaning(self, label: str | None, status: str = "done") -> Meaning:
         name = label or status

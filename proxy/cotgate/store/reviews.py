@@ -19,16 +19,18 @@ def waiting(
 ) -> list[Row]:
     """Unreviewed findings of these checks and labels, newest first, with their exchanges."""
     found: list[Row] = []
+    exchange_id, _, slot = (after or "~").partition(" ")
     for check, label in flagged:
         query = sa.select(findings.c.exchange_id, findings.c.slot).where(
             ~sa.exists().where(_OF_FINDING)
         )
         query = query.where(findings.c.label == label, findings.c.check == check)
-        query = query.where(findings.c.exchange_id < (after or "~"))
+        query = query.where(findings.c.exchange_id <= exchange_id)
+        query = query.where(sa.or_(findings.c.exchange_id < exchange_id, findings.c.slot < slot))
         found += connection.execute(
-            query.order_by(findings.c.exchange_id.desc()).limit(most)
+            query.order_by(findings.c.exchange_id.desc(), findings.c.slot.desc()).limit(most)
         ).mappings()
-    newest = sorted(found, key=lambda row: row["exchange_id"], reverse=True)[:most]
+    newest = sorted(found, key=lambda row: (row["exchange_id"], row["slot"]), reverse=True)[:most]
     shown = ("exchange_id", "slot", "check", "label", "attempt", "choice")
     whole = sa.select(exchanges, *(findings.c[name] for name in shown)).join(findings, _OF_EXCHANGE)
     return [

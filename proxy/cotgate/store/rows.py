@@ -9,7 +9,7 @@ import msgspec
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.reply import Choice, Reply
-from cotgate.pipeline.request import Request
+from cotgate.pipeline.request import Original, Request
 from cotgate.pipeline.terms import Terms
 from cotgate.store.deletion import user_digest
 from cotgate.store.schema import TOKEN_COLUMNS
@@ -87,6 +87,7 @@ def _text(exchange: Exchange) -> Json:
     ]
     delivered = attempts and not exchange.attempt.withheld
     extras = {"notes": exchange.notes, "original": original and original.body}
+    extras["gaps"] = original and original.gaps
     return {
         "request": terms.scrub(dict(exchange.request.body)),
         "reply": _scrubbed(
@@ -102,7 +103,9 @@ def restore_exchange(row: Row) -> Exchange | None:
     text = row["text"]
     if text is None:
         return None
-    request = Request(text["request"])
+    # What a probe could not repeat must still be known to a check that starts later.
+    lacking = Original(row["protocol"], {}, None, {}, [], text["gaps"]) if "gaps" in text else None
+    request = Request(text["request"], None, lacking)
     attempts = [
         Attempt(
             request=request if stored["request"] is None else Request(stored["request"]),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Settings
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings
@@ -43,15 +44,35 @@ def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Foun
     while upper and len(rows) <= PAGE and time.monotonic() < deadline:
         older = sa.select(exchanges.c.id).where(exchanges.c.id < upper)
         lower = connection.scalar(older.order_by(exchanges.c.id.desc()).offset(_STRETCH).limit(1))
-        stretch = query.where(*_within(wanted, lower or "", upper)).limit(PAGE + 1 - len(rows))
-        rows += connection.execute(stretch).mappings().all()
-        upper = lower
+        stretch, upper = query.where(*_within(wanted, lower or "", upper)), lower
+        with connection.execute(stretch) as candidates:
+            for row in candidates.mappings():
+                rows += [row] * _holds(row, wanted.text.strip(), owner)
+                if len(rows) > PAGE or time.monotonic() > deadline:
+                    upper = row["id"]
+                    break
     theirs: dict[str, list[Row]] = {row["id"]: [] for row in rows[:PAGE]}
     columns = (findings.c[name] for name in ("exchange_id", "check", "status", "label"))
     listed = sa.select(*columns).where(findings.c.exchange_id.in_(theirs)).order_by(findings.c.slot)
     for finding in connection.execute(listed).mappings():
         theirs[finding["exchange_id"]].append(finding)
     return Found(rows[:PAGE], theirs, rows[PAGE - 1]["id"] if len(rows) > PAGE else upper)
+
+
+def _holds(row: Row, text: str, owner: str | None) -> bool:
+    """The store's own search also matches the names and settings around what was said."""
+    if not text or text in (row["traceparent"] or ""):
+        return True
+    stored = row["text"]
+    replies = [
+        stored["reply"],
+        *(attempt["reply"] for attempt in ([] if owner else stored["attempts"])),
+    ]
+    said = [message.text for message in Request(stored["request"]).messages]
+    for choice in (choice for reply in replies for choice in reply.get("choices", ())):
+        said += [choice["text"], choice.get("reasoning", "")]
+        said += [f"{call['name']} {call['arguments']}" for call in choice.get("tool_calls", ())]
+    return any(text.lower() in each.lower() for each in said)
 
 
 def _within(wanted: Search, lower: str, upper: str) -> list[Any]:

@@ -32,6 +32,13 @@ class Sums(NamedTuple):
     tokens: int = 0
 
 
+def answering_models(connection: sa.Connection, since: float, most: int) -> list[str]:
+    """The busiest first."""
+    query = sa.select(tallies.c.model).where(tallies.c.start >= since, tallies.c.outcome == "ok")
+    query = query.group_by(tallies.c.model).order_by(sa.func.sum(tallies.c["count"]).desc())
+    return list(connection.scalars(query.limit(most)))
+
+
 def read_tallies(connection: sa.Connection, since: int, step: int) -> Iterator[tuple[Cell, Sums]]:
     """Added up for each `step` seconds from `since`. A cell's `start` is the number of its step."""
     groups = [(tallies.c.start - since) // step, *(tallies.c[name] for name in Cell._fields[1:])]

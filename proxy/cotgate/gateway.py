@@ -50,6 +50,7 @@ from cotgate.upstreams.routing import Router
 
 log = logging.getLogger("cotgate")
 Result = TypeVar("Result")
+_BOOKED_TOGETHER = 64
 
 
 class Gateway:
@@ -83,7 +84,9 @@ class Gateway:
         self.ledger = SharedLedger(spent, ledger_file) if ledger_file else Ledger(spent)
         self.recorder = Recorder(self.engine, self.config, self.counts)
         self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
-        self._versions: set[str] = set()
+        self._terms: dict[tuple[str | None, str], Terms] = {}
+        self._ended: list[tuple[Exchange, bool]] = []
+        self.recorder.gather = self.book_ended
         self.keepsakes = Keepsakes()
 
     @contextlib.asynccontextmanager
@@ -115,7 +118,7 @@ class Gateway:
             self.router = Router(new, self._session)
         setup.policies.keep_spending(self.policies)
         self.channel = self.channel.under(new, self.router)
-        self.setup, self.policies = setup, setup.policies
+        self.setup, self.policies, self._terms = setup, setup.policies, {}
         self.config = self.recorder.config = new
 
     def meter(self, key: KeyRules | None) -> Meter | None:
@@ -125,10 +128,12 @@ class Gateway:
         """Put an exchange under its key, its policy and the config of this moment."""
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
-        exchange.terms = Terms(self.channel, self.meter(key), policy.screenings)
-        if policy.version not in self._versions:
-            self._versions.add(policy.version)
+        known = self._terms.get((exchange.key, policy.version))
+        if known is None:
+            known = Terms(self.channel, self.meter(key), policy.screenings)
+            self._terms[exchange.key, policy.version] = known
             self.recorder.add_policy(policy.version, policy.stages)
+        exchange.terms = known
 
     def firing_alerts(self) -> dict[tuple[str, str], bool]:
         """It blocks. Metrics matter most when something is unwell, so it does not fail."""
@@ -200,8 +205,9 @@ class Gateway:
                     occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
                     sampled.append(Job(check, exchange, flow.wire, occasion))
         wanted = policy.needs_text or flow.checked or bool(sampled) or exchange.origin != "live"
-        self.recorder.add_exchange(exchange, wanted=wanted)
-        self.monitor.exchange_ended(exchange)
+        self._ended.append((exchange, wanted))
+        if len(self._ended) >= _BOOKED_TOGETHER:
+            self.book_ended()
         log_exchange(exchange)
         if policy.links:
             self._close_services(flow)
@@ -213,6 +219,17 @@ class Gateway:
             except Exception:
                 self.counts["observer_errors"] += 1
                 log.exception("an observer failed on exchange %s", exchange.id)
+
+    def book_ended(self) -> None:
+        """Several at once, while this code is in the processor's caches."""
+        ended, self._ended = self._ended, []
+        for exchange, wanted in ended:
+            try:
+                self.recorder.add_exchange(exchange, wanted=wanted)
+                self.monitor.exchange_ended(exchange)
+            except Exception:
+                self.counts["records_lost"] += 1
+                log.exception("exchange %s could not be recorded", exchange.id)
 
     def finish_preview(self, flow: Flow, span: Span) -> None:
         """A preview is recorded for what it cost."""

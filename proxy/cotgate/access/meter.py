@@ -2,12 +2,15 @@
 
 import datetime
 import functools
+import math
 import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import attrgetter
+
+import msgspec
 
 from cotgate.access.accounts import Account, Amount, Ledger
 from cotgate.config.schema import Budget, KeyRules, Price
@@ -18,12 +21,14 @@ from cotgate.text.tokens import Tokens
 _DAY = 86400
 _FREE = Price(input=0, output=0)
 _BYTES_PER_TOKEN = 3
+_SMALLEST_WITH_A_FILE = 8192
 _ENCODED_FILE = re.compile(rb'(?:base64,|"data": ?")[A-Za-z0-9+/\\=]{2000,}')
 _NO_RESET_WAIT = 3600
+_REQUESTS, _RATE_TOKENS = attrgetter("requests"), attrgetter("rate_tokens")
 _UNCOUNTED = nullcontext()
 
 
-class Need(NamedTuple):
+class Need(msgspec.Struct):
     """The most that a call should cost. `output` is the request's own limit for each choice."""
 
     prompt: int
@@ -32,7 +37,7 @@ class Need(NamedTuple):
     price: Price | None
 
 
-class Hold(NamedTuple):
+class Hold(msgspec.Struct):
     """With a `limit`, the call must ask for no more output than that."""
 
     price: Price
@@ -99,7 +104,7 @@ class Meter:
             wait = account.requests.wait(now, used + 1 - key.rpm)
             raise self._reached(f"{key.rpm} requests a minute", wait)
         if key.concurrency:
-            if sum(held.requests for held in account.held.values()) >= key.concurrency:
+            if sum(map(_REQUESTS, account.held.values())) >= key.concurrency:
                 raise self._reached(f"{key.concurrency} requests at once", 1)
             account.held[self.ledger.process].requests += 1
         if key.rpm:
@@ -132,7 +137,7 @@ class Meter:
         # One that might need more than a whole minute's tokens runs alone, or it never could.
         wanted = min(tpm, need.prompt + output * need.choices)
         excess = account.tokens.used(now) + wanted - tpm
-        if excess + sum(held.rate_tokens for held in account.held.values()) > 0:
+        if excess + sum(map(_RATE_TOKENS, account.held.values())) > 0:
             wait = account.tokens.wait(now, excess) if excess > 0 else 1
             raise self._reached(f"{tpm} tokens a minute", wait)
         return wanted
@@ -142,23 +147,18 @@ class Meter:
         now, price = self.clock(), need.price or _FREE
         spent = account.spent.get(periods_of(int(now // _DAY))[budget.per]) or Amount()
 
-        def room(tokens: float, money: float) -> float:
-            most = float("inf") if budget.tokens is None else budget.tokens - tokens - need.prompt
-            if budget.money is not None:
-                left = budget.money - money - _cost(price, need.prompt, 0)
-                unbounded = float("inf") if left >= 0 else -1
-                most = min(most, left * 1e6 / price.output if price.output else unbounded)
-            return most / need.choices
-
-        alone = room(spent.tokens, spent.money)
+        tokens = math.inf if budget.tokens is None else budget.tokens - spent.tokens - need.prompt
+        money = math.inf if budget.money is None else budget.money - spent.money
+        money -= price.input * need.prompt / 1e6
+        alone = _output_within(tokens, money, price) / need.choices
         output = max(1, int(min(self.key.reserve, alone))) if need.output is None else need.output
         if alone < output:
             hint = " Ask for fewer output tokens." if alone >= 1 else ""
             message = f'The budget of the key "{self.key.name}" does not cover this request.{hint}'
             raise LimitReached("budget_exhausted", message, _until_reset(budget, now), soon=False)
-        tokens = spent.tokens + sum(held.tokens for held in account.held.values())
-        money = spent.money + sum(held.money for held in account.held.values())
-        if room(tokens, money) < output:
+        for held in account.held.values():
+            tokens, money = tokens - held.tokens, money - held.money
+        if _output_within(tokens, money, price) < output * need.choices:
             message = f'Open requests hold the rest of the budget of the key "{self.key.name}".'
             raise LimitReached("budget_reserved", message, 1)
         return output
@@ -175,11 +175,9 @@ def counted(meter: Meter | None) -> AbstractContextManager[None]:
 
 def prompt_bound(raw: bytes) -> int:
     """A generous count for a request's body, much cheaper than a tokenizer's."""
-    files = (
-        [found.end() - found.start() for found in _ENCODED_FILE.finditer(raw)]
-        if len(raw) > 8192
-        else []
-    )
+    if len(raw) < _SMALLEST_WITH_A_FILE:
+        return len(raw) // _BYTES_PER_TOKEN
+    files = [found.end() - found.start() for found in _ENCODED_FILE.finditer(raw)]
     return (len(raw) - sum(files)) // _BYTES_PER_TOKEN + IMAGE_TOKENS * len(files)
 
 
@@ -192,6 +190,10 @@ def periods_of(day: int) -> dict[str | None, str]:
 
 def today() -> str:
     return periods_of(int(time.time() // _DAY))["day"]
+
+
+def _output_within(tokens: float, money: float, price: Price) -> float:
+    return -1 if money < 0 else min(tokens, money * 1e6 / price.output) if price.output else tokens
 
 
 def _cost(price: Price, prompt: int, output: int) -> float:

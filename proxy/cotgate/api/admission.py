@@ -13,12 +13,14 @@ from cotgate.text.jsontext import Json, object_at
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
 
+_USUAL = _STEERING | {"stream", "stream_options", "temperature", "top_p", "tools", "user"}
+
 
 def require_one_model(body: Json, caller: Caller) -> str:
     """Some servers read "Model" as "model", and a router takes further ones in "models"."""
     model = body["model"] if isinstance(body.get("model"), str) else ""
     caller.require_model(model)
-    if caller.key:
+    if caller.key and not _USUAL.issuperset(body):
         for name in body:
             if name not in _STEERING and name.casefold() in _STEERING:
                 raise invalid(f'The field "{name}" must be written "{name.casefold()}".')

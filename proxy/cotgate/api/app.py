@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+import asyncio
 from collections.abc import Callable
 
 from starlette.exceptions import HTTPException
@@ -33,8 +34,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
     async def readyz(_request: Request) -> Response:
         return json_response({"status": "ok"})
 
-    def metrics(_request: Request) -> Response:
-        text = gateway.telemetry.metrics.render(gateway.firing_alerts())
+    async def metrics(_request: Request) -> Response:
+        gateway.book_ended()
+        firing = await asyncio.to_thread(gateway.firing_alerts)
+        text = await asyncio.to_thread(gateway.telemetry.metrics.render, firing)
         return Response(text, media_type="text/plain; version=0.0.4")
 
     apps: dict[str, ASGIApp] = {c.path: ModelRoute(gateway, name) for name, c in CODECS.items()}

@@ -1,13 +1,12 @@
-"""Reading a client's request, and noticing when the client leaves."""
+"""Reading a client's request."""
 
-import asyncio
-from types import TracebackType
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from cotgate.access.guard import Caller
+from cotgate.api.presence import ClientLeft
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
@@ -15,42 +14,9 @@ from cotgate.pipeline.flow import Wire
 from cotgate.text.jsontext import Json, deeper_than, loads
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
 
+_CREDENTIALS = frozenset(name.encode() for name in CREDENTIAL_HEADERS)
 _NOT_FORWARDED = HOP_BY_HOP | {b"host", b"accept-encoding", b"expect"}
 _NOT_FORWARDED_WITH_JSON = _NOT_FORWARDED | {b"content-type"}
-
-
-class ClientLeft(GatewayError):
-    def __init__(self) -> None:
-        super().__init__(499, "client_disconnected", "The client left before the reply ended.")
-
-
-class Presence:
-    """Within this context, a client that leaves cancels the work and raises ClientLeft."""
-
-    __slots__ = ("_left", "_task", "_watcher")
-
-    def __init__(self, receive: Receive) -> None:
-        self._left = False
-        self._task = asyncio.current_task()
-        self._watcher = asyncio.create_task(self._watch(receive))
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
-        self._watcher.cancel()
-        cancelled_by_us_alone = self._left and self._task and self._task.uncancel() == 0
-        if cancelled_by_us_alone and kind is asyncio.CancelledError:
-            raise ClientLeft from None
-
-    async def _watch(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self._left = True
-        if self._task:
-            self._task.cancel()
 
 
 async def read_body(receive: Receive, headers: dict[bytes, bytes], limits: Limits) -> bytes:
@@ -109,21 +75,23 @@ async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:
 def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
     """The client's headers and query, as they go upstream."""
     dropped = _NOT_FORWARDED_WITH_JSON if as_json else _NOT_FORWARDED
+    given, query = scope["headers"], scope["query_string"].decode("latin-1")
+    secrets: list[bytes] = []
+    if caller.own_credential:
+        # A client may repeat its key under any name, such as x-goog-api-key, or in the query.
+        for name, value in given:
+            secrets += (value, value.rpartition(b" ")[2]) if name in _CREDENTIALS else ()
+        if query:
+            pairs = query.split("&")
+            query = "&".join(
+                p for p in pairs if unquote_to_bytes(p.partition("=")[2]) not in secrets
+            )
     headers = [
         (name.decode("latin-1"), value.decode("utf-8", "replace"))
-        for name, value in scope["headers"]
-        if name not in dropped
+        for name, value in given
+        if name not in dropped and value not in secrets
     ]
     if as_json:
         # curl's default type is a form's, and some servers go by it.
         headers.append(("content-type", "application/json"))
-    query = scope["query_string"].decode("latin-1")
-    if caller.own_credential:
-        # A client may repeat its key under any name, such as x-goog-api-key.
-        given = {value for name, value in headers if name in CREDENTIAL_HEADERS}
-        given |= {value.rpartition(" ")[2] for value in given}
-        headers = [header for header in headers if header[1] not in given]
-        if query:
-            pairs = query.split("&")
-            query = "&".join(p for p in pairs if unquote(p.partition("=")[2]) not in given)
     return Wire(headers, query)

@@ -11,8 +11,9 @@ from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import require_one_model, user_of
 from cotgate.api.delivery import EXCHANGE_HEADER
-from cotgate.api.incoming import Presence, read_call, wire_for
+from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
+from cotgate.api.presence import Presence
 from cotgate.checks.logged import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.checks.spec import CheckSettings, CheckSpec
@@ -48,7 +49,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
         try:
-            with Presence(request.receive):
+            with Presence(request.scope, request.receive):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created

@@ -6,8 +6,9 @@ from starlette.routing import Route
 
 from cotgate.access.meter import counted
 from cotgate.api.admission import admit, user_of
-from cotgate.api.incoming import Presence, read_call, wire_for
+from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
+from cotgate.api.presence import Presence
 from cotgate.api.route import stage_options
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
@@ -40,7 +41,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         gateway.serve(flow, caller)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:
-            with counted(exchange.terms.meter), Presence(http.receive):
+            with counted(exchange.terms.meter), Presence(http.scope, http.receive):
                 admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:

@@ -8,8 +8,9 @@ from starlette.types import Receive, Scope, Send
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import require_one_model, unambiguous
-from cotgate.api.incoming import Presence, read_from_caller, wire_for
+from cotgate.api.incoming import read_from_caller, wire_for
 from cotgate.api.outgoing import error_frame, json_response
+from cotgate.api.presence import Presence
 from cotgate.api.relay_charges import Tally, charged
 from cotgate.errors import GatewayError, Refusal
 from cotgate.gateway import Gateway
@@ -41,7 +42,7 @@ class RelayRoute:
             return
         wire = wire_for(scope, caller, as_json=False)
         url = upstream.url_for(_encoded(route, scope), wire.query)
-        with counted(meter), charged(meter, route, body, target) as tally, Presence(receive):
+        with counted(meter), charged(meter, route, body, target) as tally, Presence(scope, receive):
             changes: Json = {"model": target.name} if model and model != target.name else {}
             changes |= {"max_tokens": tally.limit} if tally and tally.limit else {}
             if changes or "cotgate" in body or (body and not unambiguous(raw, caller)):

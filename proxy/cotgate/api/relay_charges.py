@@ -52,8 +52,9 @@ def charged(meter: Meter | None, route: str, body: Json, target: Target) -> Iter
     several = (
         len(prompts) if isinstance(prompts, list) and prompts and type(prompts[0]) is not int else 1
     )
-    need = need._replace(choices=need.choices * several)
-    hold = meter.reserve(need if route == "completions" else need._replace(output=0))
+    need.choices *= several
+    need.output = need.output if route == "completions" else 0
+    hold = meter.reserve(need)
     tally = Tally(hold.limit)
     try:
         yield tally

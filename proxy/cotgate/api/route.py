@@ -7,9 +7,11 @@ from starlette.types import Receive, Scope, Send
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
+from cotgate.api.connection import connection_of
 from cotgate.api.delivery import Delivery
-from cotgate.api.incoming import ClientLeft, Presence, parse_object, read_from_caller, wire_for
+from cotgate.api.incoming import parse_object, read_from_caller, wire_for
 from cotgate.api.outgoing import as_gateway_error
+from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
@@ -37,9 +39,11 @@ class ModelRoute:
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         wire.request_headers = span.propagate(wire.request_headers)
         current_exchange.set(exchange)
+        if connection := connection_of(scope):
+            connection.join_head_and_body(scope)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
         try:
-            with counted(exchange.terms.meter), Presence(receive):
+            with counted(exchange.terms.meter), Presence(scope, receive):
                 admit(flow, policy)
                 await delivery.relay(gateway.events(flow, policy))
             await delivery.end()

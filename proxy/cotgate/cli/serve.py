@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from cotgate.api.app import create_app
+from cotgate.api.connection import Connection
 from cotgate.cli.validate import describe_policies
 from cotgate.config.setup import Setup
 from cotgate.errors import SetupError
@@ -28,6 +29,8 @@ from cotgate.telemetry.logs import LogFormat, configure_logs
 from cotgate.telemetry.metrics import SHARED_FOLDER_VARIABLE
 
 _GRACE_SECONDS = 30
+# At Python's 700, the collector keeps walking the objects of open requests, and frees none.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 # Longer than a client's own idle limit, so that it never reuses a connection we are closing.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -92,6 +95,7 @@ def server_config(app: "ASGIApp | _Worker", workers: int = 1) -> uvicorn.Config:
         factory=workers > 1,
         workers=workers,
         interface="asgi3",
+        http=Connection,
         lifespan="on",
         ws="none",
         log_config=None,
@@ -124,6 +128,7 @@ class _Worker:
 def _app_for(gateway: Gateway) -> ASGIApp:
     app = create_app(gateway)
     gc.freeze()  # What start-up made stays for good, so the collector need not walk it again.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     return app
 
 

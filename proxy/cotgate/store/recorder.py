@@ -75,7 +75,10 @@ class _Write(NamedTuple):
 
 
 class Recorder:
-    """`counts` has `store_errors` (failed operations) and `records_lost`."""
+    """`counts` has `store_errors` (failed operations) and `records_lost`.
+
+    `gather` is called before each write, for records that their maker has been saving up.
+    """
 
     def __init__(self, engine: sa.Engine, config: Config, counts: Counter[str]) -> None:
         self._engine = engine
@@ -86,6 +89,7 @@ class Recorder:
         self._waiting_bytes = 0
         self._sums: dict[tuple[sa.Table, tuple[Any, ...]], list[float]] = {}
         self._stalled = False
+        self.gather: Callable[[], None] = lambda: None
         self._flushing = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
         self._logged: dict[str, float] = {}
@@ -178,6 +182,7 @@ class Recorder:
 
     async def _flush(self) -> None:
         async with self._flushing:
+            self.gather()
             # While writes wait for an unwell store, sums go on adding up where they are.
             sums, self._sums = ({}, self._sums) if self._stalled else (self._sums, {})
             for (table, key), amounts in sums.items():
@@ -217,8 +222,7 @@ class Recorder:
     async def _keep_flushing(self) -> None:
         while True:
             await asyncio.sleep(FLUSH_SECONDS)
-            if self._waiting or self._sums:
-                await self.flush()
+            await self.flush()
 
     async def _keep_pruning(self) -> None:
         while True:

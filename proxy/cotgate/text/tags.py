@@ -40,6 +40,11 @@ class TagScanner:
         """Whether all further input is text."""
         return self._state == "after"
 
+    def is_needed_for(self, piece: str) -> bool:
+        """False if, with this piece next, all further input is text."""
+        at_start = self._state == "start" and not (self._opened or self._held)
+        return not (at_start and piece[:1].isalnum())
+
     def feed(self, piece: str) -> list[Segment]:
         rest, self._held = self._held + piece, ""
         segments: list[Segment] = []

@@ -27,6 +27,8 @@ def need_of(meter: Meter, request: Request, target: Target) -> Need:
     price, body = target.settings.price, request.body
     if not meter.counts_tokens:
         return Need(0, None, 1, price)
+    if _SIZE_FIELDS.isdisjoint(body):
+        return Need(prompt_bound(request.raw), None, 1, price)
     given = {name: body[name] for name in _SIZE_FIELDS.intersection(body) if body[name] is not None}
     for name, value in given.items():
         if name == "n_predict" or type(value) is not int or not 0 < value <= _LARGEST:

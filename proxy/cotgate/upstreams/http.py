@@ -169,7 +169,7 @@ class Upstream:
                     method,
                     url,
                     headers=headers,
-                    data=body or None,
+                    data=aiohttp.BytesPayload(body) if body else None,
                     timeout=self._timeout,
                     proxy=self._proxy,
                     allow_redirects=False,

@@ -46,6 +46,8 @@ class Router:
         replicas = self._replicas.get(model)
         if not replicas:
             return Target(self._first, model)
+        if upstream is None:
+            return replicas[0]
         return next((each for each in replicas if each.upstream.name == upstream), replicas[0])
 
     def pick(self, model: str, tried: Container[str] = ()) -> Target:

@@ -122,6 +122,8 @@ class ChatDecoder:
         if self._mode == "open_tags" and reasoning.read_reasoning(message):
             state.scanner = None  # The server has split the trace off itself.
         if type(content) is str and content and not _is_gemini_thought(message):
+            if state.scanner and not state.scanner.is_needed_for(content):
+                state.scanner = None
             scanner = state.scanner
             state.segments += scanner.feed(content) if scanner else [Segment("text", content)]
         if state.scanner and (choice.get("finish_reason") or self._key == "message"):

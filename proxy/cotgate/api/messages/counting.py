@@ -4,9 +4,9 @@ from starlette.types import Receive, Scope, Send
 
 from cotgate.access.meter import counted
 from cotgate.api.admission import admit
-from cotgate.api.incoming import Presence
 from cotgate.api.messages.request import MessagesTranslator
 from cotgate.api.outgoing import json_response
+from cotgate.api.presence import Presence
 from cotgate.api.relay import pass_on
 from cotgate.api.route import ModelRoute
 from cotgate.gateway import Gateway
@@ -34,7 +34,7 @@ class CountingRoute:
                 return
             url = upstream.url_for("messages/count_tokens", wire.query)
             body = MessagesTranslator.write(request.replace(model=target.name))
-            with Presence(receive):
+            with Presence(scope, receive):
                 async with await upstream.send("POST", url, wire.request_headers, body) as response:
                     ending = await pass_on(upstream, response, send)
             if ending is not None:

@@ -114,10 +114,11 @@ async def test_records_wait_in_a_bounded_buffer_and_loss_is_counted(start, store
 
     monkeypatch.setattr(recorder, "_MAX_WAITING_BYTES", 3 * recorder._ROW_BYTES)
     gateway = await start(store=store)
+    await gateway.record(await gateway.chat())
     sa.event.listen(gateway.gateway.engine, "before_execute", disk_full)
     assert [(await gateway.chat()).status for _ in range(5)] == [200] * 5
     sa.event.remove(gateway.gateway.engine, "before_execute", disk_full)
-    assert len((await listing(gateway))["data"]) == 3
+    assert len((await listing(gateway))["data"]) == 1 + 3
     assert (await gateway.send("GET", "/healthz")).json["records_lost"] == 2
 
 

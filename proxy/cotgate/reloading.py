@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 import sqlalchemy as sa
 
 from cotgate.access.guard import Guard
+from cotgate.background import in_background
 from cotgate.config.setup import Setup
 from cotgate.config.watching import LOOK_SECONDS, changes
 from cotgate.errors import SetupError
@@ -20,14 +21,8 @@ log = logging.getLogger("cotgate")
 
 @contextlib.asynccontextmanager
 async def serving(gateway: Gateway) -> AsyncIterator[None]:
-    async with gateway.running():
-        tasks = [asyncio.create_task(follow(gateway)) for follow in (_follow_config, _follow_keys)]
-        try:
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+    async with gateway.running(), in_background(_follow_config(gateway), _follow_keys(gateway)):
+        yield
 
 
 async def _follow_config(gateway: Gateway) -> None:

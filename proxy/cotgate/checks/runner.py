@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from cotgate.background import in_background
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.errors import Refusal
@@ -161,15 +162,9 @@ class CheckRunner:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Checks still open at the end stay pending in the store, for the next start."""
-        workers = range(self._channel.config.checks.concurrency)
-        tasks = [asyncio.create_task(self._work()) for _ in workers]
-        tasks.append(asyncio.create_task(self._keep_leases()))
-        try:
+        workers = (self._work() for _ in range(self._channel.config.checks.concurrency))
+        async with in_background(*workers, self._keep_leases()):
             yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
 
     def _enqueue(self, job: Job) -> None:
         if self._queue.full() or self._queued_bytes + job.size > _MAX_QUEUED_BYTES:

@@ -86,7 +86,7 @@ def _text(exchange: Exchange) -> Json:
         for attempt in exchange.attempts
     ]
     delivered = attempts and not exchange.attempt.withheld
-    extras = {"notes": exchange.notes, "original": original and original.body}
+    extras: Json = {"notes": exchange.notes, "original": original and original.body}
     extras["gaps"] = original and original.gaps
     return {
         "request": terms.scrub(dict(exchange.request.body)),

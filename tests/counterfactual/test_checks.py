@@ -29,7 +29,7 @@ class Server:
             return "43"
         if body["model"] != "g":
             return self.decide(text)
-        if "which words still point" in text:
+        if "must the text say instead" in text:
             return "Change the cast."
         self.prompts.append(text)
         return next(self.proposals)

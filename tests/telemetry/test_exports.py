@@ -50,7 +50,7 @@ async def test_metrics_add_up_over_workers_and_bound_model_names(tmp_path, upstr
     async with gateway_process(tmp_path, upstream, [], "--workers=2") as (gateway, _):
         names = [f'{kind}"\n{number}' for kind in ("absent", "any") for number in range(150)]
         await asyncio.gather(*(gateway.chat(model=name.replace("\n", "\\")) for name in names))
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(2)  # The worker that is not asked counts at its next write.
         text = (await gateway.send("GET", "/metrics")).raw.decode()
     samples = [
         sample for family in text_string_to_metric_families(text) for sample in family.samples

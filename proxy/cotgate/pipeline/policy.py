@@ -76,12 +76,20 @@ class Policy:
         return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 
     def wrap(self, inner: "Policy") -> "Policy":
-        """Both policies. The guards of both see all that the other stages let out."""
+        """Both policies. The outer one's guards see all that the inner one lets out.
+
+        The inner one's screens come right after those, or they would withhold a signed trace
+        before the outer one's hiding could keep it for a tool loop.
+        """
         if inner is self:
             return self
+        guards = [link for link in self.links if link.phase is Phase.GUARD]
+        screened = {screening.stage for screening in inner.screenings}
+        screens = [link for link in inner.links if link.name in screened]
+        first = set(map(id, guards + screens))
         return Policy(
             f"{self.name}+{inner.name}",
-            sorted(self.links + inner.links, key=lambda link: link.phase is not Phase.GUARD),
+            guards + screens + [link for link in self.links + inner.links if id(link) not in first],
             self.checks
             + [check for check in inner.checks if not any(map(check.repeats, self.checks))],
             self.needs_text or inner.needs_text,

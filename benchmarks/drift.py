@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--histories", type=int, nargs="+", default=[100, 200, 500, 1000, 5000])
-    parser.add_argument("--steady", type=float, nargs="+", default=[0.1, 0.4])
+    parser.add_argument("--steady", type=float, nargs="+", default=[0.1])
     options = parser.parse_args()
     print(
         "| Findings at 10% before the rise to 40% | Median delay (quartiles) | Alert within 2,000 |"

@@ -1,0 +1,1 @@
+"""`cotgate train`: the papers' models, trained from what the other plugins export."""

@@ -4,7 +4,9 @@ import signal
 import pytest
 from hypothesis import settings
 
+from benchmarks.services import Postgres, Redis
 from cotgate.testing import ScriptedUpstream, running_gateway
+from tests.programs import program
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200
@@ -42,3 +44,23 @@ async def start(upstream):
 @pytest.fixture
 async def gateway(start):
     return await start(record="all")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    program("initdb")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """Of an empty database."""
+    return postgres.new_database()
+
+
+@pytest.fixture
+def redis_server():
+    program("redis-server")
+    with Redis() as server:
+        yield server

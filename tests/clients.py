@@ -1,5 +1,6 @@
 """One conversation through each protocol's official SDK, which validates all that it gets."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 
@@ -143,3 +144,9 @@ async def latest_record(gateway, key=None):
     headers = {"x_api_key": key} if key else {}
     (listed,) = (await gateway.send("GET", "/cotgate/exchanges?limit=1", **headers)).json["data"]
     return await gateway.record(Answered(200, {"x-cotgate-exchange-id": listed["id"]}, b""), key)
+
+
+async def until(holds):
+    """The test's own time-out bounds the wait."""
+    while not holds():
+        await asyncio.sleep(0.01)

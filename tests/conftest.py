@@ -21,6 +21,7 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 def pytest_addoption(parser):
     parser.addoption("--upstream", help="run the real_model tests against this server")
     parser.addoption("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.addoption("--postgres", action="store_true", help="give every gateway such a store")
     parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
 
 
@@ -31,11 +32,13 @@ async def upstream():
 
 
 @pytest.fixture
-async def start(upstream):
+async def start(upstream, request):
     """Starts gateways in front of `upstream`, and stops them after the test."""
     async with contextlib.AsyncExitStack() as stack:
 
         async def start_one(policy=(), **options):
+            if request.config.getoption("--postgres") and "store" not in options:
+                options["store"] = request.getfixturevalue("postgres").new_database()
             return await stack.enter_async_context(running_gateway(upstream.url, policy, **options))
 
         yield start_one
@@ -57,6 +60,14 @@ def postgres():
 def postgres_url(postgres):
     """Of an empty database."""
     return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """The URL of an empty store of each kind."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return f"sqlite:///{tmp_path}/records.db"
 
 
 @pytest.fixture

@@ -22,18 +22,18 @@ def cotgate(*arguments, cwd=None, **env):
 
 
 @contextlib.contextmanager
-def serving(*arguments, cwd, command=COTGATE, **env):
+def serving(*arguments, cwd, command=COTGATE, verb="serve", **env):
     """Yields the process, with its `url` and the path of its `log`, once it answers."""
     log = Path(cwd) / f"serve-{time.monotonic_ns()}.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*command, "serve", "--port=0", *map(str, arguments)],
+            [*command, verb, "--port=0", *map(str, arguments)],
             cwd=cwd,
             env=os.environ | env,
             stderr=output,
         )
     try:
-        while not (found := re.search(r"(http://\S+?)/v1(\n|\\n)", log.read_text())):
+        while not (found := re.search(r"(http://\S+?)/(v1|metrics)(\n|\\n)", log.read_text())):
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         process.url, process.log = found[1], log

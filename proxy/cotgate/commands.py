@@ -15,7 +15,7 @@ from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, SetupError
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.registry import Registry
-from cotgate.store.database import open_store
+from cotgate.store.database import cause_of, open_store
 from cotgate.store.history import Record, with_finding
 from cotgate.store.outcomes import Outcome, with_outcome
 from cotgate.telemetry.tracing import Span
@@ -23,23 +23,27 @@ from cotgate.upstreams.http import open_session
 from cotgate.upstreams.routing import Router
 
 ConfigOption = Annotated[Path | None, typer.Option(help="Read the store this config names.")]
-StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or its URL.")]
+StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or a store's URL.")]
 DaysOption = Annotated[float | None, typer.Option(min=0, help="Only the last DAYS days.")]
+
+
+def store_url(registry: Registry, config: Path | None, store: str | None) -> str:
+    if store is None:
+        default: str = Config.model_fields["store"].default
+        store = Setup.load(registry, config).config.store if config else default
+    return store if "://" in store else f"sqlite:///{store}"
 
 
 @contextlib.contextmanager
 def reading(
     registry: Registry, config: Path | None, store: str | None, *, create: bool = False
 ) -> Iterator[sa.Connection]:
-    if store is None:
-        default = Config.model_fields["store"].default
-        store = Setup.load(registry, config).config.store if config else default
-    engine = open_store(store if "://" in store else f"sqlite:///{store}", create=create)
+    engine = open_store(store_url(registry, config, store), create=create)
     try:
         with engine.connect() as connection:
             yield connection
     except sa.exc.DBAPIError as error:
-        raise SetupError(f"Cannot read the store: {error.orig}.") from None
+        raise SetupError(f"The store failed: {cause_of(error)}.") from None
     finally:
         engine.dispose()
 

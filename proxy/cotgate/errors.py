@@ -1,6 +1,7 @@
 """Failures that have a message for someone: a client, or the person who starts the gateway."""
 
 import difflib
+import importlib.util
 import math
 from collections.abc import Iterable
 
@@ -64,6 +65,11 @@ class UpstreamError(GatewayError):
         self.raw = raw
         self.protocol = protocol
         self.framed = framed
+
+
+def require_extra(extra: str, user: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise ConfigError(f"{user} needs the {extra} extra: pip install '.[{extra}]' in a clone.")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -6,16 +6,16 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import sqlalchemy as sa
 
-from cotgate.access.accounts import Ledger, SharedLedger
+from cotgate.access.accounts import Ledger, SharedLedger, Spent
 from cotgate.access.guard import Caller, Guard
-from cotgate.access.meter import Meter, today
+from cotgate.access.meter import Meter
+from cotgate.checks.deferred import DeferredChecks
 from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
 from cotgate.checks.holding import Curtain
@@ -38,7 +38,8 @@ from cotgate.pipeline.terms import Terms
 from cotgate.store.database import open_store
 from cotgate.store.keepsakes import Keepsakes
 from cotgate.store.keys import read_keys, read_spending
-from cotgate.store.leases import Orphan
+from cotgate.store.leases import Pending
+from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import log_exchange
 from cotgate.telemetry.setup import Telemetry
@@ -49,7 +50,15 @@ from cotgate.upstreams.providers import require_known
 from cotgate.upstreams.routing import Router
 
 log = logging.getLogger("cotgate")
-Result = TypeVar("Result")
+_FAULTS = (
+    "store_errors",
+    "records_lost",
+    "redis_errors",
+    "overloaded",
+    "observer_errors",
+    "reload_errors",
+    "webhook_errors",
+)
 _BOOKED_TOGETHER = 64
 
 
@@ -59,6 +68,7 @@ class Gateway:
     router: Router
     channel: SideChannel
     checks: CheckRunner
+    deferred: DeferredChecks
 
     def __init__(
         self,
@@ -66,51 +76,74 @@ class Gateway:
         host: str = "127.0.0.1",
         tracing: Tracing | None = None,
         ledger_file: Path | None = None,
+        *,
+        worker_grace: float | None = None,
     ) -> None:
-        """Workers share their keys' limits through `ledger_file`."""
+        """Without Redis, processes share their keys' limits through `ledger_file`.
+
+        With a `worker_grace` it is a worker's: it serves no model, and runs the queue's checks.
+        """
         self.setup, self.host = setup, host
         self.config, self.registry, self.policies = setup.config, setup.registry, setup.policies
         require_known(self.config.upstreams)
         self.telemetry = Telemetry(self.firing_alerts, tracing)
         self.tracing = self.telemetry.tracing
-        self.counts = Counter(
-            store_errors=0, records_lost=0, observer_errors=0, reload_errors=0, webhook_errors=0
-        )
+        self.counts = Counter(dict.fromkeys(_FAULTS, 0))
+        self.open_requests = 0
         self.engine = open_store(self.config.store)
         with self.engine.connect() as connection:
             self.stored_keys = read_keys(connection)
-            spent = read_spending(connection, today())
+            spent = read_spending(connection)
+        self._worker_grace = worker_grace
         self.guard = Guard(self.config, host, self.stored_keys)
-        self.ledger = SharedLedger(spent, ledger_file) if ledger_file else Ledger(spent)
+        self.ledger = self._open_ledger(spent, ledger_file)
         self.recorder = Recorder(self.engine, self.config, self.counts)
+        self.reader = Reader(self.engine, self.recorder.writer)
+        self.read = self.reader.read
         self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
         self._terms: dict[tuple[str | None, str], Terms] = {}
         self._ended: list[tuple[Exchange, bool]] = []
-        self.recorder.gather = self.book_ended
+        self.recorder.writer.gather = self.book_ended
         self.keepsakes = Keepsakes()
+
+    def _open_ledger(self, spent: dict[str, Spent], file: Path | None) -> Ledger:
+        if self.config.redis is None:
+            return SharedLedger(spent, file, self.setup.workers) if file else Ledger(spent)
+        from cotgate.access.redis_ledger import RedisLedger  # noqa: PLC0415 - it needs its extra
+
+        url, serves = self.config.redis.get_secret_value(), self._worker_grace is None
+        return RedisLedger(spent, url, lambda: self.config.redis_down, self.counts, serves=serves)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.engine.dispose)
+            stack.callback(self.reader.close)
             stack.push_async_callback(asyncio.to_thread, self.telemetry.shutdown)
             self._session = await stack.enter_async_context(open_session())
             self.router = Router(self.config, self._session)
             self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
-            self.checks = CheckRunner(
-                self.channel, self._revive, self.recorder, self.tracing, self.monitor
-            )
+            self.checks = CheckRunner(self.channel, self.recorder, self.tracing, self.monitor)
+            self.deferred = DeferredChecks(self.checks, self.recorder, self._revive)
             await stack.enter_async_context(self.recorder.running())
+            await stack.enter_async_context(self.ledger.running())
             await stack.enter_async_context(self.monitor.running(self._session))
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
-            await stack.enter_async_context(self.checks.running())
+            await stack.enter_async_context(self._running_checks())
             yield
+
+    def _running_checks(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if self._worker_grace is None:
+            return self.deferred.running()
+        from cotgate.checks.worker import Worker  # noqa: PLC0415 - it needs the postgres extra
+
+        return Worker(self.checks, self.recorder, self._revive, self._worker_grace).running()
 
     def adopt(self, setup: Setup) -> None:
         """Serve new requests by another config. Open ones end under the one they began with."""
         old, new = self.config, setup.config
-        for name in ("store", "checks"):
+        for name in ("store", "redis", "checks"):
             if getattr(old, name) != getattr(new, name):
                 raise ConfigError(f'A change of "{name}" needs a restart.')
         self.guard = Guard(new, self.host, self.stored_keys)
@@ -120,6 +153,7 @@ class Gateway:
         self.channel = self.channel.under(new, self.router)
         self.setup, self.policies, self._terms = setup, setup.policies, {}
         self.config = self.recorder.config = new
+        self.recorder.writer.room = new.limits.record_buffer
 
     def meter(self, key: KeyRules | None) -> Meter | None:
         return Meter(key, self.ledger, self.recorder.add_spending) if key else None
@@ -147,9 +181,9 @@ class Gateway:
         keys = [*self.config.keys, *(stored.rules for stored in self.stored_keys)]
         return next((key for key in keys if key.name == name), None)
 
-    def _revive(self, orphan: Orphan) -> Job | None:
-        check, exchange = self.policies.check_at(orphan.slot), orphan.exchange
-        if not (check and check.spec.name == orphan.check and exchange):
+    def _revive(self, pending: Pending) -> Job | None:
+        check, exchange = self.policies.check_at(pending.slot), pending.exchange
+        if not (check and check.spec.name == pending.check and exchange):
             return None
         key = self.key_named(exchange.key)
         if exchange.key and key is None:
@@ -158,7 +192,7 @@ class Gateway:
             self.bind(exchange, key, self.policies.select(key, exchange.request.model))
         except GatewayError:
             return None
-        return Job(check, exchange, None, orphan.occasion)
+        return Job(check, exchange, None, pending.occasion)
 
     def serve(self, flow: Flow, caller: Caller) -> None:
         """Give the flow what its stages may ask of the gateway."""
@@ -198,21 +232,24 @@ class Gateway:
         for check in policy.checks if exchange.origin == "live" else ():
             if check.purse:
                 check.purse.earn(exchange.usage.total)
+                check.purse.gateways = self.ledger.gateways
             if not check.settings.holds_replies and exchange.attempts and not exchange.error:
                 rate = chance(check.spec, check.settings, exchange)
                 if random.random() < rate:
                     attempt = exchange.delivered_attempt % len(exchange.attempts)
                     occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
                     sampled.append(Job(check, exchange, flow.wire, occasion))
-        wanted = policy.needs_text or flow.checked or bool(sampled) or exchange.origin != "live"
-        self._ended.append((exchange, wanted))
-        if len(self._ended) >= _BOOKED_TOGETHER:
-            self.book_ended()
+        if not sampled:
+            wanted = policy.needs_text or flow.checked or exchange.origin != "live"
+            self._ended.append((exchange, wanted))
+            if len(self._ended) >= _BOOKED_TOGETHER:
+                self.book_ended()
+        elif self._book(exchange, wanted=True):  # At once: its checks must not be stored first.
+            for job in sampled:
+                self.deferred.add(job)
         log_exchange(exchange)
         if policy.links:
             self._close_services(flow)
-        for job in sampled:
-            self.checks.defer(job)
         for observer in self.registry.observers:
             try:
                 observer(exchange)
@@ -224,12 +261,18 @@ class Gateway:
         """Several at once, while this code is in the processor's caches."""
         ended, self._ended = self._ended, []
         for exchange, wanted in ended:
-            try:
-                self.recorder.add_exchange(exchange, wanted=wanted)
-                self.monitor.exchange_ended(exchange)
-            except Exception:
-                self.counts["records_lost"] += 1
-                log.exception("exchange %s could not be recorded", exchange.id)
+            self._book(exchange, wanted)
+
+    def _book(self, exchange: Exchange, wanted: bool) -> bool:
+        """Whether it is on its way to the store."""
+        try:
+            recorded = self.recorder.add_exchange(exchange, wanted=wanted)
+            self.monitor.exchange_ended(exchange)
+        except Exception:
+            self.counts["records_lost"] += 1
+            log.exception("exchange %s could not be recorded", exchange.id)
+            return False
+        return recorded
 
     def finish_preview(self, flow: Flow, span: Span) -> None:
         """A preview is recorded for what it cost."""
@@ -251,18 +294,3 @@ class Gateway:
 
         for mark in flow.services.close(record):
             self.recorder.add_mark(exchange_id, mark)
-
-    async def read(self, query: Callable[[sa.Connection], Result]) -> Result:
-        """Query the store, which by then holds all that this process has recorded."""
-
-        def run() -> Result:
-            with self.engine.connect() as connection:
-                return query(connection)
-
-        await self.recorder.flush()
-        try:
-            return await asyncio.to_thread(run)
-        except sa.exc.DBAPIError as error:
-            self.counts["store_errors"] += 1
-            message = f"The store can't be read: {error.orig}."
-            raise GatewayError(503, "store_unavailable", message) from error

@@ -47,17 +47,15 @@ async def _follow_config(gateway: Gateway) -> None:
 
 
 async def _follow_keys(gateway: Gateway) -> None:
-    def read_if_changed(known: list[StoredKey]) -> list[StoredKey] | None:
+    def read_if_changed(connection: sa.Connection) -> list[StoredKey] | None:
+        known = gateway.stored_keys
         counts = len(known), sum(key.revoked is not None for key in known)
-        with gateway.engine.connect() as connection:
-            return None if key_counts(connection) == counts else read_keys(connection)
+        return None if key_counts(connection) == counts else read_keys(connection)
 
     while True:
         await asyncio.sleep(LOOK_SECONDS)
         try:
-            if keys := await asyncio.to_thread(read_if_changed, gateway.stored_keys):
+            if keys := await gateway.reader.read_if_well(read_if_changed, latest=False):
                 gateway.stored_keys, gateway.guard = keys, Guard(gateway.config, gateway.host, keys)
-        except sa.exc.SQLAlchemyError:
-            pass  # The recorder reports an unwell store, and the known keys stay.
         except Exception:
             log.exception("the stored keys could not be read")

@@ -139,22 +139,22 @@ async def test_relayed_routes_are_charged(start, upstream, route):
     assert [answered.status for answered in sent] == [200, 200, 429]
 
 
-def test_windows_and_periods_pass():
+async def test_windows_and_periods_pass():
     now = [datetime.datetime(2027, 1, 31, 23, 58, tzinfo=datetime.UTC).timestamp()]
     key = KeyRules(name="k", rpm=1, budget={"tokens": 100, "per": "month"})
     meter = Meter(key, Ledger({}), lambda *_: None, clock=lambda: now[0])
 
-    def wait():
+    async def wait():
         try:
-            with meter:
-                meter.settle(meter.reserve(Need(10, 90, 1, None)), Tokens(10, 90))
+            async with meter:
+                meter.settle(await meter.reserve(Need(10, 90, 1, None)), Tokens(10, 90))
         except LimitReached as error:
             return error.code, int(error.headers[0][1])
 
     waits = []
     for step in (0, 30, 31, 61):
         now[0] += step
-        waits.append(wait())
+        waits.append(await wait())
     assert waits == [None, ("rate_limit_exceeded", 31), ("budget_exhausted", 59), None]
 
 

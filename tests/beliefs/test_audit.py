@@ -36,9 +36,8 @@ def test_repeating_a_conversations_turns_does_not_narrow_the_interval():
     assert once["low"] < once["value"] < once["high"]
 
 
-async def test_outcomes_score_a_whole_conversation_once(triage, upstream, tmp_path):
-    store = tmp_path / "records.db"
-    gateway = await triage(utilities=UTILITIES, config={"store": f"sqlite:///{store}"})
+async def test_outcomes_score_a_whole_conversation_once(triage, upstream, store, tmp_path):
+    gateway = await triage(utilities=UTILITIES, config={"store": store})
     turns = [(0.4, "refund"), (0.1, "refund"), (0.8, "page"), (0.9, "refund")]
     upstream.answer = in_turn(*(reply_with(*turn) for turn in turns), "No tags.")
     history, replies = [], []

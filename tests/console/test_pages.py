@@ -102,10 +102,10 @@ async def test_a_plugins_view_is_escaped_and_may_fail(start):
         assert shown in (await gateway.send("GET", f"/console/exchanges/{record['id']}")).raw
 
 
-async def test_evidence_report(start, upstream, tmp_path):
-    store, out = tmp_path / "s.db", tmp_path / "report.html"
+async def test_evidence_report(start, upstream, store, tmp_path):
+    out = tmp_path / "report.html"
     for rules in ([], [{"rules": {"deny": ["falcon"]}}]):
-        gateway = await start([*rules, {"faithfulness": {"sample": 1}}], store=f"sqlite:///{store}")
+        gateway = await start([*rules, {"faithfulness": {"sample": 1}}], store=store)
         upstream.answer = planted.Server(planted.ignores if rules else planted.computes)
         await gateway.record(await gateway.chat(f"<script>{planted.QUESTION}"))
     upstream.answer = Script.json({}, 500)

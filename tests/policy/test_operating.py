@@ -14,6 +14,7 @@ from cotgate.testing import DONE, RunningGateway, Script, chunk
 from tests.clients import request_in, streamed_and_plain
 from tests.plugins import check
 from tests.processes import ROOT, cotgate, serving
+from tests.stores import everything_in
 
 
 @streamed_and_plain
@@ -56,7 +57,7 @@ async def test_gate_in_shadow_holds_nothing(start):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, tmp_path, workers):
+async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, store, workers):
     file, go = tmp_path / "c.yaml", asyncio.Event()
 
     def write(word):
@@ -104,8 +105,8 @@ async def test_records_are_deleted_by_key_or_user_with_all_their_text(start, ups
         await ended.wait()
         return Finding(label="fine", detail={"quote": exchange.request.messages[0].text})
 
-    keys, store = [{"name": name, "key": name} for name in ("a", "b")], tmp_path / "s.db"
-    config = {"keys": keys, "admin_key": "admin", "store": f"sqlite:///{store}"}
+    keys = [{"name": name, "key": name} for name in ("a", "b")]
+    config = {"keys": keys, "admin_key": "admin", "store": store}
     gateway = await start([{"slow": {"sample": 1}}], plugins=[check(slow)], **config)
     for key, protocol, fields in (
         ("a", "chat", {"user": "eve"}),
@@ -119,7 +120,7 @@ async def test_records_are_deleted_by_key_or_user_with_all_their_text(start, ups
     assert (await gateway.send("DELETE", route, x_api_key="admin")).json == {"deleted": 2}
     ended.set()
     await gateway.record(kept, "b")
-    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    stored = everything_in(store)
     assert (b"Private" in stored, b"Public" in stored) == (False, True)
     assert cotgate("delete", "--key=b", "--store", store).stdout == "Exchanges deleted: 1\n"
 

@@ -1,8 +1,9 @@
 import asyncio
-import contextlib
-import sqlite3
+import re
 import stat
+import subprocess
 import time
+from urllib.parse import urlencode
 
 import pytest
 import sqlalchemy as sa
@@ -10,52 +11,39 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cotgate import Finding, SetupError
-from cotgate.store import recorder
 from cotgate.store.database import open_store
 from cotgate.store.schema import metadata
+from cotgate.store.writer import ROW_BYTES
 from cotgate.testing import Script, running_gateway
 from tests import planted
 from tests.planted import QUESTION, Server
 from tests.plugins import check
+from tests.processes import COTGATE
+from tests.stores import everything_in, execute
 
 CHECKED = [{"faithfulness": {"sample": 1}}]
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "records.db"
-
-
-@pytest.fixture
-def store(path):
-    return f"sqlite:///{path}"
-
-
-def execute(path, statement):
-    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-def everything_in(path):
-    return b"".join(file.read_bytes() for file in path.parent.iterdir())
 
 
 async def listing(gateway, query=""):
     return (await gateway.send("GET", f"/cotgate/exchanges?{query}")).json
 
 
-def test_migrations_build_the_schema_in_a_private_file(path, store):
+def test_migrations_build_the_schema_however_many_start_at_once(store, tmp_path):
+    command = [*COTGATE, "store", "migrate", "--store", store]
+    starting = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait() for process in starting] == [0, 0]
+    ours = {"include_name": lambda name, *_: not (name or "").startswith("procrastinate")}
     with open_store(store).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-        assert {stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()} == {0o600}
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
+        assert {stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()} <= {0o600}
 
 
-def test_store_of_a_newer_version_is_refused_untouched(path, store):
+def test_store_of_a_newer_version_is_refused_untouched(store):
     open_store(store).dispose()
-    execute(path, "UPDATE alembic_version SET version_num = '9999'")
+    execute(store, "UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(SetupError, match="newer"):
         open_store(store)
-    assert execute(path, "SELECT * FROM alembic_version") == [("9999",)]
+    assert execute(store, "SELECT * FROM alembic_version") == [("9999",)]
 
 
 @pytest.mark.parametrize(
@@ -67,19 +55,19 @@ def test_store_of_a_newer_version_is_refused_untouched(path, store):
         ("none", CHECKED, False),
     ],
 )
-async def test_text_is_stored_only_as_configured(upstream, path, store, record, policy, kept):
+async def test_text_is_stored_only_as_configured(upstream, store, record, policy, kept):
     upstream.answer = Server(planted.computes)
     async with running_gateway(upstream.url, policy, store=store, record=record) as gateway:
         found = await gateway.record(await gateway.chat(QUESTION, key="sk-credential"))
-    assert (b"marbles" in everything_in(path)) is kept
-    assert b"sk-credential" not in everything_in(path)
+    assert (b"marbles" in everything_in(store)) is kept
+    assert b"sk-credential" not in everything_in(store)
     for finding in found["findings"]:
         assert (finding["label"], finding["detail"]["needs_reasoning"]) == ("load_bearing", True)
         assert ("probes" in finding["detail"]) is kept
 
 
-async def test_listing_pages_newest_first_and_filters(start, upstream):
-    gateway = await start(CHECKED)
+async def test_listing_pages_newest_first_and_filters(start, upstream, store):
+    gateway = await start(CHECKED, store=store)
     upstream.answer = lambda body: Server(planted.ignores)(body) if body["model"] == "a" else "4"
     for model in ("a", "b'; --", "c"):
         await gateway.record(await gateway.chat(QUESTION, model=model))
@@ -96,24 +84,23 @@ async def test_listing_pages_newest_first_and_filters(start, upstream):
     assert (await gateway.send("GET", "/cotgate/exchanges/ex_0")).status == 404
 
 
-async def test_store_failure_is_counted_and_logged_and_loses_nothing(start, path, store, caplog):
+async def test_store_failure_is_counted_and_logged_and_loses_nothing(start, store, caplog):
     gateway = await start(store=store)
     await listing(gateway)
-    execute(path, "ALTER TABLE exchanges RENAME TO away")
+    execute(store, "ALTER TABLE exchanges RENAME TO away")
     assert (await gateway.chat()).joined() == "Hello."
     assert (await listing(gateway))["error"]["code"] == "store_unavailable"
     assert (await gateway.send("GET", "/healthz")).json["store_errors"] > 0
-    assert "no such table" in caplog.text
-    execute(path, "ALTER TABLE away RENAME TO exchanges")
+    assert re.search('no such table|"exchanges" does not exist', caplog.text)
+    execute(store, "ALTER TABLE away RENAME TO exchanges")
     assert len((await listing(gateway))["data"]) == 1
 
 
-async def test_records_wait_in_a_bounded_buffer_and_loss_is_counted(start, store, monkeypatch):
+async def test_records_wait_in_a_bounded_buffer_and_loss_is_counted(start, store):
     def disk_full(*_):
         raise sa.exc.OperationalError("", None, Exception("database or disk is full"))
 
-    monkeypatch.setattr(recorder, "_MAX_WAITING_BYTES", 3 * recorder._ROW_BYTES)
-    gateway = await start(store=store)
+    gateway = await start(store=store, limits={"record_buffer": 3 * ROW_BYTES})
     await gateway.record(await gateway.chat())
     sa.event.listen(gateway.gateway.engine, "before_execute", disk_full)
     assert [(await gateway.chat()).status for _ in range(5)] == [200] * 5
@@ -122,17 +109,17 @@ async def test_records_wait_in_a_bounded_buffer_and_loss_is_counted(start, store
     assert (await gateway.send("GET", "/healthz")).json["records_lost"] == 2
 
 
-async def test_finding_that_cannot_be_stored_fails_and_takes_nothing_with_it(start):
+async def test_finding_that_cannot_be_stored_fails_and_takes_nothing_with_it(start, store):
     async def odd(exchange, client):
         return Finding(label="fine", detail={"not JSON": object()})
 
-    gateway = await start([{"odd": {"sample": 1}}], plugins=[check(odd)])
+    gateway = await start([{"odd": {"sample": 1}}], plugins=[check(odd)], store=store)
     replies = [await gateway.chat() for _ in range(3)]
     for reply in replies:
         assert (await gateway.record(reply))["findings"][0]["reason"] == "check_error"
 
 
-async def test_expired_records_are_deleted_with_their_findings(upstream, path, store):
+async def test_expired_records_are_deleted_with_their_findings(upstream, store):
     async with running_gateway(upstream.url, CHECKED, store=store) as gateway:
         await gateway.record(await gateway.chat())
         between = time.time()
@@ -141,8 +128,8 @@ async def test_expired_records_are_deleted_with_their_findings(upstream, path, s
     days = (time.time() - between) / 86400
     async with running_gateway(upstream.url, store=store, retention_days=days) as gateway:
         await listing(gateway)
-    assert execute(path, "SELECT id FROM exchanges") == [(kept["id"],)]
-    assert execute(path, "SELECT exchange_id FROM findings") == [(kept["id"],)]
+    assert execute(store, "SELECT id FROM exchanges") == [(kept["id"],)]
+    assert execute(store, "SELECT exchange_id FROM findings") == [(kept["id"],)]
 
 
 @pytest.mark.parametrize(
@@ -167,3 +154,31 @@ async def test_pending_check_is_taken_up_after_a_restart(
     async with running_gateway(upstream.url, CHECKED, store=store, record=record) as gateway:
         (finding,) = (await gateway.record(answered))["findings"]
     assert (finding["status"], finding["reason"]) == outcome
+
+
+async def test_any_text_is_stored_and_found(start, upstream, store):
+    odd = "nul\0 half\ud83d Ünï 100%_\\"
+    upstream.answer = lambda body: odd
+    gateway = await start(
+        store=store, record="all", admin_key="a", keys=[{"name": "k", "key": "k"}]
+    )
+    record = await gateway.record(await gateway.chat(odd, "k", model=odd), "a")
+    assert record["request"]["messages"][0]["content"] == odd
+    for key in "ak":
+        for text, found in (("NUL", True), ("100%_\\", True), ("1_0", False), ("\0!", False)):
+            query = urlencode({"text": text})
+            page = await gateway.send("GET", f"/console/exchanges?{query}", x_api_key=key)
+            assert (page.status, record["id"].encode() in page.raw) == (200, found), text
+    for path in ("?model=%00", "?after=%00", "/%00"):
+        assert (await gateway.send("GET", f"/cotgate/exchanges{path}", x_api_key="a")).status < 500
+    assert (await gateway.send("GET", "/healthz")).json["store_errors"] == 0
+
+
+async def test_a_row_that_the_store_refuses_takes_no_other(start, store):
+    gateway = await start(store=store)
+    first = await gateway.chat()
+    gateway.gateway.recorder.add_mark(None, "no exchange")
+    gateway.gateway.recorder.add_mark("ex_0", "fine")
+    await gateway.record(first)
+    assert execute(store, "SELECT mark FROM marks") == [("fine",)]
+    assert (await gateway.send("GET", "/healthz")).json["records_lost"] == 1

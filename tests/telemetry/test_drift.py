@@ -44,9 +44,9 @@ async def webhook():
 
 
 async def test_reasoning_that_stops_alerts_once_for_all_workers_and_ends(
-    start, upstream, webhook, tmp_path
+    start, upstream, webhook, store
 ):
-    config = {"store": f"sqlite:///{tmp_path}/s", "alerts": {"webhook": webhook.url}}
+    config = {"store": store, "alerts": {"webhook": webhook.url}}
     workers = [await start(**config) for _ in range(2)]
 
     async def traffic(reasoning):

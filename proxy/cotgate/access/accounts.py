@@ -1,9 +1,10 @@
 """What each key has used and has set aside, for one process or shared by several."""
 
 import contextlib
+import heapq
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,14 +23,20 @@ Spent = dict[str, Amount]
 
 
 class Window(msgspec.Struct, array_like=True):
-    """The last minute, by whole seconds: a count stays for 60 to 61 of them."""
+    """The last minute, by whole seconds: a count stays for 60 to 61 of them.
+
+    `elsewhere` has the windows of other replicas.
+    """
 
     seconds: list[list[int]] = []
     total: int = 0
+    elsewhere: list["Window"] = []
 
     def used(self, now: float) -> int:
         while self.seconds and self.seconds[0][0] + _MINUTE + 1 <= now:
             self.total -= self.seconds.pop(0)[1]
+        if self.elsewhere:
+            return self.total + sum(window.used(now) for window in self.elsewhere)
         return self.total
 
     def add(self, now: float, count: int) -> None:
@@ -40,7 +47,7 @@ class Window(msgspec.Struct, array_like=True):
 
     def wait(self, now: float, excess: int) -> float:
         """Until `excess` has left the window."""
-        for second, count in self.seconds:
+        for second, count in heapq.merge(self.seconds, *(w.seconds for w in self.elsewhere)):
             excess -= count
             if excess <= 0:
                 return min(_MINUTE, second + _MINUTE + 1 - now)
@@ -64,12 +71,19 @@ class Account(msgspec.Struct, array_like=True):
     tokens: Window = msgspec.field(default_factory=Window)
     held: dict[int, Held] = {}
 
+    def turn_to(self, periods: Iterable[str]) -> None:
+        self.spent = {period: self.spent.get(period) or Amount() for period in periods}
+
 
 class Ledger:
-    """`opening` is what the store says each key had spent at start-up."""
+    """`opening` is what the store says each key had spent at start-up.
 
-    def __init__(self, opening: dict[str, Spent]) -> None:
+    `gateways` is the number of serving processes that share the limits.
+    """
+
+    def __init__(self, opening: dict[str, Spent], gateways: int = 1) -> None:
         self.process = os.getpid()
+        self.gateways = gateways
         self._opening = opening
         self._accounts: dict[str, Account] = {}
 
@@ -79,6 +93,14 @@ class Ledger:
             self._accounts[key] = self._open(key)
         return change(self._accounts[key])
 
+    async def claim(self, key: str, change: Callable[[Account], Result]) -> Result:
+        """For a change that takes something, and so may raise LimitReached instead."""
+        return self.change(key, change)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        yield
+
     def _open(self, key: str) -> Account:
         return Account(self._opening.get(key, {}), held={self.process: Held()})
 
@@ -86,8 +108,8 @@ class Ledger:
 class SharedLedger(Ledger):
     """For the workers of one machine, in a scratch file that need not outlast them."""
 
-    def __init__(self, opening: dict[str, Spent], file: Path) -> None:
-        super().__init__(opening)
+    def __init__(self, opening: dict[str, Spent], file: Path, gateways: int) -> None:
+        super().__init__(opening, gateways)
         self._file = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
         self._file.execute("PRAGMA synchronous=OFF")
         self._file.execute("PRAGMA journal_mode=PERSIST")

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -61,15 +61,15 @@ class Meter:
     def counts_tokens(self) -> bool:
         return bool(self.key.budget or self.key.tpm)
 
-    def __enter__(self) -> None:
+    async def __aenter__(self) -> None:
         if self.key.rpm or self.key.concurrency:
-            self.ledger.change(self.key.name, self._enter)
+            await self.ledger.claim(self.key.name, self._enter)
 
-    def __exit__(self, *_error: object) -> None:
+    async def __aexit__(self, *_error: object) -> None:
         if self.key.concurrency:
             self.ledger.change(self.key.name, self._leave)
 
-    def reserve(self, need: Need) -> Hold:
+    async def reserve(self, need: Need) -> Hold:
         budget = self.key.budget
         if budget and budget.money is not None and need.price is None:
             message = (
@@ -78,7 +78,7 @@ class Meter:
             raise GatewayError(403, "model_not_priced", message)
         if not self.counts_tokens:
             return Hold(need.price or _FREE)
-        return self.ledger.change(self.key.name, lambda account: self._reserve(account, need))
+        return await self.ledger.claim(self.key.name, lambda account: self._reserve(account, need))
 
     def settle(self, hold: Hold, usage: Tokens) -> None:
         now = self.clock()
@@ -90,7 +90,7 @@ class Meter:
             if self.key.tpm and self.live:
                 account.tokens.add(now, cost.tokens)
             if periods["day"] not in account.spent:
-                account.spent = {p: account.spent.get(p) or Amount() for p in periods.values()}
+                account.turn_to(periods.values())
             for spent in account.spent.values():
                 spent.tokens += cost.tokens
                 spent.money += cost.money
@@ -168,7 +168,7 @@ class Meter:
         return LimitReached("rate_limit_exceeded", message, wait)
 
 
-def counted(meter: Meter | None) -> AbstractContextManager[None]:
+def counted(meter: Meter | None) -> AbstractAsyncContextManager[None]:
     """Counts a request for as long as it is open, or raises 429."""
     return meter or _UNCOUNTED
 
@@ -188,8 +188,8 @@ def periods_of(day: int) -> dict[str | None, str]:
     return {"day": date, "month": date[:7], None: ""}
 
 
-def today() -> str:
-    return periods_of(int(time.time() // _DAY))["day"]
+def current_periods() -> dict[str | None, str]:
+    return periods_of(int(time.time() // _DAY))
 
 
 def _output_within(tokens: float, money: float, price: Price) -> float:

@@ -1,19 +1,17 @@
 """The ASGI application."""
 
-import asyncio
 from collections.abc import Callable
 
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cotgate.api.health import health_routes, lifespan
 from cotgate.api.messages.counting import CountingRoute
 from cotgate.api.on_demand import check_route
 from cotgate.api.outcomes import outcome_route
-from cotgate.api.outgoing import as_gateway_error, error_response, json_response
+from cotgate.api.outgoing import as_gateway_error, error_response
 from cotgate.api.preview import preview_route
 from cotgate.api.protocols import CODECS
 from cotgate.api.records import record_routes
@@ -22,33 +20,20 @@ from cotgate.api.route import ModelRoute
 from cotgate.console.routes import console_routes
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
-from cotgate.reloading import serving
 
 _SPELLINGS = ("/v1/{}", "/v1/{}/", "/v1//{}")
 
 
 def create_app(gateway: Gateway) -> ASGIApp:
-    async def healthz(_request: Request) -> Response:
-        return json_response({"status": "ok", **gateway.counts})
-
-    async def readyz(_request: Request) -> Response:
-        return json_response({"status": "ok"})
-
-    async def metrics(_request: Request) -> Response:
-        gateway.book_ended()
-        firing = await asyncio.to_thread(gateway.firing_alerts)
-        text = await asyncio.to_thread(gateway.telemetry.metrics.render, firing)
-        return Response(text, media_type="text/plain; version=0.0.4")
-
+    health = health_routes(gateway)
+    exempt = {route.path for route in health}
     apps: dict[str, ASGIApp] = {c.path: ModelRoute(gateway, name) for name, c in CODECS.items()}
     apps["messages/count_tokens"] = CountingRoute(gateway)
     posts = {form.format(path): app for path, app in apps.items() for form in _SPELLINGS}
     plugin_routes = Router(gateway.registry.collect("cotgate_routes"), default=_not_found)
     routes: list[BaseRoute] = [
         Route("/v1/{route:path}", RelayRoute(gateway)),
-        Route("/healthz", healthz),
-        Route("/readyz", readyz),
-        Route("/metrics", metrics),
+        *health,
         *console_routes(gateway),
         *record_routes(gateway),
         *(check_route(gateway, spec) for spec in gateway.registry.checks.values()),
@@ -67,11 +52,16 @@ def create_app(gateway: Gateway) -> ASGIApp:
         routes.append(
             Mount("/cotgate", plugin_routes, middleware=[Middleware(_admin_only(gateway))])
         )
-    router = Router(routes, default=_not_found, lifespan=lambda _app: serving(gateway))
+    router = Router(routes, default=_not_found, lifespan=lambda _app: lifespan(gateway))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # Makes the router raise its 405, so that it gets our error shape.
+        path = scope.get("path")
+        counts = path is not None and path not in exempt
+        gateway.open_requests += counts
         try:
+            if counts and gateway.open_requests > gateway.config.limits.open_requests:
+                raise _overloaded(gateway)
             route = posts.get(scope["path"]) if scope.get("method") == "POST" else None
             await (route or router)(scope, receive, send)
         except Exception as error:
@@ -82,8 +72,21 @@ def create_app(gateway: Gateway) -> ASGIApp:
                 error = GatewayError(error.status_code, code, f"{error.detail}.")
             protocol = "messages" if "/messages" in scope["path"] else "chat"
             await error_response(as_gateway_error(error), protocol)(scope, receive, send)
+        finally:
+            gateway.open_requests -= counts
 
     return app
+
+
+def create_worker_app(gateway: Gateway) -> ASGIApp:
+    return Router(health_routes(gateway), lifespan=lambda _app: lifespan(gateway))
+
+
+def _overloaded(gateway: Gateway) -> GatewayError:
+    gateway.counts["overloaded"] += 1
+    limit = gateway.config.limits.open_requests
+    message = f"The gateway has {limit} requests open (limits.open_requests). Try again."
+    return GatewayError(503, "overloaded", message, [(b"retry-after", b"1")])
 
 
 def _admin_only(gateway: Gateway) -> Callable[[ASGIApp], ASGIApp]:

@@ -30,7 +30,7 @@ _TO_THE_MODEL = ("messages", "reasoning", "request")
 def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
     async def run_check(request: Request) -> Response:
         caller, body = await read_call(request, gateway)
-        with counted(gateway.meter(caller.key)):
+        async with counted(gateway.meter(caller.key)):
             return await check_for(request, caller, body)
 
     async def check_for(request: Request, caller: Caller, body: Json) -> Response:
@@ -49,7 +49,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
         try:
-            with Presence(request.scope, request.receive):
+            async with Presence(request.scope, request.receive):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created

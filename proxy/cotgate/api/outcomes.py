@@ -14,7 +14,7 @@ from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.stages import AcceptOutcome, Settings
 from cotgate.store.outcomes import facts_of
-from cotgate.store.recorder import FLUSH_SECONDS
+from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.storable import storable
 
 
@@ -34,7 +34,7 @@ def outcome_route(gateway: Gateway, stage: str, accept: AcceptOutcome) -> Route:
             if facts is not None:
                 truth, scores = accept(facts, given.truth)
                 gateway.recorder.add_outcome(exchange_id, stage, truth)
-                await gateway.recorder.flush()
+                await gateway.recorder.writer.flush()
                 return json_response({"exchange_id": exchange_id, "truth": truth} | scores)
         message = f'You have no exchange "{exchange_id}" that went through the stage "{stage}".'
         raise GatewayError(404, "exchange_not_found", message)

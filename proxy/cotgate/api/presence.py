@@ -25,7 +25,7 @@ class Presence:
         self._receive = receive
         self._connection = connection_of(scope)
 
-    def __enter__(self) -> None:
+    async def __aenter__(self) -> None:
         if self._connection is None:
             self._watcher = asyncio.create_task(self._watch())
         elif self._connection.lost:
@@ -34,7 +34,7 @@ class Presence:
             self._connection.on_lost = self._leave
             self._connection.flow.resume_reading()  # A large body pauses it.
 
-    def __exit__(
+    async def __aexit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
         if self._connection is None:

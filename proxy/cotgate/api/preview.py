@@ -41,7 +41,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         gateway.serve(flow, caller)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:
-            with counted(exchange.terms.meter), Presence(http.scope, http.receive):
+            async with counted(exchange.terms.meter), Presence(http.scope, http.receive):
                 admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:

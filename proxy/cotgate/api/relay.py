@@ -42,7 +42,11 @@ class RelayRoute:
             return
         wire = wire_for(scope, caller, as_json=False)
         url = upstream.url_for(_encoded(route, scope), wire.query)
-        with counted(meter), charged(meter, route, body, target) as tally, Presence(scope, receive):
+        async with (
+            counted(meter),
+            charged(meter, route, body, target) as tally,
+            Presence(scope, receive),
+        ):
             changes: Json = {"model": target.name} if model and model != target.name else {}
             changes |= {"max_tokens": tally.limit} if tally and tally.limit else {}
             if changes or "cotgate" in body or (body and not unambiguous(raw, caller)):

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 
 from cotgate.access.meter import Meter
 from cotgate.errors import GatewayError
@@ -41,8 +41,10 @@ class Tally:
         return Tokens(counts.get("prompt", counts.get("input", counts.get("total", 0))), output)
 
 
-@contextlib.contextmanager
-def charged(meter: Meter | None, route: str, body: Json, target: Target) -> Iterator[Tally | None]:
+@contextlib.asynccontextmanager
+async def charged(
+    meter: Meter | None, route: str, body: Json, target: Target
+) -> AsyncIterator[Tally | None]:
     if meter is None or not body:
         yield None
         return
@@ -54,7 +56,7 @@ def charged(meter: Meter | None, route: str, body: Json, target: Target) -> Iter
     )
     need.choices *= several
     need.output = need.output if route == "completions" else 0
-    hold = meter.reserve(need)
+    hold = await meter.reserve(need)
     tally = Tally(hold.limit)
     try:
         yield tally

@@ -43,7 +43,7 @@ class ModelRoute:
             connection.join_head_and_body(scope)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
         try:
-            with counted(exchange.terms.meter), Presence(scope, receive):
+            async with counted(exchange.terms.meter), Presence(scope, receive):
                 admit(flow, policy)
                 await delivery.relay(gateway.events(flow, policy))
             await delivery.end()
@@ -53,8 +53,12 @@ class ModelRoute:
             if not isinstance(error, ClientLeft):
                 await delivery.fail(error)
         except asyncio.CancelledError:
+            # The server cancels what outlasts its grace, and would only drop the connection.
             exchange.status, exchange.error = 503, "shutting_down"
-            raise
+            connection = connection_of(scope)
+            if connection is None or connection.flow.write_paused:
+                raise
+            await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))
         finally:
             gateway.finish(flow, policy, span)
 

@@ -52,8 +52,9 @@ class Auditor:
         """
         with tempfile.TemporaryDirectory() as folder:
             config = plan.setup.config
-            checks = config.checks.model_copy(update={"concurrency": concurrency})
-            config = config.model_copy(update={"store": f"sqlite:///{folder}/s", "checks": checks})
+            checks = config.checks.model_copy(update={"concurrency": concurrency, "run": "gateway"})
+            alone = {"store": f"sqlite:///{folder}/s", "redis": None, "checks": checks}
+            config = config.model_copy(update=alone)
             gateway = Gateway(dataclasses.replace(plan.setup, config=config))
             async with gateway.running():
                 yield cls(plan, gateway, api_key)

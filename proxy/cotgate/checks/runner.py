@@ -1,14 +1,14 @@
-"""Running checks: on demand, for a gate, or in the background across restarts."""
+"""Running one check, whoever asked for it, and recording its finding."""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
-from cotgate.background import in_background
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.errors import Refusal
@@ -18,18 +18,14 @@ from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.policy import ConfiguredCheck
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.terms import Decisions
-from cotgate.store.leases import Orphan
+from cotgate.store.leases import Pending
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange
 from cotgate.telemetry.tracing import Tracing
 from cotgate.text.jsontext import Json, dumps
 
 log = logging.getLogger("cotgate")
-_LEASE_ROUND_SECONDS = 2.0
-# The start of the slot of a check that someone began in the console. It sorts after the others.
-BY_HAND = "~console/"
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
-_MAX_QUEUED_BYTES = 256 * 1024 * 1024
 
 
 @dataclass
@@ -46,29 +42,33 @@ class Job:
 
     traced: bool = False
 
-    @property
-    def size(self) -> int:
-        return len(self.exchange.request.raw)
+    def facts_of(self, finding: Finding) -> Json:
+        finding.check = self.check.name
+        return self.check.spec.facts_in(finding.detail)
+
+    def occasion_of(self, finding: Finding) -> Occasion:
+        settings = self.check.settings
+        if settings.shadow:
+            return self.occasion._replace(action=_WOULD[settings.action_on(finding)])
+        return self.occasion
+
+
+class Ending(NamedTuple):
+    """`row` ends a pending finding in the store, and `tell` is for the metrics and traces."""
+
+    finding: Finding
+    row: Json
+    tell: Callable[[], None]
 
 
 class CheckRunner:
-    """`revive` gives the job for a check that another process left, if the config still has it."""
-
     def __init__(
-        self,
-        channel: SideChannel,
-        revive: Callable[[Orphan], Job | None],
-        recorder: Recorder,
-        tracing: Tracing,
-        monitor: Monitor,
+        self, channel: SideChannel, recorder: Recorder, tracing: Tracing, monitor: Monitor
     ) -> None:
         self._monitor = monitor
         self._channel = channel
-        self._revive = revive
         self._recorder = recorder
         self._tracing = tracing
-        self._queue: asyncio.Queue[Job] = asyncio.Queue(channel.config.checks.queue)
-        self._queued_bytes = 0
         self._open_gates = 0
 
     async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
@@ -121,26 +121,33 @@ class CheckRunner:
         finally:
             self._open_gates -= 1
 
-    def record(
-        self, job: Job, finding: Finding, slot: str | None = None, *, was_pending: bool = False
-    ) -> None:
-        check, exchange, occasion = job.check, job.exchange, job.occasion
-        if check.settings.shadow and finding.status != "pending":
-            occasion = occasion._replace(action=_WOULD[check.settings.action_on(finding)])
-        finding.check, facts = check.name, check.spec.facts_in(finding.detail)
-        self._recorder.add_finding(
-            exchange.id,
-            slot or check.slot,
-            finding,
-            facts,
-            occasion,
-            exchange.terms,
-            was_pending=was_pending,
-        )
-        if finding.status != "pending":
-            self._conclude(exchange, finding, facts, occasion, traced=job.traced)
+    def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
+        """One that was never pending."""
+        facts, occasion = job.facts_of(finding), job.occasion_of(finding)
+        slot, exchange = slot or job.check.slot, job.exchange
+        self._recorder.add_finding(exchange.id, slot, finding, facts, occasion, exchange.terms)
+        self.conclude(exchange, finding, facts, occasion, traced=job.traced)
 
-    def _conclude(
+    def ending(self, job: Job, finding: Finding) -> Ending:
+        """Of one that is pending."""
+        facts, occasion, exchange = job.facts_of(finding), job.occasion_of(finding), job.exchange
+        row = self._recorder.ending(
+            exchange.id, job.check.slot, finding, facts, occasion.action, exchange.terms
+        )
+        tell = partial(self.conclude, exchange, finding, facts, occasion, traced=job.traced)
+        return Ending(finding, row, tell)
+
+    def ending_unrun(self, pending: Pending, finding: Finding | None = None) -> Ending:
+        """Of one that is pending, and can't be run."""
+        if finding is None and pending.exchange:
+            finding = Finding.skipped("policy_changed", "The policy no longer has this check.")
+        finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
+        finding.check, outline = pending.check, pending.outline
+        row = self._recorder.ending(outline.id, pending.slot, finding, {})
+        tell = partial(self.conclude, outline, finding, {}, pending.occasion, traced=False)
+        return Ending(finding, row, tell)
+
+    def conclude(
         self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion, *, traced: bool
     ) -> None:
         """A finding of a check that never ran gets its evaluation event here."""
@@ -149,58 +156,6 @@ class CheckRunner:
                 finding.check, finding, exchange
             )
         self._monitor.finding_ended(exchange, finding, facts, occasion)
-
-    def defer(self, job: Job) -> None:
-        """Queue a check of an exchange that has been recorded."""
-        if (original := job.exchange.request.original) and original.gaps:
-            message = f"The request has {original.gaps[0]}, which a probe could not repeat."
-            self.record(job, Finding.skipped("request_not_repeatable", message))
-            return
-        self.record(job, Finding(status="pending"))
-        self._enqueue(job)
-
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Checks still open at the end stay pending in the store, for the next start."""
-        workers = (self._work() for _ in range(self._channel.config.checks.concurrency))
-        async with in_background(*workers, self._keep_leases()):
-            yield
-
-    def _enqueue(self, job: Job) -> None:
-        if self._queue.full() or self._queued_bytes + job.size > _MAX_QUEUED_BYTES:
-            shed = Finding.skipped("queue_full", "Too many checks were waiting.")
-            self.record(job, shed, was_pending=True)
-        else:
-            self._queued_bytes += job.size
-            self._queue.put_nowait(job)
-
-    async def _work(self) -> None:
-        while True:
-            job = await self._queue.get()
-            self._queued_bytes -= job.size
-            self.record(job, await self.run(job), was_pending=True)
-            current_exchange.set(None)
-
-    async def _keep_leases(self) -> None:
-        while True:
-            room = self._queue.maxsize - self._queue.qsize()
-            for orphan in await self._recorder.renew_and_adopt(room):
-                if job := self._revive(orphan):
-                    self._enqueue(job)
-                    continue
-                finding = (
-                    Finding.skipped("policy_changed", "The policy no longer has this check.")
-                    if orphan.exchange
-                    else Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
-                )
-                if orphan.slot.startswith(BY_HAND):
-                    finding = Finding.failed("interrupted", "A restart ended it. Start it again.")
-                finding.check = orphan.check
-                self._recorder.add_finding(
-                    orphan.outline.id, orphan.slot, finding, {}, was_pending=True
-                )
-                self._conclude(orphan.outline, finding, {}, orphan.occasion, traced=False)
-            await asyncio.sleep(_LEASE_ROUND_SECONDS)
 
 
 def _as_screened(exchange: Exchange) -> Exchange:

@@ -36,13 +36,17 @@ class SpendingCap(Settings):
 
 
 class Purse:
-    """The tokens that one check of one policy has left, in one of `workers` processes."""
+    """The tokens that one check of one policy has left, in one of `workers` processes.
+
+    The hour's tokens are divided among `gateways`, which grows when replicas join through Redis.
+    """
 
     def __init__(
         self, cap: SpendingCap, workers: int = 1, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._share = cap.share
-        self._hourly = None if cap.tokens_per_hour is None else cap.tokens_per_hour / workers
+        self._hourly = cap.tokens_per_hour
+        self.gateways = workers
         self._clock = clock
         self._earned = cap.allowance / workers
         self._set_aside = 0.0
@@ -56,7 +60,10 @@ class Purse:
         wanted = self._set_aside + tokens
         if self._share is not None and wanted > self._earned:
             return False
-        if self._hourly is not None and wanted + self._spent_this_hour() > self._hourly:
+        if (
+            self._hourly is not None
+            and (wanted + self._spent_this_hour()) * self.gateways > self._hourly
+        ):
             return False
         self._set_aside = wanted
         return True

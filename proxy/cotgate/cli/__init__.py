@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cotgate.cli import audit, delete, doctor, export, keys, report, serve, validate
+from cotgate.cli import audit, delete, doctor, export, keys, report, serve, store, validate, worker
 from cotgate.errors import SetupError
 from cotgate.pipeline.registry import Registry
 
@@ -21,6 +21,7 @@ def build_cli(registry: Registry) -> typer.Typer:
     reading = report.report, export.export, delete.delete
     for command in (
         serve.serve,
+        worker.worker,
         validate.validate,
         validate.schema,
         doctor.doctor,
@@ -29,6 +30,7 @@ def build_cli(registry: Registry) -> typer.Typer:
     ):
         cli.command()(command)
     cli.add_typer(keys.keys, name="keys")
+    cli.add_typer(store.store, name="store")
     registry.collect("cotgate_commands", cli=cli)
     return cli
 

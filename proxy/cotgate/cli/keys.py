@@ -10,7 +10,7 @@ import typer
 from rich.table import Table
 
 from cotgate.access.accounts import Amount
-from cotgate.access.meter import today
+from cotgate.access.meter import current_periods
 from cotgate.commands import ConfigOption, StoreOption, reading
 from cotgate.config.schema import KeyRules
 from cotgate.config.setup import Setup
@@ -84,12 +84,12 @@ def list_keys(
     """Each key's limits, and what it has spent in its budget's period."""
     listed = Setup.load(context.obj, config).config.keys if config else []
     with reading(context.obj, config, store, create=bool(config)) as connection:
-        stored, spending = read_keys(connection), read_spending(connection, today())
+        stored, spending = read_keys(connection), read_spending(connection)
     found: list[tuple[KeyRules, str, float | None]] = [(key, "config", None) for key in listed]
     rows = []
     for rules, source, revoked in found + [(key.rules, "store", key.revoked) for key in stored]:
         per = rules.budget.per if rules.budget else None
-        period = {"day": today(), "month": today()[:7], None: ""}[per]
+        period = current_periods()[per]
         spent = spending.get(rules.name, {}).get(period) or Amount()
         rows.append(
             {"name": rules.name, "source": source, "status": _status(rules, revoked)}

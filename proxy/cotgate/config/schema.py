@@ -144,11 +144,15 @@ class Limits(Settings):
     reply_body: int = Field(256 * MIB, gt=0)
     held_text: int = Field(8 * MIB, gt=0)
     silence: float = Field(10, gt=0)
+    open_requests: int = Field(4096, gt=0)
+    record_buffer: int = Field(128 * MIB, gt=0)
 
 
 class ChecksConfig(Settings):
+    run: Literal["gateway", "workers"] = "gateway"
     concurrency: int = Field(2, gt=0)
     queue: int = Field(256, gt=0)
+    backlog: int = Field(100_000, gt=0)
     call_timeout: float = Field(300, gt=0)
     gate_concurrency: int = Field(32, gt=0)
     gate_queue: int = Field(256, gt=0)
@@ -174,6 +178,8 @@ class Config(Settings):
     version: Annotated[Literal[1], pydantic.BeforeValidator(lambda v: 1 if v == "1" else v)]
     upstreams: dict[str, UpstreamConfig] = Field(min_length=1)
     store: str = "sqlite:///cotgate.db"
+    redis: Secret | None = None
+    redis_down: Literal["local", "allow", "refuse"] = "local"
     record: Literal["none", "checked", "all"] = "checked"
     retention_days: float = Field(30, gt=0)
     admin_key: Secret | None = None

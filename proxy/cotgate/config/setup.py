@@ -7,10 +7,10 @@ from cotgate.checks.spending import SpendingCap
 from cotgate.config.schema import Config, UpstreamConfig
 from cotgate.config.source import Source
 from cotgate.config.watching import content_of
-from cotgate.errors import ConfigError, suggest
+from cotgate.errors import ConfigError, require_extra, suggest
 from cotgate.pipeline.policy import Policies
 from cotgate.pipeline.registry import Registry
-from cotgate.store.database import store_path
+from cotgate.store.database import database_at, is_shared
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Setup:
     @classmethod
     def from_source(cls, registry: Registry, source: Source, workers: int = 1) -> "Setup":
         config = source.parse(Config, source.tree)
+        _check_services(config, source)
         _check_references(config, source)
         return cls(config, registry, Policies(config, source, registry, workers), workers=workers)
 
@@ -60,11 +61,27 @@ def _without_a_file(registry: Registry, upstream: str) -> Source:
     return Source({"version": 1, "upstreams": upstreams, "policies": {"default": checks}})
 
 
-def _check_references(config: Config, source: Source) -> None:
+def _check_services(config: Config, source: Source) -> None:
     try:
-        store_path(config.store)
+        database_at(config.store)
     except ConfigError as error:
         raise source.error(["store"], str(error)) from None
+    try:
+        if config.redis:
+            require_extra("redis", 'The setting "redis"', "redis")
+            from cotgate.access.redis_book import RedisBook  # noqa: PLC0415
+
+            RedisBook(config.redis.get_secret_value())
+    except ConfigError as error:
+        raise source.error(["redis"], str(error)) from None
+    if config.checks.run == "workers" and not is_shared(config.store):
+        raise source.error(["checks", "run"], 'Workers need a PostgreSQL "store".')
+    if config.checks.run == "workers" and config.record == "none":
+        message = "Workers read a check's text from the store, and `record: none` keeps it out."
+        raise source.error(["checks", "run"], message)
+
+
+def _check_references(config: Config, source: Source) -> None:
     for name, model in config.models.items():
         for setting, noun, known in (
             ("upstream", "upstream", config.upstreams),

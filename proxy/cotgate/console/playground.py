@@ -14,8 +14,9 @@ from cotgate.access.meter import counted
 from cotgate.api.incoming import read_body, wire_for
 from cotgate.api.on_demand import configure
 from cotgate.api.route import ModelRoute
+from cotgate.checks.deferred import BY_HAND
 from cotgate.checks.finding import Occasion
-from cotgate.checks.runner import BY_HAND, Job
+from cotgate.checks.runner import Job
 from cotgate.errors import GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import Policy
@@ -123,7 +124,7 @@ async def start_check(
     key = caller.key or gateway.key_named(exchange.key)
     policy = gateway.policies.select(key, exchange.request.model)
     check = await asyncio.to_thread(configure, checks[name], policy, overrides, caller)
-    with counted(gateway.meter(caller.key)):
+    async with counted(gateway.meter(caller.key)):
         gateway.bind(exchange, caller.key, policy)
         wire = wire_for(request.scope, caller, as_json=True)
         credential = form.get("credential", "").strip()
@@ -131,5 +132,5 @@ async def start_check(
             wire.request_headers.append(("authorization", f"Bearer {credential}"))
         check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
         occasion = Occasion(model=exchange.attempt.model, further=True)
-        gateway.checks.defer(Job(check, exchange, wire, occasion))
-    await gateway.recorder.flush()
+        gateway.deferred.add(Job(check, exchange, wire, occasion))
+    await gateway.recorder.writer.flush()

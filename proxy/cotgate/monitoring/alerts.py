@@ -10,10 +10,10 @@ import aiohttp
 import msgspec
 import sqlalchemy as sa
 import yarl
-from sqlalchemy.dialects import sqlite
 
 from cotgate.config.schema import AlertsConfig
 from cotgate.monitoring.drift import Change, Watch
+from cotgate.store.dialects import upsert
 from cotgate.store.schema import alerts, watches
 from cotgate.text.jsontext import Json
 from cotgate.upstreams.http import proxy_for
@@ -43,11 +43,10 @@ def feed(
     raised, now = [], time.time()
     for (model, signal), (hits, count) in sorted(seen.items()):
         key = {"model": model, "signal": signal}
-        # Writing first takes the lock, so no other worker reads the state in between.
-        connection.execute(
-            sqlite.insert(watches).values(key | {"state": {}}).on_conflict_do_nothing()
-        )
-        state = connection.scalar(sa.select(watches.c.state).filter_by(**key))
+        # SQLite locks at this write and PostgreSQL at the read, so no one comes in between.
+        blank = upsert(connection.dialect.name, watches).values(key | {"state": {}})
+        connection.execute(blank.on_conflict_do_nothing())
+        state = connection.scalar(sa.select(watches.c.state).filter_by(**key).with_for_update())
         watch = msgspec.convert(state, Watch)
         change = watch.add(hits, count, config.false_alarm, config.min_rise)
         connection.execute(watches.update().filter_by(**key).values(state=watch))

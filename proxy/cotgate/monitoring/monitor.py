@@ -10,14 +10,15 @@ from functools import partial
 
 import aiohttp
 
+from cotgate.background import in_background
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.spending import SHED_REASONS
 from cotgate.monitoring import alerts
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.registry import Registry
 from cotgate.store.recorder import Recorder
-from cotgate.store.schema import tallies
 from cotgate.store.tallies import PERIOD, answering_models
+from cotgate.store.writing import Kind
 from cotgate.telemetry.metrics import Metrics
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
@@ -27,6 +28,7 @@ OTHER_MODELS = "other"
 _MOST_UNLISTED_MODELS = 50
 _LONGEST_MODEL_NAME = 200
 _FEED_SECONDS = 1.0
+_LAST_SEND_SECONDS = 2
 _REMEMBERED_SECONDS = 86400
 
 
@@ -42,6 +44,7 @@ class Monitor:
         self, recorder: Recorder, registry: Registry, metrics: Metrics, counts: Counter[str]
     ):
         self._recorder = recorder
+        self._add_to = recorder.writer.add_to
         self._registry = registry
         self._metrics = metrics
         self._counts = counts
@@ -61,7 +64,7 @@ class Monitor:
         if exchange.origin != "live":
             return
         cell = _start(exchange), model, exchange.policy, "", "", "ok" if ended_well else "failed"
-        self._recorder.add_to(tallies, cell, (1, 1, 1, len(exchange.attempts), usage.total))
+        self._add_to(Kind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
         if ended_well and exchange.attempts:
             attempt = exchange.attempt
             self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
@@ -83,11 +86,11 @@ class Monitor:
         }
         outcome = _outcome(finding) if sampled else "further"
         sums = 1, weight, weight**2, finding.calls, finding.usage.total
-        self._recorder.add_to(tallies, (*place, json.dumps(method), outcome), sums)
+        self._add_to(Kind.TALLY, (*place, json.dumps(method), outcome), sums)
         for fact in spec.facts if sampled else ():
             if fact.role == "overall" and type(value := facts.get(fact.key)) is bool:
                 cell = (*place, "{}", f"{fact.key}:{json.dumps(value)}")
-                self._recorder.add_to(tallies, cell, (1, weight, weight**2, 0, 0))
+                self._add_to(Kind.TALLY, cell, (1, weight, weight**2, 0, 0))
         for signal in getattr(spec, "signals", ()) if sampled else ():
             if (hit := signal.read(finding.label, facts)) is not None:
                 self._see(model, signal.name, hit)
@@ -95,15 +98,17 @@ class Monitor:
     @contextlib.asynccontextmanager
     async def running(self, session: aiohttp.ClientSession) -> AsyncIterator[None]:
         since = time.time() - _REMEMBERED_SECONDS
-        known = await self._recorder.transact(
+        known = await self._recorder.writer.transact(
             lambda c: answering_models(c, since, _MOST_UNLISTED_MODELS)
         )
         self._unlisted = set(known or ()) - {OTHER_MODELS, *self._recorder.config.models}
-        feeding = asyncio.create_task(self._keep_feeding(session))
         try:
-            yield
+            async with in_background(self._keep_feeding(session)):
+                yield
         finally:
-            for task in (feeding, *self._sending):
+            if self._sending:
+                await asyncio.wait(self._sending, timeout=_LAST_SEND_SECONDS)
+            for task in self._sending:
                 task.cancel()
 
     def _label(self, model: str, *, answered: bool) -> str:
@@ -125,11 +130,10 @@ class Monitor:
     async def _keep_feeding(self, session: aiohttp.ClientSession) -> None:
         while True:
             await asyncio.sleep(_FEED_SECONDS)
-            self._metrics.count_faults(self._counts)
             seen, self._seen = self._seen, {}
             if seen:
                 feed = partial(alerts.feed, seen=seen, config=self._recorder.config.alerts)
-                for alert in await self._recorder.transact(feed) or ():
+                for alert in await self._recorder.writer.transact(feed) or ():
                     task = asyncio.create_task(self._announce(session, alert))
                     self._sending.add(task)
                     task.add_done_callback(self._sending.discard)

@@ -15,7 +15,7 @@ from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.store import history, outcomes
 from cotgate.store.history import Record
-from cotgate.store.recorder import FLUSH_SECONDS
+from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.upstreams.http import CREDENTIAL_HEADERS
@@ -40,13 +40,17 @@ class Work:
 
 
 class Services:
-    """One request's. Earlier exchanges are found only under the credential that made them."""
+    """One request's. Earlier exchanges are found only under the credential that made them.
+
+    While the store is down, a topic finds nothing, as if it had expired, and the request goes on.
+    """
 
     def __init__(self, gateway: "Gateway", exchange: Exchange, wire: Wire, caller: Caller) -> None:
         self._gateway = gateway
         self._exchange = exchange
         self._wire = wire
         self._caller = caller
+        self._recall = gateway.reader.read_if_well
         self._works: list[Work] = []
         self._marks: set[str] = set()
 
@@ -84,15 +88,18 @@ class Services:
         stored = (
             gateway.recorder.mode(self._exchange.terms) != "none" and self.scrub(value) == value
         )
-        if not stored:
-            gateway.keepsakes.put(mark, value)
         gateway.recorder.add_mark(self._exchange.id, mark, value if stored else {})
-        await gateway.recorder.flush()  # The next turn may go to another worker, at once.
+        if not (writer := gateway.recorder.writer).unwell:
+            await writer.flush()  # The next turn may go to another replica, at once.
+        if writer.unwell or not stored:
+            gateway.keepsakes.put(mark, value)
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
         """The latest value for each topic, unless its record has been deleted."""
         gateway, marks = self._gateway, [self.digest(topic) for topic in topics]
-        stored = await gateway.read(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
+        found = await self._recall(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
+        unwritten = marks if found is None or gateway.recorder.writer.unwell else []
+        stored: Json = dict.fromkeys(unwritten) | (found or {})
         return [
             stored[mark] or gateway.keepsakes.get(mark) if mark in stored else None
             for mark in marks
@@ -101,12 +108,12 @@ class Services:
     async def recall(self, topic: object) -> list[Record]:
         """The latest few exchanges that were marked with `topic`, newest first."""
         mark = self.digest(topic)
-        return await self._gateway.read(lambda c: history.marked_with(c, mark, _MOST_RECALLED))
+        return await self._recall(lambda c: history.marked_with(c, mark, _MOST_RECALLED)) or []
 
     async def recall_facts(self, topic: object, stage: str) -> Json | None:
         """The facts of the stage's finding in the latest such exchange. It needs no stored text."""
         mark = self.digest(topic)
-        return await self._gateway.read(lambda c: outcomes.facts_marked(c, mark, stage))
+        return await self._recall(lambda c: outcomes.facts_marked(c, mark, stage))
 
     async def record(self, exchange_id: str) -> Record:
         """An earlier exchange of the caller's. Raises the 4xx that says why there is none."""

@@ -152,7 +152,8 @@ def summarise(
     blank = {"exchanges": 0, "live_tokens": 0, "estimated": False, "learning_tokens": 0}
     models: defaultdict[str, Json] = defaultdict(lambda: blank | {"checks": []})
     spent = sa.func.sum(exchanges.c.input_tokens + exchanges.c.output_tokens)
-    live = sa.select(exchanges.c.model, sa.func.count(), spent, sa.func.max(exchanges.c.estimated))
+    any_estimated = sa.func.max(sa.cast(exchanges.c.estimated, sa.Integer))
+    live = sa.select(exchanges.c.model, sa.func.count(), spent, any_estimated)
     live = live.where(recent, exchanges.c.origin == "live").group_by(exchanges.c.model)
     for model, count, tokens, estimated in connection.execute(live):
         models[model] |= {"exchanges": count, "live_tokens": tokens, "estimated": bool(estimated)}
@@ -165,8 +166,8 @@ def summarise(
     columns = [column for column in findings.c if column.name != "detail"]
     joined = findings.join(exchanges, findings.c.exchange_id == exchanges.c.id)
     asked = exchanges.c.model.label("asked")
-    query = sa.select(asked, exchanges.c.origin, *columns).select_from(joined)
-    for row in connection.execute(query.where(recent)).mappings():
+    query = sa.select(asked, exchanges.c.origin, *columns).select_from(joined).where(recent)
+    for row in connection.execute(query.execution_options(yield_per=1000)).mappings():
         origin = "further" if row["further"] else row["origin"]
         group = (row["model"] or row["asked"], row["check"], origin)
         if group not in tallies:

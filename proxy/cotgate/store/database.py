@@ -1,66 +1,97 @@
 """Opening the store, and bringing it up to date."""
 
-import os
-from pathlib import Path
-from typing import Any
+from importlib import resources
+from typing import Protocol
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config as AlembicConfig
-from alembic.util import CommandError
 
-from cotgate.errors import ConfigError, SetupError
+from cotgate.errors import ConfigError, SetupError, require_extra
+from cotgate.store.sqlite import SqliteFile
 from cotgate.text.jsontext import dumps, loads
 
-_SQLITE = "sqlite:///"
+_POSTGRES = ("postgresql://", "postgres://")
+_VERSION = sa.table("alembic_version", sa.column("version_num"))
+_ENGINE_OPTIONS = {
+    "json_serializer": lambda value: dumps(value).decode(),
+    "json_deserializer": loads,
+    "hide_parameters": True,
+}
 
 
-def store_path(url: str) -> Path:
-    path = url.removeprefix(_SQLITE)
+class Database(Protocol):
+    """Its `str` says where it is, and holds no password."""
+
+    def connect(self, *, create: bool, **options: object) -> sa.Engine: ...
+
+    def lock_for_migration(self, connection: sa.Connection) -> None:
+        """Processes that start together migrate one at a time, each all or not at all."""
+
+    def prepare_queue(self, connection: sa.Connection) -> None: ...
+
+
+def is_shared(url: str) -> bool:
+    return url.startswith(_POSTGRES)
+
+
+def database_at(url: str) -> Database:
+    """Raises ConfigError if the URL names none."""
+    if is_shared(url):
+        require_extra("postgres", "A PostgreSQL store", "psycopg", "procrastinate")
+        from cotgate.store.postgres import PostgresDatabase  # noqa: PLC0415
+
+        return PostgresDatabase(url)
+    path = url.removeprefix("sqlite:///")
     if path == url or path in ("", ":memory:"):
-        raise ConfigError('"store" must name a SQLite file, as in sqlite:///cotgate.db.')
-    try:
-        return Path(path).expanduser()
-    except RuntimeError:
-        raise ConfigError('"store" names the home folder of an unknown user.') from None
+        examples = "sqlite:///cotgate.db or postgresql://USER:PASSWORD@HOST/DATABASE"
+        raise ConfigError(f'"store" must name a SQLite file or a database, as in {examples}.')
+    return SqliteFile(path)
 
 
 def open_store(url: str, *, create: bool = True) -> sa.Engine:
     """Raises SetupError, naming the cause, if the store can't be used."""
-    path = store_path(url)
-    if not create and not path.exists():
-        raise SetupError(f"There is no store at {path}. Give --store or --config.")
+    database = database_at(url)
+    engine = database.connect(create=create, **_ENGINE_OPTIONS)
     try:
-        # SQLite gives its journal files the mode of the database, so this covers them too.
-        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
-        engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            json_serializer=lambda value: dumps(value).decode(),
-            json_deserializer=loads,
-            hide_parameters=True,
-        )
-        sa.event.listen(engine, "connect", _tune)
-        _migrate(engine)
-    except OSError as error:
-        raise SetupError(f"Cannot write the store {path}: {error.strerror}.") from None
-    except sa.exc.DBAPIError as error:
-        raise SetupError(f"Cannot use the store {path}: {error.orig}.") from None
-    except CommandError:
-        raise SetupError(f"The store {path} was written by a newer cotgate. Upgrade.") from None
+        with engine.begin() as connection:
+            version = _version_of(connection)
+        if version is None and not create:
+            raise SetupError(f"There is no store at {database}. Give --store or --config.")
+        with engine.begin() as connection:
+            if version != _latest_version():
+                _migrate(database, connection)
+            database.prepare_queue(connection)
+    except BaseException as error:
+        engine.dispose()
+        if isinstance(error, sa.exc.DBAPIError):
+            raise SetupError(f"Cannot use the store {database}: {cause_of(error)}.") from None
+        raise
     return engine
 
 
-def _tune(connection: Any, _record: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+def cause_of(error: BaseException) -> str:
+    """The first line alone: PostgreSQL's further ones may quote a row."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0].rstrip(".")
 
 
-def _migrate(engine: sa.Engine) -> None:
-    config = AlembicConfig()
-    config.set_main_option("script_location", "cotgate.store:migrations")
-    with engine.begin() as connection:
-        # Takes the write lock, so that processes starting together migrate one at a time, and
-        # makes the schema change atomic, which the driver would not.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+def _version_of(connection: sa.Connection) -> str | None:
+    exists = sa.inspect(connection).has_table(_VERSION.name)
+    return connection.scalar(sa.select(_VERSION.c.version_num)) if exists else None
+
+
+def _latest_version() -> str:
+    files = resources.files("cotgate.store").joinpath("migrations", "versions").iterdir()
+    return max(file.name[:4] for file in files if file.name[:4].isdigit())
+
+
+def _migrate(database: Database, connection: sa.Connection) -> None:
+    # Importing Alembic is a quarter of the time that a start takes.
+    from alembic import command, config, util  # noqa: PLC0415
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "cotgate.store:migrations")
+    database.lock_for_migration(connection)
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError:
+        message = f"The store {database} was written by a newer cotgate, or by another program."
+        raise SetupError(f"{message} Upgrade, or give it a database of its own.") from None

@@ -19,6 +19,8 @@ from cotgate.store.schema import (
 from cotgate.store.tallies import PERIOD
 
 _PRUNE_ROWS = 2000
+# One replica prunes at a time: the others would only wait for its rows.
+_TAKE_TURN = sa.select(sa.func.pg_try_advisory_xact_lock(int.from_bytes(b"cotprune")))
 _OF_AN_EXCHANGE = (findings, marks, outcomes, reviews)
 
 
@@ -29,6 +31,8 @@ def user_digest(user: str) -> str:
 
 def prune(connection: sa.Connection, cutoff: float) -> bool:
     """Delete some expired records, few enough not to hold up writes. True if more may be left."""
+    if connection.dialect.name == "postgresql" and not connection.scalar(_TAKE_TURN):
+        return False
     expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
     following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
     before = following or earliest_id(cutoff)
@@ -51,6 +55,7 @@ def delete_records(connection: sa.Connection, key: str | None, user: str | None)
         connection.execute(table.delete().where(table.c.exchange_id.in_(chosen)))
     deleted = connection.execute(exchanges.delete().where(*wanted)).rowcount
     connection.commit()
-    # The write-ahead log would hold the old pages until it is next reused.
-    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    if connection.dialect.name == "sqlite":
+        # The write-ahead log would hold the old pages until it is next reused.
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     return deleted

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount, Spent
+from cotgate.access.meter import current_periods
 from cotgate.config.schema import KeyRules
 from cotgate.store.schema import keys, spending
 
@@ -50,10 +51,10 @@ def revoke_key(connection: sa.Connection, name: str) -> None:
     connection.execute(active.values(revoked=time.time()))
 
 
-def read_spending(connection: sa.Connection, today: str) -> dict[str, Spent]:
+def read_spending(connection: sa.Connection) -> dict[str, Spent]:
     """By key, for today, this month and all time."""
     found: dict[str, Spent] = {}
-    for period in (today, today[:7], ""):
+    for period in current_periods().values():
         sums = sa.select(
             spending.c.key, sa.func.sum(spending.c.tokens), sa.func.sum(spending.c.money)
         )

@@ -1,4 +1,7 @@
-"""Pending checks are leased to a process. When it dies, another takes them over."""
+"""A pending check is leased to a gateway, or else it is the workers'.
+
+When a gateway dies, its leases lapse and another takes the checks over.
+"""
 
 import time
 from typing import NamedTuple
@@ -13,9 +16,11 @@ from cotgate.store.schema import exchanges, findings
 
 LEASE_SECONDS = 6.0
 _PENDING = findings.c.status == "pending"
+_KEY = (findings.c.exchange_id, findings.c.slot)
+_OF_A_CHECK = (*_KEY, findings.c.check, *(findings.c[name] for name in Occasion._fields))
 
 
-class Orphan(NamedTuple):
+class Pending(NamedTuple):
     """`outline` is the exchange without any text, and `exchange` None if none was stored."""
 
     slot: str
@@ -25,29 +30,41 @@ class Orphan(NamedTuple):
     exchange: Exchange | None
 
 
+def count_pending(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(_PENDING)) or 0
+
+
 def renew(connection: sa.Connection, owner: str, until: float) -> None:
-    owned = findings.update().where(_PENDING, findings.c.lease_owner == owner)
-    connection.execute(owned.values(lease_until=until))
+    owned = sa.select(*_KEY).where(_PENDING, findings.c.lease_owner == owner)
+    connection.execute(_unlocked(owned).values(lease_until=until))
 
 
-def renew_and_adopt(connection: sa.Connection, owner: str, most: int) -> list[Orphan]:
-    if connection.execute(sa.select(findings.c.slot).where(_PENDING).limit(1)).first() is None:
-        return []
-    now = time.time()
-    renew(connection, owner, now + LEASE_SECONDS)
-    key = (findings.c.exchange_id, findings.c.slot)
-    lapsed = sa.select(*key).where(_PENDING, findings.c.lease_until < now).limit(most)
-    adopted = connection.execute(
-        findings.update()
-        .where(sa.tuple_(*key).in_(lapsed))
-        .values(lease_owner=owner, lease_until=now + LEASE_SECONDS)
-        .returning(*key, findings.c.check, *(findings.c[name] for name in Occasion._fields))
-    )
-    orphans = []
-    for exchange_id, slot, check, *occasion in adopted.all():
-        found = connection.execute(exchanges.select().where(exchanges.c.id == exchange_id))
-        row = found.mappings().first()
-        outline = outline_of(row) if row else Exchange(Request({}), id=exchange_id)
-        exchange = restore_exchange(row) if row else None
-        orphans.append(Orphan(slot, check, Occasion(*occasion), outline, exchange))
-    return orphans
+def adopt(connection: sa.Connection, owner: str, most: int, *, queued_too: bool) -> list[Pending]:
+    """With `queued_too`, also those that wait for workers, since the config no longer has any."""
+    now, until = time.time(), findings.c.lease_until
+    lapsed = sa.func.coalesce(until, 0) < now if queued_too else until < now
+    taking = _unlocked(sa.select(*_KEY).where(_PENDING, lapsed).limit(most))
+    taking = taking.values(lease_owner=owner, lease_until=now + LEASE_SECONDS)
+    adopted = connection.execute(taking.returning(*_OF_A_CHECK)).all()
+    return [_with_exchange(connection, *row) for row in adopted]
+
+
+def look_up(connection: sa.Connection, exchange_id: str, slot: str) -> list[Pending]:
+    """The check, unless it has ended or its record has been deleted."""
+    query = sa.select(*_OF_A_CHECK).where(_PENDING).filter_by(exchange_id=exchange_id, slot=slot)
+    return [_with_exchange(connection, *row) for row in connection.execute(query).all()]
+
+
+def _unlocked(chosen: sa.Select[tuple[str, str]]) -> sa.Update:
+    """A row that another replica is changing is left to it."""
+    return findings.update().where(sa.tuple_(*_KEY).in_(chosen.with_for_update(skip_locked=True)))
+
+
+def _with_exchange(
+    connection: sa.Connection, exchange_id: str, slot: str, check: str, *occasion: object
+) -> Pending:
+    found = connection.execute(exchanges.select().where(exchanges.c.id == exchange_id))
+    row = found.mappings().first()
+    outline = outline_of(row) if row else Exchange(Request({}), id=exchange_id)
+    exchange = restore_exchange(row) if row else None
+    return Pending(slot, check, Occasion._make(occasion), outline, exchange)

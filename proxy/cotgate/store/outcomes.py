@@ -47,5 +47,6 @@ def with_outcome(connection: sa.Connection, stage: str, since: float) -> Iterato
     query = sa.select(exchanges.c.id, exchanges.c.model, findings.c.facts, outcomes.c.truth)
     query = query.select_from(joined).where(findings.c.check == stage, outcomes.c.stage == stage)
     query = query.where(outcomes.c.exchange_id >= earliest_id(since))
-    with connection.execute(query.order_by(outcomes.c.exchange_id.desc(), findings.c.slot)) as rows:
+    query = query.order_by(outcomes.c.exchange_id.desc(), findings.c.slot)
+    with connection.execute(query.execution_options(yield_per=1000)) as rows:
         yield from (Outcome(*row) for row in rows)

@@ -9,10 +9,10 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
-    String,
     Table,
 )
 
+from cotgate.store.dialects import Name
 from cotgate.text.tokens import Tokens
 
 metadata = MetaData()
@@ -28,44 +28,44 @@ def _tokens() -> list[Column[object]]:
 exchanges = Table(
     "exchanges",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", Name, primary_key=True),
     Column("created", Float, nullable=False),
-    Column("origin", String, nullable=False),
-    Column("model", String, nullable=False),
-    Column("policy", String, nullable=False),
-    Column("key", String),
+    Column("origin", Name, nullable=False),
+    Column("model", Name, nullable=False),
+    Column("policy", Name, nullable=False),
+    Column("key", Name),
     Column("stream", Boolean, nullable=False),
     Column("status", Integer, nullable=False),
-    Column("error", String),
+    Column("error", Name),
     Column("duration", Float, nullable=False),
-    Column("traceparent", String),
+    Column("traceparent", Name),
     *_tokens(),
     Column("text", JSON(none_as_null=True)),
-    Column("protocol", String, nullable=False, server_default="chat"),
-    Column("policy_version", String),
-    Column("user_digest", String),
+    Column("protocol", Name, nullable=False, server_default="chat"),
+    Column("policy_version", Name),
+    Column("user_digest", Name),
     Column("decisions", JSON(none_as_null=True)),
 )
 
 findings = Table(
     "findings",
     metadata,
-    Column("exchange_id", String, primary_key=True),
-    Column("slot", String, primary_key=True),
-    Column("check", String, nullable=False),
-    Column("status", String, nullable=False),
-    Column("label", String),
+    Column("exchange_id", Name, primary_key=True),
+    Column("slot", Name, primary_key=True),
+    Column("check", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("label", Name),
     Column("score", Float),
-    Column("reason", String),
+    Column("reason", Name),
     Column("calls", Integer, nullable=False),
     *_tokens(),
     Column("weight", Float, nullable=False),
-    Column("model", String),
+    Column("model", Name),
     Column("attempt", Integer),
     Column("choice", Integer, nullable=False),
-    Column("action", String),
+    Column("action", Name),
     Column("further", Boolean, nullable=False),
-    Column("lease_owner", String),
+    Column("lease_owner", Name),
     Column("lease_until", Float),
     Column("facts", JSON, nullable=False),
     Column("detail", JSON(none_as_null=True)),
@@ -76,8 +76,8 @@ findings = Table(
 marks = Table(
     "marks",
     metadata,
-    Column("exchange_id", String, primary_key=True),
-    Column("mark", String, primary_key=True),
+    Column("exchange_id", Name, primary_key=True),
+    Column("mark", Name, primary_key=True),
     Column("value", JSON(none_as_null=True)),
     Index("marks_by_mark", "mark", "exchange_id"),
 )
@@ -85,16 +85,16 @@ marks = Table(
 outcomes = Table(
     "outcomes",
     metadata,
-    Column("exchange_id", String, primary_key=True),
-    Column("stage", String, primary_key=True),
+    Column("exchange_id", Name, primary_key=True),
+    Column("stage", Name, primary_key=True),
     Column("truth", JSON, nullable=False),
 )
 
 keys = Table(
     "keys",
     metadata,
-    Column("name", String, primary_key=True),
-    Column("digest", String, nullable=False),
+    Column("name", Name, primary_key=True),
+    Column("digest", Name, nullable=False),
     Column("rules", JSON, nullable=False),
     Column("created", Float, nullable=False),
     Column("revoked", Float),
@@ -104,8 +104,8 @@ keys = Table(
 spending = Table(
     "spending",
     metadata,
-    Column("key", String, primary_key=True),
-    Column("day", String, primary_key=True),
+    Column("key", Name, primary_key=True),
+    Column("day", Name, primary_key=True),
     Column("tokens", BigInteger, nullable=False),
     Column("money", Float, nullable=False),
 )
@@ -115,10 +115,7 @@ tallies = Table(
     "tallies",
     metadata,
     Column("start", BigInteger, primary_key=True),
-    *(
-        Column(n, String, primary_key=True)
-        for n in ("model", "policy", "check", "method", "outcome")
-    ),
+    *(Column(n, Name, primary_key=True) for n in ("model", "policy", "check", "method", "outcome")),
     Column("count", BigInteger, nullable=False),
     Column("weight", Float, nullable=False),
     Column("squares", Float, nullable=False),
@@ -129,16 +126,16 @@ tallies = Table(
 watches = Table(
     "watches",
     metadata,
-    Column("model", String, primary_key=True),
-    Column("signal", String, primary_key=True),
+    Column("model", Name, primary_key=True),
+    Column("signal", Name, primary_key=True),
     Column("state", JSON, nullable=False),
 )
 
 alerts = Table(
     "alerts",
     metadata,
-    Column("model", String, primary_key=True),
-    Column("signal", String, primary_key=True),
+    Column("model", Name, primary_key=True),
+    Column("signal", Name, primary_key=True),
     Column("raised", Float, primary_key=True),
     Column("until", Float, nullable=False),
     Column("change", JSON, nullable=False),
@@ -148,17 +145,17 @@ alerts = Table(
 reviews = Table(
     "reviews",
     metadata,
-    Column("exchange_id", String, primary_key=True),
-    Column("slot", String, primary_key=True),
-    Column("label", String, nullable=False),
-    Column("note", String, nullable=False),
+    Column("exchange_id", Name, primary_key=True),
+    Column("slot", Name, primary_key=True),
+    Column("label", Name, nullable=False),
+    Column("note", Name, nullable=False),
     Column("created", Float, nullable=False),
 )
 
 policies = Table(
     "policies",
     metadata,
-    Column("version", String, primary_key=True),
+    Column("version", Name, primary_key=True),
     Column("stages", JSON, nullable=False),
 )
 
@@ -167,7 +164,7 @@ learning = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("created", Float, nullable=False),
-    Column("model", String, nullable=False),
+    Column("model", Name, nullable=False),
     Column("calls", Integer, nullable=False),
     *_tokens(),
 )

@@ -38,7 +38,8 @@ class Found(NamedTuple):
 
 def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Found:
     """An index for each filter would slow every write, so it reads stretches until time is up."""
-    query = exchanges.select().where(*_conditions(wanted, owner)).order_by(exchanges.c.id.desc())
+    query = exchanges.select().where(*_conditions(wanted, owner, connection.dialect.name))
+    query = query.order_by(exchanges.c.id.desc()).execution_options(yield_per=PAGE + 1)
     deadline, rows = time.monotonic() + _SECONDS, list[Row]()
     upper: str | None = wanted.after or "~"
     while upper and len(rows) <= PAGE and time.monotonic() < deadline:
@@ -84,22 +85,18 @@ def _within(wanted: Search, lower: str, upper: str) -> list[Any]:
     return [exchanges.c.id.in_(having.where(findings.c.label == label) if label else having)]
 
 
-def _conditions(wanted: Search, owner: str | None) -> list[Any]:
+def _conditions(wanted: Search, owner: str | None, dialect: str) -> list[Any]:
     equal = {"model": wanted.model, "policy": wanted.policy, "key": owner or wanted.key}
     conditions: list[Any] = [exchanges.c[name] == value for name, value in equal.items() if value]
     if wanted.ending:
         failed = exchanges.c.error.is_not(None)
         conditions.append(failed if wanted.ending == "failed" else ~failed)
     if text := wanted.text.strip():
-        # A key must not learn, from what matches, of text that was not delivered to it.
-        parts = (
-            [exchanges.c.text[name] for name in ("request", "reply")]
-            if owner
-            else [exchanges.c.text]
-        )
-        escaped = dumps(text).decode()[1:-1]
-        holding = [sa.cast(part, sa.Text).contains(escaped, autoescape=True) for part in parts]
-        conditions.append(
-            sa.or_(exchanges.c.traceparent.startswith(f"00-{text}-", autoescape=True), *holding)
-        )
+        stored, escaped = sa.cast(exchanges.c.text, sa.Text), dumps(text).decode()[1:-1]
+        # SQLite's LIKE ignores case by itself, and faster than by lowering each record.
+        contains = stored.contains if dialect == "sqlite" else stored.icontains
+        # A key must not learn, from where a page ends, of text that was not delivered to it.
+        holding = exchanges.c.text.is_not(None) if owner else contains(escaped, autoescape=True)
+        traced = exchanges.c.traceparent.startswith(f"00-{text}-", autoescape=True)
+        conditions.append(sa.or_(traced, holding))
     return conditions

@@ -63,12 +63,39 @@ INSTRUMENTS = (
 Exporter = Callable[[Instrument, dict[str, str]], Record]
 
 
+_LOAD = {
+    "open_requests": "Requests that are being answered",
+    "records_waiting": "Rows that wait in memory for the store",
+}
+
+
+class Shared(NamedTuple):
+    """What the store says, and so every replica."""
+
+    firing: Mapping[tuple[str, str], bool]
+    checks_waiting: int
+
+    def families(self) -> list[GaugeMetricFamily]:
+        name, meaning = DRIFT_ALERT
+        drift = GaugeMetricFamily(_plain(name), meaning, labels=("model", "signal"))
+        for labels, in_force in self.firing.items():
+            drift.add_metric(labels, in_force)
+        waiting = "cotgate_checks_waiting", "Pending checks, of all replicas", self.checks_waiting
+        return [drift, GaugeMetricFamily(*waiting)]
+
+
 class Metrics:
     """Every label's values are bounded: by the config, by our own codes, or by the monitor."""
 
     def __init__(self, exporter: Exporter | None = None) -> None:
         self._registry = prometheus.CollectorRegistry()
         self._families = {each.name: self._family(each) for each in INSTRUMENTS}
+        self._load = {
+            name: prometheus.Gauge(
+                f"cotgate_{name}", meaning, registry=self._registry, multiprocess_mode="livesum"
+            )
+            for name, meaning in _LOAD.items()
+        }
         self._exporter = exporter
         self._series: dict[tuple[str, ...], list[Record]] = {}
         self._faults: Counter[str] = Counter()
@@ -92,22 +119,20 @@ class Metrics:
         self._add(REPLIES, weight, *labels)
         self._add(CHECK_TOKENS, finding.usage.total, finding.check, model)
 
-    def count_faults(self, counts: Counter[str]) -> None:
+    def note_state(self, counts: Counter[str], load: Mapping[str, int]) -> None:
+        for name, value in load.items():
+            self._load[name].set(value)
         for kind, count in counts.items():
             self._add(FAULTS, count - self._faults[kind], kind)
         self._faults = counts.copy()
 
-    def render(self, firing: Mapping[tuple[str, str], bool]) -> bytes:
-        """Those of all workers, in Prometheus's text format."""
+    def render(self, shared: Shared | None) -> bytes:
+        """Those of all processes, in Prometheus's text format. `shared` is None if unknown."""
         registry = self._registry
         if os.environ.get(SHARED_FOLDER_VARIABLE):
             MultiProcessCollector(registry := prometheus.CollectorRegistry())  # type: ignore[no-untyped-call]
-        drift = GaugeMetricFamily(
-            _plain(DRIFT_ALERT[0]), DRIFT_ALERT[1], labels=("model", "signal")
-        )
-        for labels, in_force in firing.items():
-            drift.add_metric(labels, in_force)
-        return prometheus.generate_latest(_Snapshot([*registry.collect(), drift]))
+        families = [*registry.collect(), *(shared.families() if shared else ())]
+        return prometheus.generate_latest(_Snapshot(families))
 
     def _add(self, instrument: Instrument, amount: float, *values: str) -> None:
         key = instrument.name, *values

@@ -12,7 +12,7 @@ import uvicorn
 
 from cotgate.api.app import create_app
 from cotgate.api.sse import SseSplitter, event_data
-from cotgate.cli.serve import listen, server_config
+from cotgate.cli.hosting import listen, server_config
 from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.gateway import Gateway

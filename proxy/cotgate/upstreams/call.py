@@ -59,7 +59,7 @@ class UpstreamCall:
         response = hold = None
         meter, finished = self._exchange.terms.meter, False
         try:
-            hold = meter and set_aside(meter, self.attempt, self._target)
+            hold = meter and await set_aside(meter, self.attempt, self._target)
             response = await self._open()
             streamed = self._accept(response)
             summarised = not self._target.upstream.profile.raw_trace

@@ -11,10 +11,10 @@ _SIZE_FIELDS = frozenset("max_tokens max_completion_tokens n_predict n n_cmpl be
 _LARGEST = 2**24
 
 
-def set_aside(meter: Meter, attempt: Attempt, target: Target) -> Hold:
+async def set_aside(meter: Meter, attempt: Attempt, target: Target) -> Hold:
     """Near the end of a budget, this limits the attempt's output to what is left."""
     request = attempt.request
-    hold = meter.reserve(need_of(meter, request, target))
+    hold = await meter.reserve(need_of(meter, request, target))
     if hold.limit is not None:
         field = target.upstream.profile.token_limit_field
         unlimited = request.without("max_tokens", "max_completion_tokens")

@@ -23,7 +23,7 @@ class CountingRoute:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         flow, policy = await self._route.open(scope, receive)
-        with counted(flow.exchange.terms.meter):
+        async with counted(flow.exchange.terms.meter):
             admit(flow, policy)
             request, wire = flow.exchange.request, flow.wire
             target = self._gateway.router.pick(request.model)
@@ -34,8 +34,10 @@ class CountingRoute:
                 return
             url = upstream.url_for("messages/count_tokens", wire.query)
             body = MessagesTranslator.write(request.replace(model=target.name))
-            with Presence(scope, receive):
-                async with await upstream.send("POST", url, wire.request_headers, body) as response:
-                    ending = await pass_on(upstream, response, send)
+            async with (
+                Presence(scope, receive),
+                await upstream.send("POST", url, wire.request_headers, body) as response,
+            ):
+                ending = await pass_on(upstream, response, send)
             if ending is not None:
                 await send({"type": "http.response.body", "body": ending})

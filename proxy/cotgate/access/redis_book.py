@@ -1,0 +1,146 @@
+"""The one conversation with Redis: hand in this replica's part, and get everyone's back."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, NamedTuple
+
+import msgspec
+import redis.asyncio as redis
+from redis import Redis as BlockingRedis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from cotgate.access.accounts import Amount, Spent
+from cotgate.errors import ConfigError, SetupError
+
+ALIVE_SECONDS = 10
+_TIMEOUT_SECONDS = 1
+_PREFIX = "cotgate:"
+# By the length of a period's name: a day, a month, and all time, which never expires.
+_KEPT_SECONDS = {10: 2 * 86400, 7: 32 * 86400, 0: 0}
+# One script, so that no other replica comes between the writing and the reading.
+_EXCHANGE = f"""
+local me, pages = unpack(cmsgpack.unpack(ARGV[1]))
+local now = tonumber(redis.call('TIME')[1])
+redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - {ALIVE_SECONDS})
+local joined = redis.call('ZADD', KEYS[1], now, me)
+redis.call('EXPIRE', KEYS[1], {ALIVE_SECONDS})
+local accounts, at = {{}}, 1
+for _, page in ipairs(pages) do
+  local share, obsolete, periods = unpack(page)
+  at = at + 1
+  local shares, totals = KEYS[at], {{}}
+  for _, replica in ipairs(obsolete) do redis.call('HDEL', shares, replica) end
+  redis.call('HSET', shares, me, share)
+  redis.call('EXPIRE', shares, 120)
+  for _, period in ipairs(periods) do
+    local kept, tokens, money, more_tokens, more_money = unpack(period)
+    at = at + 1
+    redis.call('ZADD', KEYS[at], 'GT', tokens, 'tokens', money, 'money')
+    table.insert(totals, {{
+      redis.call('ZINCRBY', KEYS[at], more_tokens, 'tokens'),
+      redis.call('ZINCRBY', KEYS[at], more_money, 'money')}})
+    if kept > 0 then redis.call('EXPIRE', KEYS[at], kept) end
+  end
+  table.insert(accounts, {{redis.call('HGETALL', shares), totals}})
+end
+return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), accounts}})
+"""
+_Reply = tuple[int, list[str], list[tuple[list[str], list[tuple[str, str]]]]]
+
+
+class Unavailable(Exception):
+    pass
+
+
+class Page(NamedTuple):
+    """What one replica says of one key.
+
+    `more` is added to what was spent. If Redis has less than `known` it has lost data, and
+    starts from that. `obsolete` are replicas whose shares may go.
+    """
+
+    share: str
+    obsolete: list[str]
+    known: Spent
+    more: Spent
+
+
+class Entry(NamedTuple):
+    shares: dict[str, str]
+    spent: Spent
+
+
+class Standing(NamedTuple):
+    """`joined` says that Redis did not know this replica."""
+
+    joined: bool
+    alive: list[str]
+    entries: dict[str, Entry]
+
+
+class RedisBook:
+    def __init__(self, url: str) -> None:
+        try:
+            # A script that is sent again would add its spending twice.
+            self._client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0))
+            self._client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        except (ValueError, TypeError, redis.RedisError):
+            raise ConfigError(
+                '"redis" must be a URL such as redis://:PASSWORD@HOST:6379.'
+            ) from None
+        self._url = url
+        self._exchange = self._client.register_script(_EXCHANGE)
+
+    def require_answering(self) -> None:
+        """It blocks. A replica that has never seen the others could not take its share."""
+        waits = {"socket_timeout": 5, "socket_connect_timeout": 5}
+        try:
+            with BlockingRedis.from_url(self._url, **waits) as client:
+                client.ping()
+        except (redis.RedisError, OSError) as error:
+            raise SetupError(f"Cannot use Redis: {str(error).rstrip('.')}.") from None
+
+    async def exchange(self, me: str, pages: dict[str, Page]) -> Standing:
+        keys, given = [f"{_PREFIX}replicas"], []
+        for key, page in pages.items():
+            keys += [f"{_PREFIX}shares:{key}", *(f"{_PREFIX}spent:{p}:{key}" for p in page.more)]
+            periods = [
+                [_KEPT_SECONDS[len(period)], *_as_text(page.known.get(period)), *_as_text(more)]
+                for period, more in page.more.items()
+            ]
+            given.append([page.share, page.obsolete, periods])
+        reply = await self._call(self._exchange(keys, [msgspec.msgpack.encode([me, given])]))
+        joined, alive, accounts = msgspec.msgpack.decode(reply, type=_Reply)
+        entries = {
+            key: Entry(
+                dict(zip(shares[::2], shares[1::2], strict=True)),
+                {
+                    p: Amount(int(float(t)), float(m))
+                    for p, (t, m) in zip(page.more, totals, strict=True)
+                },
+            )
+            for (key, page), (shares, totals) in zip(pages.items(), accounts, strict=True)
+        }
+        return Standing(bool(joined), alive, entries)
+
+    async def ping(self) -> None:
+        await self._call(self._client.ping())
+
+    async def leave(self, me: str) -> None:
+        await self._call(self._client.zrem(f"{_PREFIX}replicas", me))
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _call(self, command: Awaitable[Any]) -> Any:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return await command
+        except (redis.RedisError, OSError) as error:
+            raise Unavailable(str(error).rstrip(".") or "it did not answer in time") from error
+
+
+def _as_text(amount: Amount | None) -> tuple[str, str]:
+    """Lua would round a number to 14 digits."""
+    return (str(amount.tokens), repr(amount.money)) if amount else ("0", "0")

@@ -1,0 +1,203 @@
+"""Limits that replicas share through Redis.
+
+A replica first publishes its share as it would be with a claim, and reads the others' in the same
+step. Only then does it decide. Of two that race, the later so sees the earlier, and no lock is
+needed. All claims that are waiting go in one round trip.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NamedTuple, TypeVar
+
+from cotgate.access.accounts import Account, Held, Ledger, Spent
+from cotgate.access.redis_book import ALIVE_SECONDS, RedisBook, Unavailable
+from cotgate.access.shares import Replicated
+from cotgate.background import in_background
+from cotgate.errors import GatewayError, LimitReached
+
+log = logging.getLogger("cotgate")
+Result = TypeVar("Result")
+_BEAT_SECONDS = 0.5
+# Long enough for every replica to notice that Redis is back, and to hand in its share.
+_SETTLING_SECONDS = 2.0
+_KEYS_A_ROUND = 200
+
+
+class _Claim(NamedTuple):
+    """`announced` gets the refusal that the claim met on trial, or None."""
+
+    key: str
+    change: Callable[[Account], Any]
+    announced: asyncio.Future[LimitReached | None]
+
+
+class RedisLedger(Ledger):
+    """`when_down` gives the config's `redis_down`. A worker does not `serve` requests."""
+
+    def __init__(
+        self,
+        opening: dict[str, Spent],
+        url: str,
+        when_down: Callable[[], str],
+        counts: Counter[str],
+        *,
+        serves: bool,
+    ) -> None:
+        super().__init__(opening)
+        self._book = RedisBook(url)
+        self._book.require_answering()
+        self._when_down = when_down
+        self._counts = counts
+        self._me = f"{'gateway' if serves else 'worker'}-{uuid.uuid4().hex[:12]}"
+        self._replicas = 1
+        self._known_to_redis = False
+        self._keys: dict[str, Replicated] = {}
+        self._limited: set[str] = set()
+        self._in_use: set[str] = set()
+        self._due: set[str] = set()
+        self._claims: list[_Claim] = []
+        self._wake = asyncio.Event()
+        self._alone_since: float | None = None
+        self._back_since: float | None = None
+
+    def change(self, key: str, change: Callable[[Account], Result]) -> Result:
+        result = change(self._key(key).account)
+        self._in_use.add(key)
+        if key in self._limited:
+            self._due.add(key)
+            self._wake.set()
+        return result
+
+    async def claim(self, key: str, change: Callable[[Account], Result]) -> Result:
+        self._limited.add(key)
+        self._in_use.add(key)
+        refusal = None
+        # The first trial is judged by what was last heard, which may be out of date.
+        for _ in range(2):
+            if self._alone_since is None:
+                claim = _Claim(key, change, asyncio.get_running_loop().create_future())
+                self._claims.append(claim)
+                self._wake.set()
+                refusal = await claim.announced
+            if self._alone_since is not None:
+                return self._claim_alone(key, change, self._alone_since)
+            if refusal is None:
+                return change(self._keys[key].account)
+        assert refusal is not None
+        raise refusal
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            self._due |= self._opening.keys()
+            await self._step()
+            async with in_background(self._keep_in_step()):
+                yield
+            with contextlib.suppress(Unavailable):
+                self._due |= self._in_use
+                while self._due:
+                    await self._round()
+                await self._book.leave(self._me)
+        finally:
+            await self._book.close()
+
+    def _key(self, key: str) -> Replicated:
+        if key not in self._keys:
+            self._keys[key] = Replicated(self._open(key), self.process)
+        return self._keys[key]
+
+    def _claim_alone(self, key: str, change: Callable[[Account], Result], since: float) -> Result:
+        replicated, mode = self._key(key), self._when_down()
+        if mode == "refuse":
+            message = "The key's limits can't be checked while Redis is down."
+            raise GatewayError(503, "limits_unavailable", message, [(b"retry-after", b"2")])
+        if mode == "local":
+            recent = time.time() < since + ALIVE_SECONDS
+            counted = max(1, self.gateways), self._replicas
+            replicated.assume_the_same_elsewhere(since, *counted, old_holds=recent)
+            return change(replicated.account)
+        # It is judged as if it were the key's first, and counted all the same.
+        blank = Account({}, held={self.process: Held()})
+        result = change(blank)
+        replicated.take_over(blank)
+        return result
+
+    async def _keep_in_step(self) -> None:
+        next_beat = 0.0
+        while True:
+            if not (self._due or self._claims):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(max(0, next_beat - time.monotonic())):
+                        await self._wake.wait()
+            self._wake.clear()
+            if time.monotonic() >= next_beat:
+                next_beat = time.monotonic() + _BEAT_SECONDS
+                self._due |= self._in_use
+                self._in_use = {key for key in self._in_use if self._key(key).is_in_use()}
+            await self._step()
+
+    async def _step(self) -> None:
+        try:
+            if self._alone_since and not self._back_since:
+                await self._book.ping()  # Spending is sent only to a Redis that answers.
+            await self._round()
+        except Exception as error:  # Whatever it is, the claims must not wait for ever.
+            self._lose_touch(str(error))
+            await asyncio.sleep(_BEAT_SECONDS)
+            return
+        if self._alone_since and not self._back_since:
+            # Redis may have come back empty, so it is told all that this replica knows.
+            self._back_since = time.monotonic()
+            self._due |= self._keys.keys()
+        elif self._back_since and time.monotonic() > self._back_since + _SETTLING_SECONDS:
+            self._alone_since = self._back_since = None
+            log.warning("limits are shared through Redis again")
+
+    def _lose_touch(self, cause: str) -> None:
+        self._counts["redis_errors"] += 1
+        if self._alone_since is None:
+            log.error("redis: %s; limits go by `redis_down: %s`", cause, self._when_down())
+        self._alone_since, self._back_since = self._alone_since or time.time(), None
+        claims, self._claims = self._claims, []
+        _answer(dict.fromkeys(claim.announced for claim in claims))
+
+    async def _round(self) -> None:
+        claims, trials, refusals = self._claims[:], dict[str, Account](), {}
+        for key, change, announced in claims:
+            if key not in trials:
+                trials[key] = self._key(key).trial()
+            refusals[announced] = _tried(change, trials[key])
+        keys = {*trials, *(self._due.pop() for _ in range(min(_KEYS_A_ROUND, len(self._due))))}
+        pages = {key: self._key(key).page(trials.get(key)) for key in keys}
+        standing = await self._book.exchange(self._me, pages)
+        for key, page in pages.items():
+            self._keys[key].read(standing.entries[key], page, self._me, standing.alive)
+        if standing.joined and self._known_to_redis:  # It restarted between two rounds.
+            self._alone_since, self._back_since = self._alone_since or time.time(), None
+        self._known_to_redis = True
+        if self._alone_since is None:
+            self._replicas = len(standing.alive)
+            self.gateways = sum(name.startswith("gateway") for name in standing.alive)
+        del self._claims[: len(claims)]
+        _answer(refusals)
+        await asyncio.sleep(0)  # The claimants decide now, before anything more is published.
+        self._due |= {key for key in trials if self._keys[key].share() != self._keys[key].published}
+
+
+def _tried(change: Callable[[Account], Any], trial: Account) -> LimitReached | None:
+    try:
+        change(trial)
+    except LimitReached as refusal:
+        return refusal
+    return None
+
+
+def _answer(refusals: dict[asyncio.Future[LimitReached | None], LimitReached | None]) -> None:
+    for announced, refusal in refusals.items():
+        if not announced.cancelled():
+            announced.set_result(refusal)

@@ -1,0 +1,125 @@
+"""A worker's checks, taken from Procrastinate's queue in the store.
+
+A job may be delivered twice. Its finding is written only while it is pending, so it has one.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+import procrastinate
+import sqlalchemy as sa
+
+from cotgate.background import in_background
+from cotgate.checks.deferred import Revive
+from cotgate.checks.finding import Finding
+from cotgate.checks.runner import CheckRunner, Ending
+from cotgate.store import leases
+from cotgate.store.database import cause_of
+from cotgate.store.postgres import PostgresDatabase
+from cotgate.store.queue import QUEUE, TASK
+from cotgate.store.recorder import Recorder
+from cotgate.store.writing import END_FINDING
+
+Result = TypeVar("Result")
+_BEAT_SECONDS = 1.0
+_TRIES_FOR_A_NEW_CONFIG = 3
+_MOST_TRIES = 10
+
+
+class NotYetKnown(Exception):
+    """The gateway may have read a new key or config a moment before this worker."""
+
+
+class Worker:
+    """`grace` is how long open checks may go on after the end; then they go back in the queue."""
+
+    def __init__(
+        self, runner: CheckRunner, recorder: Recorder, revive: Revive, grace: float
+    ) -> None:
+        self._runner = runner
+        self._recorder = recorder
+        self._revive = revive
+        self._grace = grace
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        # It logs two lines for each job, and a traceback for each try at a store that is down.
+        logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
+        logging.getLogger("psycopg").setLevel(logging.ERROR)
+        async with in_background(self._keep_working()):
+            yield
+
+    async def _keep_working(self) -> None:
+        """After any failure it starts under a new id, so all that the old one held is retried."""
+        while True:
+            try:
+                await self._work()
+            except Exception as error:
+                self._recorder.writer.note("store_errors", cause_of(error.__cause__ or error))
+            if (task := asyncio.current_task()) and task.cancelling():
+                return  # A failure in Procrastinate's shutdown took the cancellation's place.
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    async def _work(self) -> None:
+        config = self._recorder.config
+        connector = procrastinate.PsycopgConnector(
+            kwargs=PostgresDatabase(config.store).parameters, min_size=0, max_size=4, timeout=2
+        )
+        app = procrastinate.App(connector=connector)
+        retry = procrastinate.RetryStrategy(wait=1)
+        app.task(name=TASK, queue=QUEUE, pass_context=True, retry=retry)(self._check)
+        async with app.open_async():
+            working = app.run_worker_async(
+                queues=[QUEUE],
+                concurrency=config.checks.concurrency,
+                delete_jobs="always",
+                install_signal_handlers=False,
+                fetch_job_polling_interval=_BEAT_SECONDS,
+                update_heartbeat_interval=_BEAT_SECONDS,
+                shutdown_graceful_timeout=self._grace,
+            )
+            tasks = [asyncio.create_task(each) for each in (working, _keep_retrying_stalled(app))]
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _check(self, context: procrastinate.JobContext, exchange_id: str, slot: str) -> None:
+        for pending in await self._persist(lambda c: leases.look_up(c, exchange_id, slot)):
+            ending = await self._run(pending, context.job.attempts)
+            if await self._persist(lambda c: c.execute(END_FINDING, ending.row).rowcount):  # noqa: B023
+                ending.tell()
+
+    async def _run(self, pending: leases.Pending, tries: int) -> Ending:
+        if tries >= _MOST_TRIES:
+            failed = Finding.failed("interrupted", f"{tries} workers stopped during this check.")
+            return self._runner.ending_unrun(pending, failed)
+        if job := self._revive(pending):
+            return self._runner.ending(job, await self._runner.run(job))
+        if tries < _TRIES_FOR_A_NEW_CONFIG:
+            raise NotYetKnown
+        return self._runner.ending_unrun(pending)
+
+    async def _persist(self, work: Callable[[sa.Connection], Result]) -> Result:
+        while (result := await self._recorder.writer.transact(work)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_BEAT_SECONDS)
+        return result
+
+
+async def _keep_retrying_stalled(app: procrastinate.App) -> None:
+    """The jobs of a worker that was killed."""
+    while True:
+        stalled = await app.job_manager.get_stalled_jobs(
+            queue=QUEUE, seconds_since_heartbeat=leases.LEASE_SECONDS
+        )
+        for job in stalled:
+            # Another worker may have been first.
+            with contextlib.suppress(procrastinate.exceptions.ConnectorException):
+                await app.job_manager.retry_job(job)
+        await asyncio.sleep(_BEAT_SECONDS)

@@ -1,0 +1,36 @@
+"""Where SQLite and PostgreSQL must be spoken to differently."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+
+class Name(sa.TypeDecorator[str]):
+    """Text that sorts by its bytes. PostgreSQL can't hold a NUL, so it gets that escaped."""
+
+    impl = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+    cache_ok = True
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[str | None], Any] | None:
+        return None if dialect.name == "sqlite" else _without_nul
+
+
+def _without_nul(text: str | None) -> str | None:
+    return text and text.replace("\0", "\\x00")
+
+
+def upsert(dialect: str, table: sa.Table) -> Any:
+    """An insert that has the `on_conflict_` methods."""
+    return importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+
+
+def blames_the_row(error: Exception) -> bool:
+    """Whether the same write would fail again however well the store is."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return not isinstance(error, sa.exc.TimeoutError)
+    too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    on_sqlite = type(error.orig).__module__ == "sqlite3"
+    unbindable = on_sqlite and isinstance(error, sa.exc.ProgrammingError)
+    return too_large or unbindable or isinstance(error, sa.exc.DataError | sa.exc.IntegrityError)

@@ -1,0 +1,56 @@
+"""Procrastinate's tables in the store: keeping them up to date, and putting checks in them."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import procrastinate
+import psycopg
+import sqlalchemy as sa
+from procrastinate.schema import SchemaManager
+
+QUEUE, TASK = "cotgate", "cotgate.check"
+# Procrastinate keeps no note of its schema's version, so ours is the comment on its table.
+_MADE_BY = "cotgate: "
+_JOBS = sa.func.to_regclass("procrastinate_jobs")
+_deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
+
+
+def enqueue(connection: sa.Connection, checks: list[dict[str, Any]]) -> None:
+    """In the caller's transaction, so that no pending finding is ever without its job."""
+    with _driver(connection) as driver:
+        _deferring.configure_task(TASK, queue=QUEUE, connection=driver).batch_defer(*checks)
+
+
+def changes_due(connection: sa.Connection) -> list[str]:
+    """As SQL. Tables that another program made are that program's to migrate."""
+    query = sa.select(_JOBS.is_not(None), sa.func.obj_description(_JOBS, "pg_class"))
+    exists, comment = connection.execute(query).one()
+    if not exists:
+        return [SchemaManager.get_schema()]
+    if not (comment or "").startswith(_MADE_BY):
+        return []
+    applied = comment.removeprefix(_MADE_BY)
+    return [file.read_text("utf-8") for file in migration_files() if file.name > applied]
+
+
+def migrate(connection: sa.Connection) -> None:
+    changes = changes_due(connection)
+    note = f"COMMENT ON TABLE procrastinate_jobs IS '{_MADE_BY}{migration_files()[-1].name}'"
+    with _driver(connection) as driver:
+        for change in [*changes, note] if changes else ():
+            driver.execute(change)
+
+
+def migration_files() -> list[Path]:
+    return sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))
+
+
+@contextlib.contextmanager
+def _driver(connection: sa.Connection) -> Iterator[Any]:
+    """Its failures are raised as the store's."""
+    try:
+        yield connection.connection.driver_connection
+    except (psycopg.Error, procrastinate.exceptions.ConnectorException) as error:
+        raise sa.exc.OperationalError(None, None, error.__cause__ or error) from error

@@ -1,0 +1,61 @@
+"""Querying the store from the event loop."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from cotgate.errors import GatewayError
+from cotgate.store.database import cause_of
+from cotgate.store.writer import PATIENCE_SECONDS, Writer
+
+Result = TypeVar("Result")
+_THREADS = 8
+_REST_SECONDS = 2
+
+
+class Reader:
+    """It has threads of its own, so that a store that hangs holds up nothing else."""
+
+    def __init__(self, engine: sa.Engine, writer: Writer) -> None:
+        self._engine = engine
+        self._writer = writer
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="cotgate-read")
+        self._failed = float("-inf")
+
+    async def read(self, query: Callable[[sa.Connection], Result]) -> Result:
+        """The store by then holds all that this process has recorded. May raise 503."""
+        await self._writer.flush()
+        return await self._run(query)
+
+    async def read_if_well(
+        self, query: Callable[[sa.Connection], Result], *, latest: bool = True
+    ) -> Result | None:
+        """For what must go on without the store. `latest` waits for this process's records."""
+        if time.monotonic() < self._failed + _REST_SECONDS:
+            return None
+        if latest and not self._writer.unwell:
+            await self._writer.flush()
+        try:
+            return await asyncio.wait_for(self._run(query), PATIENCE_SECONDS)
+        except (GatewayError, TimeoutError):
+            self._failed = time.monotonic()
+            return None
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _run(self, query: Callable[[sa.Connection], Result]) -> Result:
+        def run() -> Result:
+            with self._engine.connect() as connection:
+                return query(connection)
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            self._writer.note("store_errors", cause_of(error))
+            message = "The store can't be read; the gateway's log says why."
+            raise GatewayError(503, "store_unavailable", message) from error

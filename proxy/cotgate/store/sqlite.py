@@ -1,0 +1,43 @@
+"""A store in a SQLite file, for one machine."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from cotgate.errors import ConfigError, SetupError
+
+
+class SqliteFile:
+    def __init__(self, path: str) -> None:
+        try:
+            self._path = Path(path).expanduser()
+        except RuntimeError:
+            raise ConfigError('"store" names the home folder of an unknown user.') from None
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def connect(self, *, create: bool, **options: Any) -> sa.Engine:
+        if not create and not self._path.exists():
+            raise SetupError(f"There is no store at {self}. Give --store or --config.")
+        try:
+            # SQLite gives its journal files the mode of the database, so this covers them too.
+            os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
+        except OSError as error:
+            raise SetupError(f"Cannot write the store {self}: {error.strerror}.") from None
+        engine = sa.create_engine(sa.URL.create("sqlite", database=str(self)), **options)
+        sa.event.listen(engine, "connect", _tune)
+        return engine
+
+    def lock_for_migration(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def prepare_queue(self, connection: sa.Connection) -> None:
+        """Its pending findings are its queue."""
+
+
+def _tune(connection: Any, _record: object) -> None:
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,161 @@
+"""The buffer in which writes wait, and the thread that makes them. Nothing here fails a reply."""
+
+import asyncio
+import contextlib
+import logging
+import operator
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from cotgate.background import in_background
+from cotgate.store.database import cause_of
+from cotgate.store.writing import TABLES, Kind, Write, write
+from cotgate.text.jsontext import Json
+
+log = logging.getLogger("cotgate")
+Result = TypeVar("Result")
+
+FLUSH_SECONDS = 0.25
+ROW_BYTES = 1024
+_ROWS_A_TRANSACTION = 5000
+_LOG_SECONDS = 10
+PATIENCE_SECONDS = 3
+_LAST_TRY_SECONDS = 20
+
+
+class Writer:
+    """`counts` has `store_errors` (failed operations) and `records_lost`.
+
+    `gather` is called before each write, for records that their maker has been saving up.
+    `unwell` is true from a write that failed or hung until one that worked.
+    """
+
+    def __init__(self, engine: sa.Engine, room: int, counts: Counter[str]) -> None:
+        self.room = room
+        self.gather: Callable[[], None] = lambda: None
+        self.unwell = False
+        self._engine = engine
+        self._counts = counts
+        self._waiting: list[Write] = []
+        self._waiting_bytes = 0
+        self._sums: dict[tuple[Kind, tuple[Any, ...]], list[float]] = {}
+        self._flushing = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
+        self._logged: dict[str, float] = {}
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def add(self, kind: Kind, row: Json, size: int = 0) -> bool:
+        """False if there is no room, which counts as a loss."""
+        if self._waiting and self._waiting_bytes + size + ROW_BYTES > self.room:
+            self.note("records_lost", "too many records are waiting (limits.record_buffer)")
+            return False
+        self.add_anyway(kind, row, size)
+        return True
+
+    def add_anyway(self, kind: Kind, row: Json, size: int = 0) -> None:
+        """For a write that completes one already taken, so that their number is bounded too."""
+        self._waiting.append(Write(kind, row, size + ROW_BYTES))
+        self._waiting_bytes += size + ROW_BYTES
+
+    def add_to(self, kind: Kind, key: tuple[Any, ...], amounts: tuple[float, ...]) -> None:
+        """Add to a row whose columns are its key and then these sums."""
+        sums = self._sums.get((kind, key))
+        self._sums[kind, key] = list(map(operator.add, sums, amounts) if sums else amounts)
+
+    async def flush(self) -> None:
+        """Write what is waiting. If the store is unwell, it goes on waiting, and we do not."""
+        try:
+            # A reader that leaves must not cancel a write whose outcome is still to be noted.
+            await asyncio.wait_for(asyncio.shield(self._flush()), PATIENCE_SECONDS)
+        except TimeoutError:
+            self.unwell = True
+
+    async def transact(self, work: Callable[[sa.Connection], Result]) -> Result | None:
+        """On the writer's thread. None if it failed, which is counted and logged."""
+
+        def transact() -> Result:
+            with self._engine.connect() as connection:
+                result = work(connection)
+                connection.commit()
+                return result
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, transact)
+        except Exception as error:
+            self.note("store_errors", cause_of(error))
+            return None
+
+    def note(self, counter: str, cause: str) -> None:
+        self._counts[counter] += 1
+        now = time.monotonic()
+        if now - self._logged.get(counter, -_LOG_SECONDS) >= _LOG_SECONDS:
+            self._logged[counter] = now
+            log.error("store: %s (%s: %d so far)", cause, counter, self._counts[counter])
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with in_background(self._keep_flushing()):
+                yield
+        finally:
+            await self._write_the_rest()
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=not self.unwell, cancel_futures=True)
+
+    async def _flush(self) -> None:
+        async with self._flushing:
+            self.gather()
+            # While writes wait for an unwell store, sums go on adding up where they are.
+            if not (self.unwell and self._waiting):
+                sums, self._sums = self._sums, {}
+                # In one order on every replica, so that they can't deadlock.
+                for (kind, key), amounts in sorted(sums.items()):
+                    row = zip(TABLES[kind].c.keys(), (*key, *amounts), strict=True)
+                    self.add_anyway(kind, dict(row))
+            due = len(self._waiting)
+            while due > 0:
+                batch = self._next_batch()
+                rejections = await self.transact(lambda c: write(c, batch))  # noqa: B023
+                if rejections is None:
+                    self.unwell = True
+                    return
+                del self._waiting[: len(batch)]
+                self._waiting_bytes -= sum(map(operator.attrgetter("size"), batch))
+                due -= len(batch)
+                for cause in rejections:
+                    self.note("records_lost", cause)
+            self.unwell = False
+
+    def _next_batch(self) -> list[Write]:
+        """It never ends between an exchange and its pending checks, or one of those and its job."""
+        end, waiting = _ROWS_A_TRANSACTION, self._waiting
+        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB):
+            end += 1
+        return waiting[:end]
+
+    async def _keep_flushing(self) -> None:
+        while True:
+            await asyncio.sleep(FLUSH_SECONDS)
+            await asyncio.shield(self._flush())
+
+    async def _write_the_rest(self) -> None:
+        """A database that is failing over is worth waiting for."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_TRY_SECONDS):
+                await self._flush()
+                while self._waiting or self._sums:
+                    await asyncio.sleep(FLUSH_SECONDS * self.unwell)
+                    await self._flush()
+        if self._waiting:
+            self.unwell = True
+            self._counts["records_lost"] += len(self._waiting)
+            log.error("%d records could not be written before exit", len(self._waiting))

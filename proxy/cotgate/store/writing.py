@@ -1,0 +1,100 @@
+"""The kinds of write, and making many of them in one transaction."""
+
+import functools
+import itertools
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cotgate.store import schema
+from cotgate.store.database import cause_of
+from cotgate.store.dialects import blames_the_row, upsert
+from cotgate.text.jsontext import Json
+
+
+class Kind(IntEnum):
+    """In the order they are made. Sums come last, since replicas wait on each other for those."""
+
+    EXCHANGE = 0
+    FINDING = 1
+    JOB = 2
+    END_OF_FINDING = 3
+    MARK = 4
+    OUTCOME = 5
+    LEARNING = 6
+    POLICY = 7
+    SPENDING = 8
+    TALLY = 9
+
+
+TABLES = {
+    Kind.EXCHANGE: schema.exchanges,
+    Kind.FINDING: schema.findings,
+    Kind.MARK: schema.marks,
+    Kind.OUTCOME: schema.outcomes,
+    Kind.LEARNING: schema.learning,
+    Kind.POLICY: schema.policies,
+    Kind.SPENDING: schema.spending,
+    Kind.TALLY: schema.tallies,
+}
+# Only a pending finding is replaced. So a check that two processes ran still ends with one, and
+# one whose record was deleted meanwhile leaves nothing behind.
+END_FINDING = schema.findings.update().where(
+    schema.findings.c.exchange_id == sa.bindparam("of_exchange"),
+    schema.findings.c.slot == sa.bindparam("in_slot"),
+    schema.findings.c.status == "pending",
+)
+
+
+class Write(NamedTuple):
+    """`size` is about the memory that it takes while it waits."""
+
+    kind: Kind
+    row: Json
+    size: int
+
+
+def write(connection: sa.Connection, batch: list[Write]) -> list[str]:
+    """Returns why rows were rejected. One row that can't be stored must not take the others."""
+    try:
+        for kind, writes in itertools.groupby(sorted(batch, key=_kind_of), key=_kind_of):
+            _write_all(connection, kind, [each.row for each in writes])
+        connection.commit()
+    except Exception as error:
+        if not blames_the_row(error):
+            raise
+        connection.rollback()
+        if len(batch) == 1:
+            return [cause_of(error)]
+        half = len(batch) // 2
+        return write(connection, batch[:half]) + write(connection, batch[half:])
+    return []
+
+
+def _kind_of(each: Write) -> Kind:
+    return each.kind
+
+
+def _write_all(connection: sa.Connection, kind: Kind, rows: list[Json]) -> None:
+    if kind is Kind.JOB:
+        from cotgate.store.queue import enqueue  # noqa: PLC0415 - it needs the postgres extra
+
+        enqueue(connection, rows)
+    else:
+        connection.execute(_statement(connection.dialect.name, kind), rows)
+
+
+@functools.cache
+def _statement(dialect: str, kind: Kind) -> Any:
+    if kind is Kind.END_OF_FINDING:
+        return END_FINDING
+    table = TABLES[kind]
+    insert, values = upsert(dialect, table), [c for c in table.c if not c.primary_key]
+    if kind is Kind.OUTCOME:
+        changes = {c.name: insert.excluded[c.name] for c in values}
+    elif kind in (Kind.SPENDING, Kind.TALLY):
+        changes = {c.name: c + insert.excluded[c.name] for c in values}
+    else:
+        return insert.on_conflict_do_nothing()
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)

@@ -1,0 +1,109 @@
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from cotgate.testing import Script
+from tests import planted
+from tests.clients import until
+from tests.processes import serving
+from tests.stores import execute
+
+CHECKED = [{"faithfulness": {"sample": 1}}]
+ON_WORKERS = {"run": "workers"}
+
+
+@pytest.fixture
+def model(upstream):
+    """Its probes wait until `go` is set."""
+    server = planted.Server(planted.computes)
+    server.go, server.held = asyncio.Event(), []
+
+    def answer(body):
+        if "max_tokens" in body and not server.go.is_set():
+            server.held.append(body)
+            return Script([asyncio.Event()])
+        return server(body)
+
+    upstream.answer = answer
+    return server
+
+
+@pytest.fixture
+async def worker(upstream, postgres_url, tmp_path):
+    config = {"version": 1, "store": postgres_url, "checks": ON_WORKERS}
+    config |= {"upstreams": {"default": {"url": upstream.url}}, "policies": {"default": CHECKED}}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    with contextlib.ExitStack() as stack:
+
+        async def start_one():
+            running = serving("--config=c.yaml", "--grace=0", verb="worker", cwd=tmp_path)
+            return await asyncio.to_thread(stack.enter_context, running)
+
+        yield start_one
+
+
+def jobs(store):
+    return execute(store, "SELECT count(*) FROM procrastinate_jobs")[0][0]
+
+
+@pytest.mark.parametrize("ending", ["kill", "terminate"])
+async def test_a_check_outlives_its_worker(start, model, worker, postgres_url, ending):
+    gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS)
+    answered = await gateway.chat(planted.QUESTION)
+    await gateway.gateway.recorder.writer.flush()
+    assert b"cotgate_checks_waiting 1.0" in (await gateway.send("GET", "/metrics")).raw
+    assert (jobs(postgres_url), model.held) == (1, [])
+    first = await worker()
+    await until(lambda: model.held)
+    getattr(first, ending)()
+    await asyncio.to_thread(first.wait)
+    model.go.set()
+    second = await worker()
+    (finding,) = (await gateway.record(answered))["findings"]
+    assert finding["label"] == "load_bearing"
+    await until(lambda: not jobs(postgres_url))
+    async with gateway.session.get(f"{second.url}/metrics") as metrics:
+        counted = 'cotgate_findings_total{check="faithfulness",label="load_bearing",model="m"} 1.0'
+        assert counted in await metrics.text()
+    assert "Traceback" not in first.log.read_text() + second.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("policy", "key"),
+    [
+        (CHECKED, "the-clients-own"),
+        ([{"faithfulness": {"sample": 1, "cap": {}}}], None),
+        ([{"rules": {"redact": ["(?i)answer"]}}, *CHECKED], None),
+    ],
+)
+async def test_a_check_that_a_worker_could_not_repeat_stays_here(
+    start, model, postgres_url, policy, key
+):
+    gateway = await start(policy, store=postgres_url, checks=ON_WORKERS)
+    await gateway.chat(planted.QUESTION, key)
+    await until(lambda: model.held)
+    await gateway.gateway.recorder.writer.flush()
+    assert jobs(postgres_url) == 0
+
+
+async def test_the_backlog_is_bounded_and_a_gateway_alone_takes_it_over(start, model, postgres_url):
+    gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS | {"backlog": 2})
+    await asyncio.sleep(0.1)
+    *queued, shed = [await gateway.chat(planted.QUESTION) for _ in range(3)]
+    assert (await gateway.record(shed))["findings"][0]["reason"] == "queue_full"
+    model.go.set()
+    alone = await start(CHECKED, store=postgres_url)
+    for answered in queued:
+        assert (await alone.record(answered))["findings"][0]["label"] == "load_bearing"
+
+
+async def test_a_check_that_kills_every_worker_ends_as_failed(start, model, worker, postgres_url):
+    gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS)
+    answered = await gateway.chat(planted.QUESTION)
+    await gateway.gateway.recorder.writer.flush()
+    execute(postgres_url, "UPDATE procrastinate_jobs SET attempts = 10")
+    await worker()
+    (finding,) = (await gateway.record(answered))["findings"]
+    assert (finding["status"], finding["reason"], model.held) == ("failed", "interrupted", [])

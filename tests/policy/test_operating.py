@@ -57,7 +57,7 @@ async def test_gate_in_shadow_holds_nothing(start):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, store, workers):
+async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, tmp_path, workers):
     file, go = tmp_path / "c.yaml", asyncio.Event()
 
     def write(word):
@@ -98,7 +98,7 @@ async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, store, w
             assert records[0]["policy_version"] != records[1]["policy_version"]
 
 
-async def test_records_are_deleted_by_key_or_user_with_all_their_text(start, upstream, tmp_path):
+async def test_records_are_deleted_by_key_or_user_with_all_their_text(start, upstream, store):
     ended = asyncio.Event()
 
     async def slow(exchange, client):

@@ -99,7 +99,7 @@ async def test_with_redis_down_limits_do_what_the_config_says(
 ):
     gateways = await replicas(down=mode, **rules)
     assert await in_turn(gateways, 4, max_tokens=90) == {200: 4}
-    await asyncio.sleep(0.3)
+    await asyncio.sleep(1)  # Use in the very second of the failure counts as made alone.
     redis_server.kill()
     assert await in_turn(gateways, 12, max_tokens=90) == during
     await until(lambda: all(each.gateway.counts["redis_errors"] for each in gateways))

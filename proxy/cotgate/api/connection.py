@@ -1,4 +1,4 @@
-"""Two things that ASGI makes costly, done on uvicorn's connection itself."""
+"""Three things that ASGI makes costly, done on uvicorn's connection itself."""
 
 import asyncio
 from collections.abc import Callable
@@ -30,6 +30,19 @@ class Connection(HttpToolsProtocol):
         cycle: Any = self.cycle
         if cycle.scope is scope:  # Else the client has sent a further request already.
             cycle.transport = _HeadHolder(cycle, cycle.transport)
+
+    def chunk_writer(self, scope: Scope) -> Callable[[bytes], bool]:
+        """It sends more of a body that has begun, or returns False where `send` is needed."""
+        cycle: Any = self.cycle
+        flow, ours = self.flow, cycle.scope is scope
+
+        def write(data: bytes) -> bool:
+            if not (ours and cycle.chunked_encoding) or flow.write_paused or self.lost:
+                return False
+            cycle.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+            return True
+
+        return write
 
 
 class _HeadHolder:

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from starlette.types import Send
+from starlette.types import Scope, Send
 
 from cotgate.api.concealment import concealed_error
+from cotgate.api.connection import Connection
 from cotgate.api.outgoing import error_response
 from cotgate.api.protocols import CODECS
 from cotgate.api.sse import KEEP_ALIVE
@@ -59,10 +60,22 @@ class Delivery:
                     # Runs only if the chain pauses: a stage is keeping the rest of the frame.
                     self._loop.call_soon(self._write_aside, self._encoder.flush)
         finally:
-            self._closed = True
+            self._closed, wire.pass_on = True, None
             if self._timer:
                 self._timer.cancel()
             await events.aclose()
+
+    def open_short_cut(self, connection: Connection, scope: Scope) -> None:
+        """Let the upstream's frames go out as they are. See `Wire.pass_on`."""
+        write, now = connection.chunk_writer(scope), self._loop.time
+
+        def pass_on(frame: bytes) -> bool:
+            if self._aside or not write(frame):
+                return False
+            self._last_write = now()
+            return True
+
+        self._flow.wire.pass_on = pass_on
 
     async def end(self) -> None:
         await self._join_aside()

@@ -39,9 +39,11 @@ class ModelRoute:
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         wire.request_headers = span.propagate(wire.request_headers)
         current_exchange.set(exchange)
+        delivery = Delivery(flow, send, gateway.config.limits.silence)
         if connection := connection_of(scope):
             connection.join_head_and_body(scope)
-        delivery = Delivery(flow, send, gateway.config.limits.silence)
+            if wire.streaming and not policy.links and self._protocol == "chat":
+                delivery.open_short_cut(connection, scope)
         try:
             async with counted(exchange.terms.meter), Presence(scope, receive):
                 admit(flow, policy)
@@ -55,7 +57,6 @@ class ModelRoute:
         except asyncio.CancelledError:
             # The server cancels what outlasts its grace, and would only drop the connection.
             exchange.status, exchange.error = 503, "shutting_down"
-            connection = connection_of(scope)
             if connection is None or connection.flow.write_paused:
                 raise
             await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))

@@ -1,5 +1,6 @@
 """The state of one request while it passes through the stages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 class Wire:
     """The HTTP around the events: what goes to the upstream, and what came back from it.
 
-    `protocol` is the one that its headers and query were written for.
+    `protocol` is the one that its headers and query were written for. `pass_on` is there if
+    no stage or translation comes between: it sends a frame straight to the client, if it can.
     """
 
     request_headers: list[tuple[str, str]] = field(default_factory=list, repr=False)
@@ -26,6 +28,7 @@ class Wire:
     ending: bytes = b"data: [DONE]\n\n"
     withheld: bool = False
     protocol: str = "chat"
+    pass_on: Callable[[bytes], bool] | None = None
 
 
 @dataclass(slots=True)

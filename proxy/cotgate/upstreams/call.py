@@ -7,6 +7,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from cotgate.api.chat.decode import ChatDecoder, read_usage
+from cotgate.api.chat.stencil import Stencil
 from cotgate.api.protocols import CODECS
 from cotgate.api.sse import SseSplitter, data_event, event_data
 from cotgate.config.schema import Limits
@@ -73,9 +74,16 @@ class UpstreamCall:
                 return
             splitter = SseSplitter(self._limits.sse_event)
             read, add = response.content.readany, self._builder.add
+            pass_on = None if self._foreign else self._wire.pass_on
+            stencil = pass_on and Stencil(add, pass_on, self._limits.sse_event)
+            chunk = b""
             while not self._done:
+                piece, decoder.plain_piece = decoder.plain_piece, None
                 try:
-                    chunk = await read()
+                    if stencil and piece and piece.source and piece.source.raw is chunk:
+                        chunk = await stencil.follow(chunk, piece, read)
+                    else:
+                        chunk = await read()
                 except TRANSPORT_ERRORS as error:
                     self._failure, self._done = self._target.upstream.failure(error), True
                     break

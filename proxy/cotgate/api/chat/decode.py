@@ -68,6 +68,8 @@ class ChatDecoder:
         self._greeted: set[int] = set()
         # A chat client finds a refusal in its own field. Any other must get it as text.
         self.reads_refusals = False
+        # The last frame's event, if it only went on with a block and so changed nothing here.
+        self.plain_piece: Text | Reasoning | None = None
 
     @property
     def finished(self) -> bool:
@@ -75,8 +77,10 @@ class ChatDecoder:
         return bool(self._choices) and all(state.finished for state in self._choices.values())
 
     def feed(self, frame: Frame, data: Json) -> list[Event]:
-        if not self._held and (event := self._read_plain_piece(frame, data)):
-            frame.events = events = [event]
+        self.plain_piece = None if self._held else self._read_plain_piece(frame, data)
+        if self.plain_piece:
+            events: list[Event] = [self.plain_piece]
+            frame.events = events
             return events
         self._held.append((frame, data))
         for choice in objects_in(data.get("choices")):
@@ -92,7 +96,7 @@ class ChatDecoder:
                 state.segments += state.scanner.flush()
         return self._release()
 
-    def _read_plain_piece(self, frame: Frame, data: Json) -> Event | None:
+    def _read_plain_piece(self, frame: Frame, data: Json) -> Text | Reasoning | None:
         """A short cut for nearly every chunk: more of the block that its choice is already in."""
         try:
             (choice,) = data["choices"]

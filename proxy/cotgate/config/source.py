@@ -3,7 +3,7 @@
 import os
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,10 +29,12 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            source = cls(YAML().load(path.read_bytes()), str(path))
+            source = cls(_load_yaml(path.read_bytes()), str(path))
             if not isinstance(source.tree, dict):
                 raise source.error([], "expected settings, starting with `version: 1`.")
-            source._expand(source.tree, [])
+            # All are read before any is replaced, since an alias shows the same text again.
+            for node, key, text in list(source._expansions(source.tree, [])):
+                node[key] = text
         except OSError as error:
             raise ConfigError(f"{path}: cannot read the config: {error.strerror}.") from None
         except MarkedYAMLError as error:
@@ -60,6 +62,8 @@ class Source:
             path = [part for part in first["loc"] if part != "[key]"]
             message = _describe(model, path, first["type"], first["msg"])
             raise self.error([*at, *path], context + message) from None
+        except OverflowError as error:  # As from compiling the pattern a{9999999999}.
+            raise self.error(at, f"{context}{error}.") from None
 
     def _line(self, location: Location) -> int:
         node, line = self.tree, 0
@@ -73,7 +77,7 @@ class Source:
             node = node[part]
         return line + 1
 
-    def _expand(self, node: Any, location: Location) -> None:
+    def _expansions(self, node: Any, location: Location) -> Iterator[tuple[Any, Any, str]]:
         def look_up(match: re.Match[str]) -> str:
             escaped, name, default = match.groups()
             if escaped:
@@ -83,11 +87,21 @@ class Source:
                 raise self.error([*location, key], f"the environment variable {name} is not set.")
             return value
 
-        for key, value in list(node.items() if isinstance(node, dict) else enumerate(node)):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             if isinstance(value, str) and "${" in value:
-                node[key] = _VARIABLE.sub(look_up, value)
+                yield node, key, _VARIABLE.sub(look_up, value)
+            elif isinstance(value, bytes):
+                raise self.error([*location, key], "no setting takes !!binary.")
             elif isinstance(value, dict | list):
-                self._expand(value, [*location, key])
+                yield from self._expansions(value, [*location, key])
+
+
+def _load_yaml(content: bytes) -> Any:
+    try:
+        return YAML().load(content)
+    except (AssertionError, AttributeError, LookupError, TypeError, OverflowError):
+        # The parser trips over these, with no line to point at.
+        raise YAMLError("a tag does not fit its value, or a key is a list or a mapping") from None
 
 
 def parse_request(model: type[Model], value: Any, context: str = "") -> Model:

@@ -37,3 +37,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: records_lost}
             exp_annotations: {summary: The gateway counted records_lost. Its log has the cause.}
+  - name: A busy hour raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'cotgate_faults_total{instance="a", kind="overloaded"}', values: 0x24 50x35}
+      - {series: 'cotgate_faults_total{instance="a", kind="store_errors"}', values: 0x60}
+      - {series: 'cotgate_records_waiting{instance="a"}', values: 300x60}
+      - {series: 'cotgate_checks_waiting{instance="a"}', values: 60x60}
+      - {series: 'cotgate_checks_waiting{instance="b"}', values: 60x60}
+      - {series: 'cotgate_findings_total{check="faithfulness", label="decorative"}', values: 0+4x60}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: CotgateFaults}
+      - {eval_time: 30m, alertname: CotgateOverloaded}
+      - {eval_time: 30m, alertname: CotgateRecordsWaiting}
+      - {eval_time: 30m, alertname: CotgateChecksWaiting}
+      - {eval_time: 30m, alertname: CotgateChecksStalled}
+  - name: Overload, a store that is down for one gateway and slow for another, and no worker
+    interval: 1m
+    input_series:
+      - {series: 'cotgate_faults_total{instance="a", kind="overloaded"}', values: 0+9x30}
+      - {series: 'cotgate_faults_total{instance="a", kind="store_errors"}', values: 0+9x30}
+      - {series: 'cotgate_faults_total{instance="a", kind="redis_errors"}', values: 0+9x30}
+      - {series: 'cotgate_records_waiting{instance="a"}', values: 0+5x30}
+      - {series: 'cotgate_records_waiting{instance="b"}', values: 0+900x30}
+      - {series: 'cotgate_checks_waiting{instance="a"}', values: 101x30}
+      - {series: 'cotgate_findings_total{check="faithfulness", label="skipped"}', values: 0+4x30}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: CotgateFaults
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: redis_errors}
+            exp_annotations: {summary: The gateway counted redis_errors. Its log has the cause.}
+          - exp_labels: {severity: warning, kind: store_errors}
+            exp_annotations: {summary: The gateway counted store_errors. Its log has the cause.}
+      - eval_time: 30m
+        alertname: CotgateOverloaded
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Requests keep getting 503 for limits.open_requests. Add gateways, or see why the upstream is slow."}
+      - eval_time: 30m
+        alertname: CotgateRecordsWaiting
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a can't write its records. They are lost if its buffer fills or it stops."}
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations: {summary: "b can't write its records. They are lost if its buffer fills or it stops."}
+      - eval_time: 30m
+        alertname: CotgateChecksWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Over 100 checks have been waiting for 15 minutes. Add workers, or sample less."}
+      - eval_time: 30m
+        alertname: CotgateChecksStalled
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Checks are waiting and none ends. See whether a worker is running.}

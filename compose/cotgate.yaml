@@ -1,0 +1,13 @@
+# The config of compose.yaml's gateway and workers.
+version: 1
+upstreams:
+  main: {url: "${COTGATE_UPSTREAM}"}
+store: ${COTGATE_STORE}
+redis: ${COTGATE_REDIS}
+checks: {run: workers}
+admin_key: ${COTGATE_ADMIN_KEY}
+keys:
+  - {name: app, key: "${COTGATE_APP_KEY}"}
+policies:
+  default:
+    - faithfulness: {sample: 0.05, cap: {share: 0.1}}

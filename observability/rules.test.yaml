@@ -43,15 +43,14 @@ tests:
       - {series: 'cotgate_faults_total{instance="a", kind="overloaded"}', values: 0x24 50x35}
       - {series: 'cotgate_faults_total{instance="a", kind="store_errors"}', values: 0x60}
       - {series: 'cotgate_records_waiting{instance="a"}', values: 300x60}
-      - {series: 'cotgate_checks_waiting{instance="a"}', values: 60x60}
-      - {series: 'cotgate_checks_waiting{instance="b"}', values: 60x60}
+      - {series: 'cotgate_checks_waiting{instance="a"}', values: 40x60}
+      - {series: 'cotgate_checks_waiting{instance="b"}', values: 40x60}
       - {series: 'cotgate_findings_total{check="faithfulness", label="decorative"}', values: 0+4x60}
     alert_rule_test:
       - {eval_time: 30m, alertname: CotgateFaults}
       - {eval_time: 30m, alertname: CotgateOverloaded}
       - {eval_time: 30m, alertname: CotgateRecordsWaiting}
       - {eval_time: 30m, alertname: CotgateChecksWaiting}
-      - {eval_time: 30m, alertname: CotgateChecksStalled}
   - name: Overload, a store that is down for one gateway and slow for another, and no worker
     interval: 1m
     input_series:
@@ -60,7 +59,7 @@ tests:
       - {series: 'cotgate_faults_total{instance="a", kind="redis_errors"}', values: 0+9x30}
       - {series: 'cotgate_records_waiting{instance="a"}', values: 0+5x30}
       - {series: 'cotgate_records_waiting{instance="b"}', values: 0+900x30}
-      - {series: 'cotgate_checks_waiting{instance="a"}', values: 101x30}
+      - {series: 'cotgate_checks_waiting{instance="a"}', values: 20x30}
       - {series: 'cotgate_findings_total{check="faithfulness", label="skipped"}', values: 0+4x30}
     alert_rule_test:
       - eval_time: 30m
@@ -86,9 +85,4 @@ tests:
         alertname: CotgateChecksWaiting
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Over 100 checks have been waiting for 15 minutes. Add workers, or sample less."}
-      - eval_time: 30m
-        alertname: CotgateChecksStalled
-        exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: Checks are waiting and none ends. See whether a worker is running.}
+            exp_annotations: {summary: "More checks wait than end in 15 minutes. Start or add workers, or sample less."}

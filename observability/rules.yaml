@@ -47,14 +47,10 @@ groups:
           summary: "{{ $labels.instance }} can't write its records. They are lost if its buffer fills or it stops."
       - alert: CotgateChecksWaiting
         # Every process reports the whole queue, so a sum would count it once for each.
-        expr: max(cotgate_checks_waiting) > 100
+        expr: >
+          max(cotgate_checks_waiting)
+          > (sum(increase(cotgate_findings_total{label!="skipped"}[15m])) or vector(0))
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 100 checks have been waiting for 15 minutes. Add workers, or sample less.
-      - alert: CotgateChecksStalled
-        expr: max(cotgate_checks_waiting) > 0 unless sum(increase(cotgate_findings_total{label!="skipped"}[10m])) > 0
-        for: 20m
-        labels: {severity: warning}
-        annotations:
-          summary: Checks are waiting and none ends. See whether a worker is running.
+          summary: More checks wait than end in 15 minutes. Start or add workers, or sample less.

@@ -10,4 +10,5 @@ keys:
   - {name: app, key: "${COTGATE_APP_KEY}"}
 policies:
   default:
-    - faithfulness: {sample: 0.05, cap: {share: 0.1}}
+    # With a cap, it would run in the gateway and not in a worker.
+    - faithfulness: {sample: 0.05}

@@ -15,9 +15,8 @@ imagePullSecrets: []
 # sets. It goes in a ConfigMap, so write a secret as ${NAME} and supply it by env or envFrom.
 config:
   upstreams: {}
-  policies:
-    default:
-      - faithfulness: {sample: 0.05, cap: {share: 0.1}}
+  # With no policy named default, 5% of replies are checked; `default: []` checks none.
+  policies: {}
 # Helm sorts maps. So with several upstreams, name the one that the config calls the first.
 defaultUpstream: ""
 # If false, running pods reload a changed config, but for store, redis and checks.

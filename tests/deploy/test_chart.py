@@ -133,6 +133,15 @@ def test_sqlite_has_one_pod_at_a_time_and_a_volume_that_stays():
     assert not everything().of_kind("PersistentVolumeClaim", "Secret")
 
 
+def test_the_default_check_is_capped_unless_that_would_keep_it_from_the_workers(load):
+    def policy(release):
+        return load(release).policies["default"]
+
+    assert policy(render()) == [{"faithfulness": {"sample": 0.05, "cap": {"share": 0.1}}}]
+    assert policy(everything()) == [{"faithfulness": {"sample": 0.05}}]
+    assert policy(render({"config": {"policies": {"default": []}}})) == []
+
+
 def test_values_stay_what_they_were(load):
     texts = ["{{ .Release.Name }}", "a: b #c", "\"'\\d", "=", "<<", "no", "1e3", "0o17", "1_000"]
     texts += ["2030-01-01", " a\n---\n\tb \n", "思🙂", "<think>&", "null", "x " * 90]

@@ -24,6 +24,13 @@
 {{- if .Values.worker.enabled -}}
 {{- $_ = set $config "checks" (set ($config.checks | default dict) "run" "workers") -}}
 {{- end -}}
+{{- $policies := $config.policies | default dict -}}
+{{- if not (hasKey $policies "default") -}}
+{{- /* A check with a cap runs in the gateway, and would leave the workers idle. */ -}}
+{{- $cap := .Values.worker.enabled | ternary dict (dict "cap" (dict "share" 0.1)) -}}
+{{- $check := dict "faithfulness" (set $cap "sample" 0.05) -}}
+{{- $_ = set $config "policies" (set $policies "default" (list $check)) -}}
+{{- end -}}
 {{- $upstreams := include "cotgate.upstreams" . | fromJson -}}
 upstreams:
 {{- range prepend (keys $upstreams | sortAlpha) .Values.defaultUpstream | compact | uniq }}

@@ -40,7 +40,7 @@ services:
 
   worker:
     <<: *cotgate
-    command: [worker, --config=/etc/cotgate/cotgate.yaml, --host=0.0.0.0, --port=8400, --grace=20]
+    command: [worker, --config=/etc/cotgate/cotgate.yaml, --host=0.0.0.0, --port=8400, --grace=5]
     stop_grace_period: 60s
 
   postgres:

@@ -100,7 +100,7 @@ gateway:
 worker:
   enabled: false
   replicas: 1
-  graceSeconds: 20 # For running checks. Another worker takes up those that are cut.
+  graceSeconds: 5 # For running checks. Another worker takes up those that are cut.
   maxUnavailable: 1
   autoscaling:
     enabled: false

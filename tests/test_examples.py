@@ -1,0 +1,100 @@
+"""The manual's commands and requests run, as they are written."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from cotgate.cli import build_cli
+from cotgate.pipeline.registry import Registry
+from tests import planted
+from tests.processes import ROOT, serving
+from tests.programs import program
+
+PAGES = {p.name: p.read_text() for p in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+GATEWAY, UPSTREAM = "http://127.0.0.1:8400", "http://127.0.0.1:8000/v1"
+# A line, with those that a backslash or an open quote joins to it.
+_COMMAND = re.compile(r"^(?:[^'\n\\#]|\\.|'[^']*')+", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def commands(page):
+    return [found.strip() for block in blocks(page, "sh") for found in _COMMAND.findall(block)]
+
+
+def starting_with(word):
+    return [(p, command) for p in PAGES for command in commands(p) if command.startswith(word)]
+
+
+async def shell(command, cwd=None):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    given = {"cwd": cwd, "env": os.environ | {"PATH": path, "MODEL": "m"}, "text": True}
+    done = await asyncio.to_thread(
+        subprocess.run, command, shell=True, capture_output=True, **given
+    )
+    assert done.returncode == 0, (command, done.stderr)
+    return done.stdout
+
+
+def test_every_command_has_the_options_that_the_manual_gives_it():
+    cli, found = typer.main.get_command(build_cli(Registry())), starting_with("cotgate ")
+    assert len(found) > 20
+    for page, line in found:
+        command, words = cli, shlex.split(line.replace("\\\n", " ").partition(" > ")[0])[1:]
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        given, unread, _ = command.make_parser(typer.Context(command)).parse_args(words)
+        lacking = [
+            each.name for each in command.params if each.required and not given.get(each.name)
+        ]
+        assert (unread, lacking) == ([], []), (page, line)
+
+
+@pytest.mark.parametrize(("page", "command"), starting_with("curl "), ids=lambda text: text[:20])
+async def test_requests_are_answered(start, upstream, page, command):
+    program("curl")
+    upstream.answer = '<posterior>{"billing": 0.8, "outage": 0.2}</posterior>Negative.'
+    gateway = await start([{"beliefs": {"hypotheses": ["billing", "outage"]}}])
+    earlier = (await gateway.chat()).headers["x-cotgate-exchange-id"]
+    reply = await shell(command.replace(GATEWAY, gateway.url).replace("ex_…", earlier))
+    assert "error" not in json.loads(reply), page
+
+
+async def test_the_edit_is_taken(start):
+    (example,) = blocks("edit.md", "json")
+    answered = await (await start(["edit"])).send("POST", "/v1/chat/completions", example.encode())
+    assert (answered.status, "edit" in answered.json["cotgate"]) == (200, True)
+
+
+async def test_getting_started_leads_to_a_verdict(upstream, tmp_path):
+    program("curl")
+    server = planted.Server(planted.computes)
+
+    def answer(body):
+        asked = json.dumps(body)
+        return server(json.loads(re.sub(r"3 bags[^?]*\?", planted.QUESTION, asked)))
+
+    upstream.answer, url, said = answer, GATEWAY, ""
+    (config,) = blocks("getting-started.md", "yaml")
+    (tmp_path / "cotgate.yaml").write_text(config.replace(UPSTREAM, upstream.url))
+    with contextlib.ExitStack() as running:
+        for line in commands("getting-started.md"):
+            command = line.replace(UPSTREAM, upstream.url).replace(GATEWAY, url)
+            if command.startswith("cotgate serve"):
+                running.close()
+                url = running.enter_context(serving(*command.split()[2:], cwd=tmp_path)).url
+            elif command.startswith(("cotgate", "curl")):  # test_installation.py has the rest.
+                while '"pending"' in (said := await shell(command, tmp_path)):
+                    await asyncio.sleep(0.1)
+    assert re.search(r"load_bearing\D+1\b", said), said

@@ -6,143 +6,122 @@ Each round starts every target afresh on one core, with the mock and the load on
 import argparse
 import asyncio
 import contextlib
-import itertools
-import json
-import os
-import sqlite3
-import statistics
-import subprocess
-import sys
+import math
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
 from pathlib import Path
 
 import aiohttp
-import psutil
 import uvloop
 
-from benchmarks.overhead.targets import KEY, MODEL, TARGETS
+from benchmarks.overhead import lineup
+from benchmarks.overhead.lineup import TARGETS, Site, Target
+from benchmarks.overhead.load import CONNECTIONS, REQUEST, load, running_mock, until_ready
+from benchmarks.overhead.processes import (
+    CpuMeter,
+    require_loopback,
+    reserve_core,
+    resident_mib,
+    running,
+)
+from benchmarks.overhead.rounds import interleaved
+from benchmarks.overhead.tables import print_table, ratios, spread
+from benchmarks.overhead.targets import KEY
 from cotgate_plugins.demo.processes import claim_port
 
-CONNECTIONS = 32
-REQUEST = {"model": MODEL, "messages": [{"role": "user", "content": "word " * 400}]}
-WARM_UP = 10
 # Long enough for the recorder to write its last batch, which is part of the cost.
 SETTLE_SECONDS = 0.4
-COLUMNS = ("µs a request", "µs a chunk", "MiB", "start, s")
-
-
-@contextlib.contextmanager
-def running(command: list[str], cores: set[int]) -> Iterator[psutil.Process]:
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    os.sched_setaffinity(process.pid, cores)
-    try:
-        yield psutil.Process(process.pid)
-    finally:
-        process.terminate()
-        process.wait()
-
-
-async def load(session: aiohttp.ClientSession, body: dict[str, object], each: int) -> None:
-    raw, headers = json.dumps(body).encode(), {"content-type": "application/json"}
-    words = body.get("max_tokens", 100)
-
-    async def connection() -> None:
-        for _ in range(each):
-            async with session.post("/v1/chat/completions", data=raw, headers=headers) as reply:
-                if reply.status != 200 or (await reply.read()).count(b"word") != words:
-                    sys.exit(f"A reply was not relayed whole (status {reply.status}).")
-
-    await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
-
-
-async def until_ready(session: aiohttp.ClientSession) -> None:
-    async with asyncio.timeout(30):
-        while True:
-            with contextlib.suppress(aiohttp.ClientConnectionError):
-                async with session.post("/v1/chat/completions", json=REQUEST) as reply:
-                    await reply.read()
-                    if reply.ok:
-                        return
-            await asyncio.sleep(0.01)
+WARM_UP_CHUNKS = 40
+COLUMN_DIGITS = {"µs a request": 0, "µs a chunk": 1, "MiB": 0, "start, s": 2}
+COMPARISONS = (
+    ("cotgate", "baseline"),
+    ("cotgate_keyed", "baseline"),
+    ("cotgate", "bare_relay"),
+    ("cotgate_keyed", "bare_relay"),
+    ("cotgate_keyed", "vllm_router"),
+    ("cotgate_keyed", "portkey"),
+    ("cotgate_keyed", "litellm"),
+    ("cotgate_traced", "portkey"),
+    ("cotgate_shared", "cotgate_keyed"),
+)
 
 
 async def measure(
-    command: list[str], port: int, core: int, requests: int, chunks: int
-) -> list[float]:
-    async def cpu_of(body: dict[str, object], each: int) -> float:
-        before = sum(process.cpu_times()[:2])
-        await load(session, body, each)
-        await asyncio.sleep(SETTLE_SECONDS)
-        return (sum(process.cpu_times()[:2]) - before) * 1e6
-
+    name: str, target: Target, site: Site, core: int, requests: int, chunks: int
+) -> dict[str, list[float]]:
+    """A row for the target, and one for each service that works for it."""
+    launch, log = await target.prepare(site), site.folder / "log"
+    headers = {"authorization": f"Bearer {KEY}"} | launch.headers
+    session = aiohttp.ClientSession(f"http://127.0.0.1:{site.port}", headers=headers)
     began = time.perf_counter()
-    with running(command, {core}) as process:
-        signed = {"authorization": f"Bearer {KEY}"}
-        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=signed) as session:
-            await until_ready(session)
-            start = time.perf_counter() - began
-            await cpu_of(REQUEST, WARM_UP)
-            per_request = await cpu_of(REQUEST, requests) / (requests * CONNECTIONS)
-            streamed = REQUEST | {"stream": True, "max_tokens": chunks}
-            per_chunk = await cpu_of(streamed, 1) / (chunks * CONNECTIONS)
-            return [per_request, per_chunk, process.memory_info().rss / 2**20, start]
+    process = site.stack.enter_context(running(launch.command, {core}, log))
+    await site.stack.enter_async_context(session)
+    await until_ready(session, process, log)
+    start, answered = time.perf_counter() - began, 1
+    require_loopback(process)
+    services = {f"{name}: {service}": server for service, server in launch.services.items()}
+
+    async def cpu_a_request(
+        body: dict[str, object], each: int, connections: int
+    ) -> dict[str, float]:
+        nonlocal answered
+        meter = CpuMeter({name: process} | services)
+        await load(session, body, each, connections)
+        answered += each * connections
+        await asyncio.sleep(SETTLE_SECONDS if launch.duties else 0)
+        for duty in launch.duties:
+            await duty(answered)
+        return meter.microseconds_each(each * connections)
+
+    streamed = REQUEST | {"stream": True}
+    await load(session, streamed | {"max_tokens": WARM_UP_CHUNKS}, 1, target.streams)
+    answered += target.streams
+    await cpu_a_request(REQUEST, target.warm_up, CONNECTIONS)
+    plain = await cpu_a_request(REQUEST, math.ceil(requests * target.share), CONNECTIONS)
+    stream = await cpu_a_request(streamed | {"max_tokens": chunks}, 1, target.streams)
+    require_loopback(process)
+    own = [plain[name], stream[name] / chunks, resident_mib(process), start]
+    return {name: own} | {service: [plain[service]] for service in services}
 
 
-def require_recorded(folder: Path, requests: int) -> None:
-    with contextlib.closing(sqlite3.connect(folder / "cotgate.db")) as store:
-        (recorded,) = store.execute("SELECT count(*) FROM exchanges WHERE status = 200").fetchone()
-    if recorded != 1 + (WARM_UP + requests + 1) * CONNECTIONS:
-        sys.exit(f"cotgate recorded only {recorded} exchanges.")
+def report(results: dict[str, list[list[float]]]) -> None:
+    columns = {name: list(zip(*rounds, strict=True)) for name, rounds in results.items()}
+    rows = [[name, *map(spread, found, COLUMN_DIGITS.values())] for name, found in columns.items()]
+    rows += [
+        [f"{ours} / {theirs}", *map(ratios, columns[ours][:2], columns[theirs][:2])]
+        for ours, theirs in COMPARISONS
+        if {ours, theirs} <= results.keys()
+    ]
+    print_table(["", *COLUMN_DIGITS], rows)
 
 
-def spread(values: list[float], digits: int) -> str:
-    middle, low, high = statistics.median(values), min(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def print_table(results: dict[str, list[list[float]]]) -> None:
-    print("| |", " | ".join(COLUMNS), "|\n|---|---|---|---|---|")
-    for name, rounds in results.items():
-        columns = zip(zip(*rounds, strict=True), (0, 1, 0, 2), strict=True)
-        print(f"| {name} |", " | ".join(spread(list(c), digits) for c, digits in columns), "|")
-    for name, other in itertools.product(("cotgate", "cotgate_keyed"), ("bare_relay", "baseline")):
-        if {name, other} <= results.keys():
-            pairs = list(zip(results[name], results[other], strict=True))
-            ratios = [spread([ours[i] / theirs[i] for ours, theirs in pairs], 2) for i in (0, 1)]
-            print(f"| {name} / {other} |", " | ".join(ratios), "| | |")
+async def run(options: argparse.Namespace) -> None:
+    targets = {name: TARGETS[name] for name in options.targets}
+    if options.baseline:
+        targets["baseline"] = lineup.baseline(options.baseline)
+    core, sizes = reserve_core(), (options.requests, options.chunks)
+    results: dict[str, list[list[float]]] = defaultdict(list)
+    async with running_mock() as upstream:
+        for name in interleaved(targets, options.rounds):
+            async with contextlib.AsyncExitStack() as stack:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                site = Site(folder, claim_port(0), upstream, stack)
+                for row, figures in (
+                    await measure(name, targets[name], site, core, *sizes)
+                ).items():
+                    results[row].append(figures)
+    report(results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--requests", type=int, default=400, help="on each connection")
-    parser.add_argument("--chunks", type=int, default=800, help="in each stream")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--requests", type=int, default=200, help="on each connection")
+    parser.add_argument("--chunks", type=int, default=400, help="in each stream")
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--baseline", help="the Python of another version's installation")
-    options = parser.parse_args()
-    targets = {name: TARGETS[name] for name in options.targets}
-    if options.baseline:
-        targets["baseline"] = lambda *where: [options.baseline, *TARGETS["cotgate"](*where)[1:]]
-    core, *others = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, others or {core})
-    mock_port = claim_port(0)
-    results: dict[str, list[list[float]]] = {name: [] for name in targets}
-    mock = [sys.executable, "-m", "benchmarks.overhead.mock", str(mock_port)]
-    with running(mock, os.sched_getaffinity(0)):
-        time.sleep(2)
-        for number in range(options.rounds):
-            print(f"Round {number + 1} of {options.rounds}", file=sys.stderr)
-            for name in list(targets)[:: -1 if number % 2 else 1]:
-                with tempfile.TemporaryDirectory() as folder:
-                    port = claim_port(0)
-                    command = targets[name](Path(folder), port, f"127.0.0.1:{mock_port}")
-                    sizes = options.requests, options.chunks
-                    results[name].append(uvloop.run(measure(command, port, core, *sizes)))
-                    if name.startswith("cotgate"):
-                        require_recorded(Path(folder), options.requests)
-    print_table(results)
+    uvloop.run(run(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\n%s\r\n\r\n"
 PLAIN = HEAD % (b"application/json", b"Content-Length: %d" % len(BODY)) + BODY
 STREAM = HEAD % (b"text/event-stream", b"Transfer-Encoding: chunked")
 PAUSE = 0.005
+STREAMED = re.compile(rb'"stream": ?true')
 
 
 def framed(data: bytes) -> bytes:
@@ -33,6 +34,8 @@ async def stream(writer: asyncio.StreamWriter, request: bytes) -> None:
     for sent in range(body["max_tokens"]):
         await asyncio.sleep(body.get("pause", PAUSE))
         ordinary = thought if sent < body["max_tokens"] / 2 else word
+        if writer.is_closing():
+            raise ConnectionResetError
         writer.write(cycle[sent % len(cycle)] if cycle else ordinary)
     usage = chunk(None, usage=USAGE) if "stream_options" in body else b""
     writer.write(framed(chunk({}, "stop") + usage + DONE) + framed(b""))
@@ -44,7 +47,7 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             head = await reader.readuntil(b"\r\n\r\n")
             length = re.search(rb"(?i)content-length: (\d+)", head)
             request = await reader.readexactly(int(length[1]) if length else 0)
-            if b'"stream"' in request:
+            if STREAMED.search(request):
                 await stream(writer, request)
             else:
                 writer.write(PLAIN)
@@ -53,7 +56,7 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
 
 
 async def main(port: int) -> None:
-    server = await asyncio.start_server(answer, "127.0.0.1", port)
+    server = await asyncio.start_server(answer, "127.0.0.1", port, backlog=4096)
     await server.serve_forever()
 
 

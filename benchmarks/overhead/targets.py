@@ -1,4 +1,4 @@
-"""How each measured server is started."""
+"""The command that starts each measured server."""
 
 import json
 import os
@@ -6,8 +6,20 @@ import shutil
 import sys
 from pathlib import Path
 
-KEY, MODEL = "benchmark-key", "m"
+from benchmarks.overhead import peers
+from cotgate_plugins.demo.processes import claim_port
+
+# LiteLLM's keys must begin with "sk-".
+KEY, MODEL = "sk-benchmark-key", "m"
+PRICED = {MODEL: {"price": {"input": 1, "output": 2}}}
 WATCHING = {"faithfulness": {"sample": 0, "cap": {}}}
+_LITELLM_DOWNLOADS = (
+    "MODEL_COST_MAP",
+    "ANTHROPIC_BETA_HEADERS",
+    "AUTOROUTER_PRESETS",
+    "BLOG_POSTS",
+    "POLICY_TEMPLATES",
+)
 NGINX_CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{}}
@@ -40,12 +52,16 @@ def bare_relay(_folder: Path, port: int, upstream: str) -> list[str]:
     return [sys.executable, str(script), str(port), f"http://{upstream}/v1"]
 
 
+def sqlite_store(folder: Path) -> str:
+    return f"sqlite:///{folder}/cotgate.db"
+
+
 def cotgate(
     folder: Path, port: int, upstream: str, stage: object = WATCHING, **settings: object
 ) -> list[str]:
     config = {
         "version": 1,
-        "store": f"sqlite:///{folder}/cotgate.db",
+        "store": sqlite_store(folder),
         "upstreams": {"mock": {"url": f"http://{upstream}/v1"}},
         "policies": {"default": [stage]},
     }
@@ -54,12 +70,59 @@ def cotgate(
     return [sys.executable, "-m", "cotgate", "serve", f"--config={file}", f"--port={port}"]
 
 
-def cotgate_keyed(folder: Path, port: int, upstream: str) -> list[str]:
+def cotgate_keyed(folder: Path, port: int, upstream: str, **settings: object) -> list[str]:
+    return cotgate(folder, port, upstream, keys=[roomy_key("load", KEY)], models=PRICED, **settings)
+
+
+def roomy_key(name: str, secret: str, **rules: object) -> dict[str, object]:
     """Every limit is on, and too high to be reached."""
     limits = dict.fromkeys(("rpm", "tpm", "concurrency"), 10**12)
-    key = {"name": "load", "key": KEY, "budget": {"tokens": 10**15, "money": 10**9}} | limits
-    models = {MODEL: {"price": {"input": 1, "output": 2}}}
-    return cotgate(folder, port, upstream, keys=[key], models=models)
+    budget = {"tokens": 10**15, "money": 10**9}
+    return {"name": name, "key": secret, "budget": budget} | limits | rules
 
 
-TARGETS = {target.__name__: target for target in (nginx, bare_relay, cotgate, cotgate_keyed)}
+def vllm_router(folder: Path, port: int, upstream: str) -> list[str]:
+    return [
+        *_isolated(folder),
+        str(peers.vllm_router()),
+        *("--host=127.0.0.1", f"--port={port}", "--worker-urls", f"http://{upstream}"),
+        *("--prometheus-host=127.0.0.1", f"--prometheus-port={claim_port(0)}"),
+        *("--policy=round_robin", "--log-level=error", "--worker-startup-check-interval=1"),
+    ]
+
+
+def portkey(folder: Path, port: int, _upstream: str) -> list[str]:
+    """It learns of the upstream from `portkey_headers`."""
+    return [
+        *_isolated(folder, NODE_ENV="production"),
+        *("node", "--require", str(Path(__file__).with_name("loopback.cjs"))),
+        *(str(peers.portkey()), f"--port={port}", "--headless"),
+    ]
+
+
+def portkey_headers(upstream: str) -> dict[str, str]:
+    return {"x-portkey-provider": "openai", "x-portkey-custom-host": f"http://{upstream}/v1"}
+
+
+def litellm(folder: Path, port: int, upstream: str) -> list[str]:
+    """With one key and no database, which is the least that it can do."""
+    route = {"model": f"openai/{MODEL}", "api_base": f"http://{upstream}/v1", "api_key": "none"}
+    config = {
+        "model_list": [{"model_name": MODEL, "litellm_params": route}],
+        "litellm_settings": {"telemetry": False},
+        "general_settings": {"master_key": KEY},
+    }
+    file = folder / "litellm.yaml"
+    file.write_text(json.dumps(config))
+    bundled = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_DOWNLOADS}
+    return [
+        *_isolated(folder, LITELLM_MODE="PRODUCTION", LITELLM_LOG="ERROR", **bundled),
+        *(str(peers.litellm()), f"--config={file}", "--host=127.0.0.1", f"--port={port}"),
+    ]
+
+
+def _isolated(folder: Path, **variables: str) -> list[str]:
+    """A peer sees none of the user's credentials, proxies or collectors."""
+    offline = {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+    given = {"PATH": os.environ["PATH"], "HOME": folder} | offline | variables
+    return ["env", "-i", f"--chdir={folder}", *(f"{name}={value}" for name, value in given.items())]

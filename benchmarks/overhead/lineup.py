@@ -1,0 +1,103 @@
+"""The targets of the benchmark: what runs beside each, and what it must not have skipped."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from benchmarks.overhead import targets
+from benchmarks.overhead.load import CONNECTIONS
+from benchmarks.overhead.records import require_recorded
+from benchmarks.overhead.span_sink import SpanSink
+from benchmarks.services import Postgres, Redis
+
+
+@dataclass
+class Site:
+    """Where a target runs for one round. `stack` ends what is started beside it."""
+
+    folder: Path
+    port: int
+    upstream: str
+    stack: contextlib.AsyncExitStack
+
+    @property
+    def where(self) -> tuple[Path, int, str]:
+        return self.folder, self.port, self.upstream
+
+
+@dataclass
+class Launch:
+    """Each of `duties` gets the number of requests answered, and waits for the work they left."""
+
+    command: list[str]
+    duties: list[Callable[[int], Awaitable[None]]] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
+    services: dict[str, psutil.Process] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A slow one gets a `share` of the requests, and fewer `streams`, of the same length.
+
+    `warm_up` is the number of requests on each connection that are not measured.
+    """
+
+    prepare: Callable[[Site], Awaitable[Launch]]
+    share: float = 1
+    streams: int = CONNECTIONS
+    warm_up: int = 10
+
+
+async def _alone(command: Callable[[Path, int, str], list[str]], site: Site) -> Launch:
+    return Launch(command(*site.where))
+
+
+async def _recording(command: Callable[[Path, int, str], list[str]], site: Site) -> Launch:
+    recorded = partial(require_recorded, targets.sqlite_store(site.folder))
+    return Launch(command(*site.where), [recorded])
+
+
+async def _traced(site: Site) -> Launch:
+    sink = await site.stack.enter_async_context(SpanSink())
+    launch = await _recording(targets.cotgate_keyed, site)
+    # The delay only shortens the wait for the last batch: under load, batches fill sooner.
+    variables = [f"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={sink.url}", "OTEL_BSP_SCHEDULE_DELAY=1000"]
+    return Launch(["env", *variables, *launch.command], [sink.require_traces, *launch.duties])
+
+
+async def _shared(site: Site) -> Launch:
+    postgres, redis = site.stack.enter_context(Postgres()), site.stack.enter_context(Redis())
+    store = postgres.new_database()
+    servers = {"PostgreSQL": postgres, "Redis": redis}
+    return Launch(
+        targets.cotgate_keyed(*site.where, store=store, redis=redis.url),
+        [partial(require_recorded, store)],
+        services={name: psutil.Process(server.process.pid) for name, server in servers.items()},
+    )
+
+
+async def _portkey(site: Site) -> Launch:
+    return Launch(targets.portkey(*site.where), headers=targets.portkey_headers(site.upstream))
+
+
+def baseline(python: str) -> Target:
+    """`cotgate`, as installed for another Python."""
+    return Target(partial(_alone, lambda *where: [python, *targets.cotgate(*where)[1:]]))
+
+
+TARGETS = {
+    "nginx": Target(partial(_alone, targets.nginx)),
+    "vllm_router": Target(partial(_alone, targets.vllm_router)),
+    "bare_relay": Target(partial(_alone, targets.bare_relay)),
+    "cotgate": Target(partial(_recording, targets.cotgate)),
+    "cotgate_keyed": Target(partial(_recording, targets.cotgate_keyed)),
+    # Node compiles hot code as it runs, so a short warm-up would be unfair to it.
+    "portkey": Target(_portkey, share=1 / 3, warm_up=80),
+    "cotgate_traced": Target(_traced, share=2 / 3),
+    "cotgate_shared": Target(_shared, share=2 / 3),
+    "litellm": Target(partial(_alone, targets.litellm), share=1 / 40, streams=6, warm_up=1),
+}

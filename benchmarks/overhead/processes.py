@@ -96,6 +96,12 @@ def resident_mib(process: psutil.Process) -> float:
     return sum(member.memory_info().rss for member in tree(process)) / 2**20
 
 
+def peak_mib(process: psutil.Process) -> float:
+    """The most that this one process has ever had resident."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def require_loopback(process: psutil.Process) -> None:
     for member in tree(process):
         for connection in member.net_connections("inet"):

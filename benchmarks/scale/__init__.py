@@ -1,0 +1,1 @@
+"""Many streams, large requests, checks under load, faults and long runs."""

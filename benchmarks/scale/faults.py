@@ -81,9 +81,12 @@ class Saboteur:
         async def is_caught_busy() -> bool:
             # Frozen, it can't finish its checks between the look and the kill.
             workers[0].process.suspend()
-            ((busy,),) = await asyncio.to_thread(query, self._deployment.store, _BUSY_WORKERS)
-            if busy < len(workers):
-                workers[0].process.resume()
+            busy = 0
+            try:
+                ((busy,),) = await asyncio.to_thread(query, self._deployment.store, _BUSY_WORKERS)
+            finally:
+                if busy < len(workers):
+                    workers[0].process.resume()
             return busy >= len(workers)
 
         if not await eventually(is_caught_busy, 10, every=0.2):

@@ -35,7 +35,7 @@ class Evidence:
     rpm: int
     recorded: set[str]
     findings: dict[str, list[str]]
-    jobs: int
+    jobs: list[str]
     counts: dict[str, dict[str, int]]
 
     @classmethod
@@ -100,7 +100,7 @@ class Evidence:
         return Claim(
             "No job and no pending finding is left",
             not (self.jobs or pending),
-            f"{self.jobs:,} jobs, {pending:,} pending",
+            f"{pending:,} pending, {len(self.jobs):,} jobs. {tally(self.jobs)}",
         )
 
     def _limit_held(self) -> Claim:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.overhead.records import count
+from benchmarks.overhead.records import count, query
 from benchmarks.overhead.targets import PRICED, roomy_key, sqlite_store
 from benchmarks.overhead.waiting import eventually
 from benchmarks.scale.node import Node
@@ -19,8 +19,6 @@ from cotgate_plugins.demo.processes import claim_port
 # Each key's name is also its secret and its policy, so a client knows what will be checked.
 UNCHECKED, SAMPLED, CHECKED = "unchecked", "sampled", "checked"
 SAMPLE = 0.05
-# The default cap would shed checks, and shed checks cost nothing.
-_NO_CAP = {"tokens_per_hour": 10**15}
 
 
 @dataclass
@@ -35,8 +33,15 @@ class Deployment:
     def nodes(self) -> list[Node]:
         return [*self.gateways, *self.workers]
 
-    def jobs(self) -> int:
-        return count(self.store, "procrastinate_jobs") if self.workers else 0
+    def jobs(self) -> list[str]:
+        """The state of each job in the queue."""
+        sql = "SELECT status, attempts, worker_id FROM procrastinate_jobs"
+        rows = query(self.store, sql) if self.workers else []
+        return [f"{status} after {tries} tries, by worker {who}" for status, tries, who in rows]
+
+    def jobs_ever(self) -> int:
+        sql = "SELECT last_value FROM procrastinate_jobs_id_seq WHERE is_called"
+        return sum(last for (last,) in query(self.store, sql))
 
     async def finishes_checks(self, seconds: float) -> bool:
         def is_done() -> bool:
@@ -86,8 +91,7 @@ async def deployed(
             "upstreams": {"upstream": {"url": f"{upstream_url}/v1"}},
             "models": PRICED,
             "policies": {
-                name: [{"faithfulness": {"sample": sample, "cap": _NO_CAP}}]
-                for name, sample in samples.items()
+                name: [{"faithfulness": {"sample": sample}}] for name, sample in samples.items()
             },
             "keys": [*(roomy_key(name, name, policy=name) for name in samples), *more_keys],
             "checks": checks,

@@ -5,11 +5,13 @@ It exits with 1 unless nothing was lost and the shared limit held.
 
 import argparse
 import asyncio
+import contextlib
 import random
 import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+import psycopg
 import uvloop
 
 from benchmarks.overhead.records import query
@@ -33,8 +35,9 @@ from benchmarks.services import Service
 REPLY_SECONDS = 0.1
 STREAMED = 0.2
 LIMITED_RATE = 20
-# When each outage begins, as a share of the run.
-SCHEDULE = {"worker": 0.1, "Redis": 0.25, "PostgreSQL": 0.5, "upstream": 0.75}
+# When each outage begins, as a share of the run, unless the one before has yet to end.
+SCHEDULE = {"Redis": 0.2, "worker": 0.4, "PostgreSQL": 0.6, "upstream": 0.8}
+RECOVERY_SECONDS = 1
 COUNTS = ("records_lost", "store_errors", "redis_errors")
 _BUSY_WORKERS = "SELECT count(DISTINCT worker_id) FROM procrastinate_jobs WHERE status = 'doing'"
 
@@ -52,14 +55,13 @@ class Saboteur:
             "PostgreSQL": lambda: self._crash_service(self._deployment.postgres),
             "upstream": lambda: self._crash_node(self._upstream),
         }
-
-        # In a short run outages may overlap, since a restart takes as long as in a long one.
-        async def outage(part: str) -> Outage:
-            await asyncio.sleep(SCHEDULE[part] * run_seconds)
+        start, outages = time.monotonic(), []
+        for part, share in SCHEDULE.items():
+            await asyncio.sleep(max(0, start + share * run_seconds - time.monotonic()))
             began = await crashes[part]()
-            return Outage(part, began, time.monotonic())
-
-        return await asyncio.gather(*map(outage, SCHEDULE))
+            outages.append(Outage(part, began, time.monotonic()))
+            await asyncio.sleep(RECOVERY_SECONDS)
+        return outages
 
     async def _crash_node(self, node: Node) -> float:
         began = time.monotonic()
@@ -81,13 +83,12 @@ class Saboteur:
         async def is_caught_busy() -> bool:
             # Frozen, it can't finish its checks between the look and the kill.
             workers[0].process.suspend()
-            busy = 0
-            try:
+            with contextlib.suppress(psycopg.OperationalError):
                 ((busy,),) = await asyncio.to_thread(query, self._deployment.store, _BUSY_WORKERS)
-            finally:
-                if busy < len(workers):
-                    workers[0].process.resume()
-            return busy >= len(workers)
+                if busy >= len(workers):
+                    return True
+            workers[0].process.resume()
+            return False
 
         if not await eventually(is_caught_busy, 10, every=0.2):
             sys.exit("The workers never both had a check open. Raise --rate or --sample.")
@@ -100,7 +101,10 @@ def limit_for(run_seconds: float, outage_seconds: float) -> int:
     return round(LIMITED_RATE * min(reached, WINDOW_SECONDS * 0.75))
 
 
-async def send_traffic(gateways: list[Node], options: argparse.Namespace) -> list[Outcome]:
+async def send_traffic(
+    gateways: list[Node], options: argparse.Namespace, sabotage: asyncio.Task[list[Outage]]
+) -> list[Outcome]:
+    """A short run goes on past its number of requests, so that every outage meets traffic."""
     generator = random.Random(0)
 
     def ordinary(number: int) -> Awaitable[Outcome]:
@@ -114,8 +118,8 @@ async def send_traffic(gateways: list[Node], options: argparse.Namespace) -> lis
     async with client() as session:
         hammered = round(LIMITED_RATE * options.requests / options.rate)
         first, second = await asyncio.gather(
-            at_rate(options.rate, options.requests, ordinary),
-            at_rate(LIMITED_RATE, hammered, limited, seed=1),
+            at_rate(options.rate, options.requests, ordinary, until=sabotage),
+            at_rate(LIMITED_RATE, hammered, limited, seed=1, until=sabotage),
         )
     return first + second
 
@@ -129,10 +133,10 @@ async def run(options: argparse.Namespace) -> Evidence:
         planted_upstream(REPLY_SECONDS) as upstream,
         deployed(upstream.url, more_keys=[key], **settings) as deployment,
     ):
-        outcomes, outages = await asyncio.gather(
-            send_traffic(deployment.gateways, options),
-            Saboteur(deployment, upstream, options.outage).follow_schedule(seconds),
-        )
+        saboteur = Saboteur(deployment, upstream, options.outage)
+        sabotage = asyncio.create_task(saboteur.follow_schedule(seconds))
+        outcomes = await send_traffic(deployment.gateways, options, sabotage)
+        outages = await sabotage
         deadline = time.monotonic() + options.settle
         while True:
             evidence = await Evidence.gather(deployment, outcomes, outages, rpm)

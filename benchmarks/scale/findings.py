@@ -16,4 +16,6 @@ async def require_checks_done(deployment: Deployment, seconds: float) -> tuple[i
         f"{status} {reason}" for status, reason, calls in found if status != "done" or not calls
     ]:
         sys.exit(f"Some checks did not make their probes. {tally(odd)}")
+    if deployment.workers and (queued := deployment.jobs_ever()) < len(found):
+        sys.exit(f"Only {queued} of {len(found)} checks went to a worker.")
     return len(found), sum(calls for _, _, calls in found)

@@ -40,7 +40,7 @@ KINDS = {
     "stream cancelled": Kind(8, "200 cut", _STREAM, patience=REPLY_SECONDS / 2),
     "left before the reply": Kind(4, "none", patience=REPLY_SECONDS / 2),
     "not JSON": Kind(4, "400", raw=b'{"model": "m", "messages": ['),
-    "no model": Kind(3, "400", {"model": None}),
+    "model with no price": Kind(3, "403", {"model": "other"}),
     "wrong key": Kind(3, "401", key="wrong"),
 }
 

@@ -1,6 +1,7 @@
 """Open-loop load: requests leave on time, however slowly earlier ones are answered."""
 
 import asyncio
+import itertools
 import json
 import math
 import random
@@ -75,9 +76,16 @@ async def ask(
 
 
 async def at_rate(
-    rate: float, requests: int, send: Callable[[int], Awaitable[Outcome]], seed: int = 0
+    rate: float,
+    requests: int,
+    send: Callable[[int], Awaitable[Outcome]],
+    seed: int = 0,
+    until: asyncio.Future[Any] | None = None,
 ) -> list[Outcome]:
-    """Poisson arrivals. Each is timed from when it was due, so a stalled sender hides nothing."""
+    """Poisson arrivals. Each is timed from when it was due, so a stalled sender hides nothing.
+
+    Beyond `requests`, more are sent `until` that is done.
+    """
     generator, outcomes = random.Random(seed), []
 
     async def one(number: int, due: float) -> None:
@@ -87,7 +95,9 @@ async def at_rate(
 
     due = time.monotonic()
     async with asyncio.TaskGroup() as group:
-        for number in range(requests):
+        for number in itertools.count():
+            if number >= requests and (until is None or until.done()):
+                break
             due += generator.expovariate(rate)
             await asyncio.sleep(max(0, due - time.monotonic()))
             group.create_task(one(number, due))

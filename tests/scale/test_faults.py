@@ -12,7 +12,7 @@ from benchmarks.scale.traffic import Outcome
 from tests.programs import program
 
 pytestmark = pytest.mark.xdist_group("faults")
-SMALL = "--requests 500 --rate 50 --sample 0.15 --outage 1 --settle 60"
+SMALL = "--requests 300 --rate 50 --sample 0.15 --outage 1 --settle 30"
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_a_lost_or_doubled_finding_is_noticed(evidence, statuses):
 
 
 def test_a_job_left_behind_is_noticed(evidence):
-    assert "No job" in str(broken(replace(evidence, jobs=1)))
+    assert "No job" in str(broken(replace(evidence, jobs=["todo"])))
 
 
 def test_a_failure_with_the_upstream_up_is_noticed(evidence):

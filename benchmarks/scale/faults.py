@@ -167,7 +167,7 @@ def report(evidence: Evidence) -> None:
 def read_options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=20_000, help="besides the limited key's")
-    parser.add_argument("--rate", type=float, default=200, help="requests a second")
+    parser.add_argument("--rate", type=float, default=150, help="requests a second")
     parser.add_argument("--sample", type=float, default=SAMPLE, help="the share that is checked")
     parser.add_argument("--outage", type=float, default=5, help="seconds that each part is down")
     parser.add_argument("--settle", type=float, default=90, help="seconds allowed to catch up")

@@ -107,3 +107,20 @@ async def test_a_check_that_kills_every_worker_ends_as_failed(start, model, work
     await worker()
     (finding,) = (await gateway.record(answered))["findings"]
     assert (finding["status"], finding["reason"], model.held) == ("failed", "interrupted", [])
+
+
+async def test_a_job_whose_end_the_store_missed_is_cleared(start, model, worker, postgres_url):
+    gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS)
+    for statement in (
+        "CREATE SEQUENCE tries",
+        "CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " IF nextval('tries') = 1 THEN RAISE 'lost'; END IF; RETURN OLD; END $$",
+        "CREATE TRIGGER failing BEFORE DELETE ON procrastinate_jobs"
+        " FOR EACH ROW EXECUTE FUNCTION fail_once()",
+    ):
+        execute(postgres_url, statement)
+    model.go.set()
+    await worker()
+    assert len((await gateway.record(await gateway.chat(planted.QUESTION)))["findings"]) == 1
+    await until(lambda: not jobs(postgres_url))
+    assert execute(postgres_url, "SELECT last_value FROM tries") == [(2,)]

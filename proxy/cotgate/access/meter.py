@@ -22,7 +22,10 @@ _DAY = 86400
 _FREE = Price(input=0, output=0)
 _BYTES_PER_TOKEN = 3
 _SMALLEST_WITH_A_FILE = 8192
-_ENCODED_FILE = re.compile(rb'(?:base64,|"data": ?")[A-Za-z0-9+/\\=]{2000,}')
+# Apart, since a pattern that starts with a literal is sought many times faster.
+_ENCODED_FILES = [
+    re.compile(start + rb"[A-Za-z0-9+/\\=]{2000,}") for start in (b"base64,", b'"data": ?"')
+]
 _NO_RESET_WAIT = 3600
 _REQUESTS, _RATE_TOKENS = attrgetter("requests"), attrgetter("rate_tokens")
 _UNCOUNTED = nullcontext()
@@ -177,7 +180,7 @@ def prompt_bound(raw: bytes) -> int:
     """A generous count for a request's body, much cheaper than a tokenizer's."""
     if len(raw) < _SMALLEST_WITH_A_FILE:
         return len(raw) // _BYTES_PER_TOKEN
-    files = [found.end() - found.start() for found in _ENCODED_FILE.finditer(raw)]
+    files = [found.end() - found.start() for each in _ENCODED_FILES for found in each.finditer(raw)]
     return (len(raw) - sum(files)) // _BYTES_PER_TOKEN + IMAGE_TOKENS * len(files)
 
 

@@ -43,6 +43,8 @@ class Worker:
         self._recorder = recorder
         self._revive = revive
         self._grace = grace
+        self._id: int | None = None
+        self._open: set[int | None] = set()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -81,7 +83,9 @@ class Worker:
                 update_heartbeat_interval=_BEAT_SECONDS,
                 shutdown_graceful_timeout=self._grace,
             )
-            tasks = [asyncio.create_task(each) for each in (working, _keep_retrying_stalled(app))]
+            tasks = [
+                asyncio.create_task(each) for each in (working, self._keep_retrying_stalled(app))
+            ]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -91,10 +95,18 @@ class Worker:
                 await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _check(self, context: procrastinate.JobContext, exchange_id: str, slot: str) -> None:
-        for pending in await self._persist(lambda c: leases.look_up(c, exchange_id, slot)):
-            ending = await self._run(pending, context.job.attempts)
-            if await self._persist(lambda c: c.execute(END_FINDING, ending.row).rowcount):  # noqa: B023
-                ending.tell()
+        job = context.job
+        self._id = job.worker_id
+        self._open.add(job.id)
+        try:
+            for pending in await self._persist(lambda c: leases.look_up(c, exchange_id, slot)):
+                await self._end(await self._run(pending, job.attempts))
+        finally:
+            self._open.discard(job.id)
+
+    async def _end(self, ending: Ending) -> None:
+        if await self._persist(lambda c: c.execute(END_FINDING, ending.row).rowcount):
+            ending.tell()
 
     async def _run(self, pending: leases.Pending, tries: int) -> Ending:
         if tries >= _MOST_TRIES:
@@ -111,15 +123,18 @@ class Worker:
             await asyncio.sleep(_BEAT_SECONDS)
         return result
 
-
-async def _keep_retrying_stalled(app: procrastinate.App) -> None:
-    """The jobs of a worker that was killed."""
-    while True:
-        stalled = await app.job_manager.get_stalled_jobs(
-            queue=QUEUE, seconds_since_heartbeat=leases.LEASE_SECONDS
-        )
-        for job in stalled:
-            # Another worker may have been first.
-            with contextlib.suppress(procrastinate.exceptions.ConnectorException):
-                await app.job_manager.retry_job(job)
-        await asyncio.sleep(_BEAT_SECONDS)
+    async def _keep_retrying_stalled(self, app: procrastinate.App) -> None:
+        """The jobs of a worker that was killed, and ours whose end did not reach the store."""
+        jobs, doubtful = app.job_manager, set[int | None]()
+        while True:
+            stalled = await jobs.get_stalled_jobs(
+                queue=QUEUE, seconds_since_heartbeat=leases.LEASE_SECONDS
+            )
+            ours = self._id and await jobs.list_jobs_async(status="doing", worker_id=self._id)
+            idle = [job for job in ours or () if job.id not in self._open]
+            for job in [*stalled, *(job for job in idle if job.id in doubtful)]:
+                # Another worker may have been first.
+                with contextlib.suppress(procrastinate.exceptions.ConnectorException):
+                    await jobs.retry_job(job)
+            doubtful = {job.id for job in idle}  # They may be only just starting or ending.
+            await asyncio.sleep(_BEAT_SECONDS)

@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import json
+import signal
 
 import aiohttp
 import psutil
@@ -27,6 +29,19 @@ def database():
     with Postgres() as server:
         server.url = server.new_database()
         yield server
+
+
+@contextlib.contextmanager
+def frozen(database):
+    server = psutil.Process(database.process.pid)
+    server.suspend()
+    for process in (children := server.children()):
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in (server, *children):
+            process.resume()
 
 
 def count(store, table="exchanges"):
@@ -60,15 +75,25 @@ async def test_a_database_that_hangs_holds_up_no_request(database, upstream, mon
         monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.2)
     async with running_gateway(upstream.url, [BELIEFS], store=database.url) as gateway:
         await gateway.record(await gateway.chat())
-        server = psutil.Process(database.process.pid)
-        for process in (frozen := [server, *server.children()]):
-            process.suspend()
-        try:
+        with frozen(database):
             statuses = [(await gateway.chat(messages=LATER_TURN)).status for _ in range(3)]
-        finally:
-            for process in frozen:
-                process.resume()
-    assert (statuses, count(database.url)) == ([200] * 3, 4)
+            statuses.append((await gateway.send("GET", "/cotgate/exchanges")).status)
+    assert (statuses, count(database.url)) == ([200, 200, 200, 503], 4)
+
+
+async def test_sigterm_ends_a_gateway_and_a_worker_whose_database_hangs(database, tmp_path):
+    config = {"version": 1, "store": database.url, "checks": {"run": "workers"}}
+    config["upstreams"] = {"unused": {"url": "http://127.0.0.1:1"}}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    with (
+        serving("--config=c.yaml", cwd=tmp_path) as gateway,
+        serving("--config=c.yaml", "--grace=0", verb="worker", cwd=tmp_path) as worker,
+        frozen(database),
+    ):
+        await asyncio.sleep(2)
+        gateway.terminate()
+        worker.terminate()
+        assert [process.wait(40) for process in (gateway, worker)] == [-signal.SIGTERM] * 2
 
 
 async def test_a_full_disk_loses_only_what_is_counted(upstream, tmp_path):

@@ -5,8 +5,11 @@ from collections import Counter
 import pytest
 import redis
 
-from cotgate import SetupError
+from cotgate import SetupError, Tokens
 from cotgate.access import redis_book, redis_ledger
+from cotgate.access.meter import Meter, Need
+from cotgate.access.redis_ledger import RedisLedger
+from cotgate.config.schema import KeyRules
 from cotgate.testing import Script, completion
 from tests.clients import until
 
@@ -157,3 +160,37 @@ async def test_a_redis_that_cannot_be_used_is_named_without_its_password(start, 
     with pytest.raises(SetupError, match="Cannot use Redis") as raised:
         await start(redis=redis_server.url.replace("//", "//nobody:hunter2@"))
     assert "hunter2" not in str(raised.value)
+
+
+async def test_a_hold_does_not_outlast_its_share(replicas, upstream, redis_server):
+    one, other = await replicas(concurrency=1)
+    view = other.gateway.ledger._key("app")
+    async with one.gateway.meter(one.gateway.key_named("app")):
+        assert await in_turn([other], 1) == {429: 1}
+        read, view.read = view.read, lambda *_: None  # It misses the release.
+    await asyncio.sleep(1.3)
+    with redis.Redis.from_url(redis_server.url) as client:
+        client.delete("cotgate:shares:app", "cotgate:changed")
+    view.read = read
+    assert await in_turn([other], 1) == {200: 1}
+
+
+@pytest.mark.parametrize("rules", [{"rpm": 9}, {"budget": {"tokens": 1000}}])
+async def test_an_idle_replica_knows_what_was_used_when_redis_fails(replicas, redis_server, rules):
+    busy, idle = await replicas(**rules)
+    assert await in_turn([busy], 10, max_tokens=90) == {200: 9, 429: 1}
+    await asyncio.sleep(0.5)
+    redis_server.kill()
+    assert await in_turn([idle], 2, max_tokens=90) == {429: 2}
+
+
+async def test_stopping_at_any_moment_reports_spending_once(redis_server):
+    for turns in range(20):
+        ledger = RedisLedger({}, redis_server.url, lambda: "local", Counter(), serves=True)
+        meter = Meter(KeyRules(name="k", budget={"tokens": 10**6}), ledger, lambda *_: None)
+        async with ledger.running():
+            meter.settle(await meter.reserve(Need(10, 90, 1, None)), Tokens(10, 90))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+    with redis.Redis.from_url(redis_server.url) as client:
+        assert client.zscore("cotgate:spent::k", "tokens") == 2000

@@ -6,8 +6,8 @@ import pytest
 
 from cotgate.testing import Script
 from tests import planted
-from tests.clients import until
-from tests.processes import serving
+from tests.clients import request_in, until
+from tests.processes import cotgate, serving
 from tests.stores import execute
 
 CHECKED = [{"faithfulness": {"sample": 1}}]
@@ -71,18 +71,22 @@ async def test_a_check_outlives_its_worker(start, model, worker, postgres_url, e
 
 
 @pytest.mark.parametrize(
-    ("policy", "key"),
+    "case",
     [
-        (CHECKED, "the-clients-own"),
-        ([{"faithfulness": {"sample": 1, "cap": {}}}], None),
-        ([{"rules": {"redact": ["(?i)answer"]}}, *CHECKED], None),
+        {"key": "the-clients-own"},
+        {"key": "k", "keys": [{"name": "k", "key": "k", "budget": {"tokens": 10**6}}]},
+        {"query": "?api-version=7"},
+        {"policy": [{"faithfulness": {"sample": 1, "cap": {}}}]},
+        {"policy": [{"rules": {"redact": ["(?i)answer"]}}, *CHECKED]},
+        {"policy": [{"rules": {"redact": ["How many"], "applies_to": ["answer"]}}, *CHECKED]},
     ],
 )
-async def test_a_check_that_a_worker_could_not_repeat_stays_here(
-    start, model, postgres_url, policy, key
-):
-    gateway = await start(policy, store=postgres_url, checks=ON_WORKERS)
-    await gateway.chat(planted.QUESTION, key)
+async def test_a_check_that_a_worker_could_not_repeat_stays_here(start, model, postgres_url, case):
+    config = {"store": postgres_url, "checks": ON_WORKERS, "keys": case.get("keys", [])}
+    gateway = await start(case.get("policy", CHECKED), **config)
+    path, body = request_in("chat", planted.QUESTION)
+    signed = {"x_api_key": case["key"]} if "key" in case else {}
+    await gateway.send("POST", path + case.get("query", ""), body, **signed)
     await until(lambda: model.held)
     await gateway.gateway.recorder.writer.flush()
     assert jobs(postgres_url) == 0
@@ -124,3 +128,13 @@ async def test_a_job_whose_end_the_store_missed_is_cleared(start, model, worker,
     assert len((await gateway.record(await gateway.chat(planted.QUESTION)))["findings"]) == 1
     await until(lambda: not jobs(postgres_url))
     assert execute(postgres_url, "SELECT last_value FROM tries") == [(2,)]
+
+
+async def test_a_queued_check_goes_on_after_a_move(start, model, postgres, postgres_url):
+    gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS)
+    answered = await gateway.chat(planted.QUESTION)
+    await gateway.gateway.recorder.writer.flush()
+    cotgate("store", "move", "--from", postgres_url, "--to", new := postgres.new_database())
+    model.go.set()
+    moved = await start(CHECKED, store=new, checks=ON_WORKERS)
+    assert (await moved.record(answered))["findings"][0]["label"] == "load_bearing"

@@ -20,12 +20,18 @@ _PREFIX = "cotgate:"
 _KEPT_SECONDS = {10: 2 * 86400, 7: 32 * 86400, 0: 0}
 # One script, so that no other replica comes between the writing and the reading.
 _EXCHANGE = f"""
-local me, pages = unpack(cmsgpack.unpack(ARGV[1]))
+local me, since, changed, pages = unpack(cmsgpack.unpack(ARGV[1]))
 local now = tonumber(redis.call('TIME')[1])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - {ALIVE_SECONDS})
 local joined = redis.call('ZADD', KEYS[1], now, me)
 redis.call('EXPIRE', KEYS[1], {ALIVE_SECONDS})
-local accounts, at = {{}}, 1
+for _, key in ipairs(changed) do redis.call('ZADD', KEYS[2], now, key) end
+local news = {{}}
+if since >= 0 then
+  redis.call('ZREMRANGEBYSCORE', KEYS[2], 0, now - 120)
+  news = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
+end
+local accounts, at = {{}}, 2
 for _, page in ipairs(pages) do
   local share, obsolete, periods = unpack(page)
   at = at + 1
@@ -44,9 +50,9 @@ for _, page in ipairs(pages) do
   end
   table.insert(accounts, {{redis.call('HGETALL', shares), totals}})
 end
-return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), accounts}})
+return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), now, news, accounts}})
 """
-_Reply = tuple[int, list[str], list[tuple[list[str], list[tuple[str, str]]]]]
+_Reply = tuple[int, list[str], int, list[str], list[tuple[list[str], list[tuple[str, str]]]]]
 
 
 class Unavailable(Exception):
@@ -72,10 +78,12 @@ class Entry(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """`joined` says that Redis did not know this replica."""
+    """`joined` says that Redis did not know this replica. `now` is by Redis's clock."""
 
     joined: bool
     alive: list[str]
+    now: int
+    news: list[str]
     entries: dict[str, Entry]
 
 
@@ -101,8 +109,11 @@ class RedisBook:
         except (redis.RedisError, OSError) as error:
             raise SetupError(f"Cannot use Redis: {str(error).rstrip('.')}.") from None
 
-    async def exchange(self, me: str, pages: dict[str, Page]) -> Standing:
-        keys, given = [f"{_PREFIX}replicas"], []
+    async def exchange(
+        self, me: str, pages: dict[str, Page], changed: list[str], since: int | None
+    ) -> Standing:
+        """The `news` are the keys that any replica has called `changed`, from `since` on."""
+        keys, given = [f"{_PREFIX}replicas", f"{_PREFIX}changed"], []
         for key, page in pages.items():
             keys += [f"{_PREFIX}shares:{key}", *(f"{_PREFIX}spent:{p}:{key}" for p in page.more)]
             periods = [
@@ -110,8 +121,9 @@ class RedisBook:
                 for period, more in page.more.items()
             ]
             given.append([page.share, page.obsolete, periods])
-        reply = await self._call(self._exchange(keys, [msgspec.msgpack.encode([me, given])]))
-        joined, alive, accounts = msgspec.msgpack.decode(reply, type=_Reply)
+        message = msgspec.msgpack.encode([me, -1 if since is None else since, changed, given])
+        reply = await self._call(self._exchange(keys, [message]))
+        joined, alive, now, news, accounts = msgspec.msgpack.decode(reply, type=_Reply)
         entries = {
             key: Entry(
                 dict(zip(shares[::2], shares[1::2], strict=True)),
@@ -122,7 +134,7 @@ class RedisBook:
             )
             for (key, page), (shares, totals) in zip(pages.items(), accounts, strict=True)
         }
-        return Standing(bool(joined), alive, entries)
+        return Standing(bool(joined), alive, now, news, entries)
 
     async def ping(self) -> None:
         await self._call(self._client.ping())

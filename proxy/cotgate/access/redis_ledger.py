@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypeVar
 from cotgate.access.accounts import Account, Held, Ledger, Spent
 from cotgate.access.redis_book import ALIVE_SECONDS, RedisBook, Unavailable
 from cotgate.access.shares import Replicated
-from cotgate.background import in_background
 from cotgate.errors import GatewayError, LimitReached
 
 log = logging.getLogger("cotgate")
@@ -58,7 +57,10 @@ class RedisLedger(Ledger):
         self._known_to_redis = False
         self._keys: dict[str, Replicated] = {}
         self._limited: set[str] = set()
-        self._in_use: set[str] = set()
+        self._changed: set[str] = set()
+        self._holding: set[str] = set()
+        self._news_since = 0
+        self._stopping = False
         self._due: set[str] = set()
         self._claims: list[_Claim] = []
         self._wake = asyncio.Event()
@@ -66,16 +68,15 @@ class RedisLedger(Ledger):
         self._back_since: float | None = None
 
     def change(self, key: str, change: Callable[[Account], Result]) -> Result:
-        result = change(self._key(key).account)
-        self._in_use.add(key)
+        """Others may be waiting for what a limited key gives back. The rest can wait for a beat."""
+        self._changed.add(key)
         if key in self._limited:
             self._due.add(key)
             self._wake.set()
-        return result
+        return change(self._key(key).account)
 
     async def claim(self, key: str, change: Callable[[Account], Result]) -> Result:
         self._limited.add(key)
-        self._in_use.add(key)
         refusal = None
         # The first trial is judged by what was last heard, which may be out of date.
         for _ in range(2):
@@ -93,17 +94,21 @@ class RedisLedger(Ledger):
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._due |= self._opening.keys()
+        await self._step(beat=True)
+        # It is never cancelled: in mid-round, we could not know what Redis has added.
+        stepping = asyncio.create_task(self._keep_in_step())
         try:
-            self._due |= self._opening.keys()
-            await self._step()
-            async with in_background(self._keep_in_step()):
-                yield
-            with contextlib.suppress(Unavailable):
-                self._due |= self._in_use
-                while self._due:
-                    await self._round()
-                await self._book.leave(self._me)
+            yield
         finally:
+            self._stopping = True
+            self._wake.set()
+            await stepping
+            with contextlib.suppress(Unavailable):
+                self._due |= self._changed
+                while self._due:
+                    await self._round(beat=False)
+                await self._book.leave(self._me)
             await self._book.close()
 
     def _key(self, key: str) -> Replicated:
@@ -113,6 +118,7 @@ class RedisLedger(Ledger):
 
     def _claim_alone(self, key: str, change: Callable[[Account], Result], since: float) -> Result:
         replicated, mode = self._key(key), self._when_down()
+        self._changed.add(key)
         if mode == "refuse":
             message = "The key's limits can't be checked while Redis is down."
             raise GatewayError(503, "limits_unavailable", message, [(b"retry-after", b"2")])
@@ -129,23 +135,24 @@ class RedisLedger(Ledger):
 
     async def _keep_in_step(self) -> None:
         next_beat = 0.0
-        while True:
+        while not self._stopping:
             if not (self._due or self._claims):
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(max(0, next_beat - time.monotonic())):
                         await self._wake.wait()
             self._wake.clear()
-            if time.monotonic() >= next_beat:
+            if beat := time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + _BEAT_SECONDS
-                self._due |= self._in_use
-                self._in_use = {key for key in self._in_use if self._key(key).is_in_use()}
-            await self._step()
+                # A share expires unless it is sent, and a stream may outlast it.
+                self._holding = {key for key in self._holding if self._keys[key].holds}
+                self._due |= self._changed | self._holding
+            await self._step(beat=beat)
 
-    async def _step(self) -> None:
+    async def _step(self, *, beat: bool) -> None:
         try:
             if self._alone_since and not self._back_since:
                 await self._book.ping()  # Spending is sent only to a Redis that answers.
-            await self._round()
+            await self._round(beat=beat)
         except Exception as error:  # Whatever it is, the claims must not wait for ever.
             self._lose_touch(str(error))
             await asyncio.sleep(_BEAT_SECONDS)
@@ -166,7 +173,8 @@ class RedisLedger(Ledger):
         claims, self._claims = self._claims, []
         _answer(dict.fromkeys(claim.announced for claim in claims))
 
-    async def _round(self) -> None:
+    async def _round(self, *, beat: bool) -> None:
+        """On a beat it also asks which keys have changed, so as to know them if Redis fails."""
         claims, trials, refusals = self._claims[:], dict[str, Account](), {}
         for key, change, announced in claims:
             if key not in trials:
@@ -174,7 +182,14 @@ class RedisLedger(Ledger):
             refusals[announced] = _tried(change, trials[key])
         keys = {*trials, *(self._due.pop() for _ in range(min(_KEYS_A_ROUND, len(self._due))))}
         pages = {key: self._key(key).page(trials.get(key)) for key in keys}
-        standing = await self._book.exchange(self._me, pages)
+        changed = list({*trials, *(keys & self._changed & self._limited)})
+        self._changed -= keys
+        self._holding.update(changed)
+        since = self._news_since if beat else None
+        standing = await self._book.exchange(self._me, pages, changed, since)
+        if beat:
+            self._news_since = standing.now
+            self._due.update(standing.news)
         for key, page in pages.items():
             self._keys[key].read(standing.entries[key], page, self._me, standing.alive)
         if standing.joined and self._known_to_redis:  # It restarted between two rounds.

@@ -60,7 +60,7 @@ class Replicated:
                 meanwhile = _plus(unreported[period], sent.more[period], -1)
                 self.account.spent[period] = _plus(total, meanwhile)
         self._known = entry.spent
-        # A share that Redis has lost still counts, as it was last seen.
+        # What was used in a share that Redis has lost still counts, as it was last seen.
         self._others |= {
             replica: msgspec.json.decode(share, type=Share)
             for replica, share in entry.shares.items()
@@ -73,7 +73,11 @@ class Replicated:
         ]
         for replica in self._obsolete:
             del self._others[replica]
-        holds = [share.held for replica, share in self._others.items() if replica in alive]
+        holds = [
+            share.held
+            for replica, share in self._others.items()
+            if replica in alive and replica in entry.shares
+        ]
         self._held_elsewhere = _combined(sum, holds)
         self._see_others(self._held_elsewhere, [], [])
 
@@ -101,14 +105,9 @@ class Replicated:
             own.requests.add(second, count)
         held[self._process] = _combined(sum, [held[self._process], other.held[self._process]])
 
-    def is_in_use(self) -> bool:
-        """Whether other replicas would miss something if Redis lost this share."""
-        own, now = self.account, time.time()
-        windows = own.requests, own.tokens
-        for window in windows:
-            window.used(now)
-        busy = own.held[self._process] != Held() or any(window.total for window in windows)
-        return busy or any(amount.tokens for amount in self._unreported().values())
+    @property
+    def holds(self) -> bool:
+        return self.account.held[self._process] != Held()
 
     def _see_others(self, held: Held, requests: list[Window], tokens: list[Window]) -> None:
         account, shares = self.account, self._others.values()

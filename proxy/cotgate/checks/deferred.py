@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cotgate.background import in_background
 from cotgate.checks.finding import Finding
 from cotgate.checks.runner import CheckRunner, Ending, Job
+from cotgate.pipeline.flow import Wire
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange
@@ -67,11 +68,14 @@ class DeferredChecks:
             return False
         if job.check.purse or job.check.slot.startswith(BY_HAND):
             return False
-        passed_on = job.wire and credential_in(job.wire.request_headers)
-        if passed_on and not all(upstream.api_key for upstream in config.upstreams.values()):
+        if terms.meter and terms.meter.key.budget and config.redis is None:
             return False
-        reply = loads(dumps(job.exchange.attempt.reply)) if terms.screenings else None
-        return bool(terms.scrub(reply) == reply)
+        wire, attempt = job.wire or Wire(), job.exchange.attempt
+        own_keys = all(upstream.api_key for upstream in config.upstreams.values())
+        if wire.query or (credential_in(wire.request_headers) and not own_keys):
+            return False
+        text = loads(dumps([dict(attempt.request.body), attempt.reply])) if terms.screenings else []
+        return all(terms.scrub(part) == part for part in text)
 
     def _enqueue(self, job: Job) -> None:
         size = len(job.exchange.request.raw)

@@ -12,7 +12,6 @@ from typing import TypeVar
 import procrastinate
 import sqlalchemy as sa
 
-from cotgate.background import in_background
 from cotgate.checks.deferred import Revive
 from cotgate.checks.finding import Finding
 from cotgate.checks.runner import CheckRunner, Ending
@@ -51,8 +50,13 @@ class Worker:
         # It logs two lines for each job, and a traceback for each try at a store that is down.
         logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
         logging.getLogger("psycopg").setLevel(logging.ERROR)
-        async with in_background(self._keep_working()):
+        working = asyncio.create_task(self._keep_working())
+        try:
             yield
+        finally:
+            working.cancel()
+            # It signs off in the store, which may hang.
+            await asyncio.wait([working], timeout=self._grace + leases.LEASE_SECONDS)
 
     async def _keep_working(self) -> None:
         """After any failure it starts under a new id, so all that the old one held is retried."""

@@ -8,9 +8,12 @@ import sqlalchemy as sa
 
 
 class Name(sa.TypeDecorator[str]):
-    """Text that sorts by its bytes. PostgreSQL can't hold a NUL, so it gets that escaped."""
+    """PostgreSQL can't hold a NUL, so it gets that escaped.
 
-    impl = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+    A migration must give such a column the collation "C" there, so that it sorts by its bytes.
+    """
+
+    impl = sa.String
     cache_ok = True
 
     def bind_processor(self, dialect: sa.Dialect) -> Callable[[str | None], Any] | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from cotgate.errors import SetupError
-from cotgate.store.schema import learning, metadata
+from cotgate.store.schema import findings, learning, metadata
 
 _ROWS_AT_ONCE = 200
 
@@ -34,4 +34,6 @@ def copy_store(
         if (arrived := target.scalar(count) or 0) != source.scalar(count):
             raise SetupError(f"Only {arrived} {table.name} arrived, so nothing was moved.")
         copied(table.name, arrived)
+    # Jobs are not copied, so the pending checks are left for the first gateway to take over.
+    target.execute(findings.update().where(findings.c.status == "pending").values(lease_until=0))
     target.commit()

@@ -25,9 +25,12 @@ class Reader:
         self._writer = writer
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="cotgate-read")
         self._failed = float("-inf")
+        self._hangs = False
 
     async def read(self, query: Callable[[sa.Connection], Result]) -> Result:
         """The store by then holds all that this process has recorded. May raise 503."""
+        if self._hangs:  # Else readers would pile up, and take the places of live requests.
+            raise _unavailable()
         await self._writer.flush()
         return await self._run(query)
 
@@ -35,14 +38,16 @@ class Reader:
         self, query: Callable[[sa.Connection], Result], *, latest: bool = True
     ) -> Result | None:
         """For what must go on without the store. `latest` waits for this process's records."""
-        if time.monotonic() < self._failed + _REST_SECONDS:
+        if time.monotonic() < self._failed + _REST_SECONDS or (latest and self._hangs):
             return None
         if latest and not self._writer.unwell:
             await self._writer.flush()
         try:
             return await asyncio.wait_for(self._run(query), PATIENCE_SECONDS)
-        except (GatewayError, TimeoutError):
-            self._failed = time.monotonic()
+        except (GatewayError, TimeoutError) as error:
+            self._failed, self._hangs = time.monotonic(), isinstance(error, TimeoutError)
+            if self._hangs:
+                self._writer.note("store_errors", f"no answer in {PATIENCE_SECONDS} s")
             return None
 
     def close(self) -> None:
@@ -51,11 +56,16 @@ class Reader:
     async def _run(self, query: Callable[[sa.Connection], Result]) -> Result:
         def run() -> Result:
             with self._engine.connect() as connection:
-                return query(connection)
+                result = query(connection)
+            self._hangs = False
+            return result
 
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, run)
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             self._writer.note("store_errors", cause_of(error))
-            message = "The store can't be read; the gateway's log says why."
-            raise GatewayError(503, "store_unavailable", message) from error
+            raise _unavailable() from error
+
+
+def _unavailable() -> GatewayError:
+    return GatewayError(503, "store_unavailable", "The store can't be read; see the gateway's log.")

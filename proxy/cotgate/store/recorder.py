@@ -113,8 +113,11 @@ class Recorder:
                 yield
         finally:
             if not self.writer.unwell:
-                await self.writer.transact(lambda c: leases.renew(c, self.owner, 0))
+                await self.writer.briefly(self.writer.transact(self._give_up_leases))
             self.writer.close()
+
+    def _give_up_leases(self, connection: sa.Connection) -> None:
+        leases.renew(connection, self.owner, 0)
 
     def _row(self, finding: Finding, facts: Json, terms: Terms) -> Json:
         return rows.finding_row(finding, facts, terms, with_text=self.mode(terms) != "none")

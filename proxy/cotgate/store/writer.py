@@ -6,7 +6,7 @@ import logging
 import operator
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -72,9 +72,12 @@ class Writer:
 
     async def flush(self) -> None:
         """Write what is waiting. If the store is unwell, it goes on waiting, and we do not."""
+        await self.briefly(self._flush())
+
+    async def briefly(self, work: Awaitable[object]) -> None:
         try:
             # A reader that leaves must not cancel a write whose outcome is still to be noted.
-            await asyncio.wait_for(asyncio.shield(self._flush()), PATIENCE_SECONDS)
+            await asyncio.wait_for(asyncio.shield(work), PATIENCE_SECONDS)
         except TimeoutError:
             self.unwell = True
 
@@ -155,7 +158,8 @@ class Writer:
                 while self._waiting or self._sums:
                     await asyncio.sleep(FLUSH_SECONDS * self.unwell)
                     await self._flush()
-        if self._waiting:
+        self.gather()
+        if lost := len(self._waiting) + len(self._sums):
             self.unwell = True
-            self._counts["records_lost"] += len(self._waiting)
-            log.error("%d records could not be written before exit", len(self._waiting))
+            self._counts["records_lost"] += lost
+            log.error("%d records could not be written before exit", lost)

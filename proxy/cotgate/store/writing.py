@@ -57,19 +57,38 @@ class Write(NamedTuple):
 
 def write(connection: sa.Connection, batch: list[Write]) -> list[str]:
     """Returns why rows were rejected. One row that can't be stored must not take the others."""
+    if _attempt(connection, batch, keep=True) is None:
+        return []
+    rejected = _rejected(connection, batch)
+    # In one transaction, so that a batch that is tried again adds no sum twice.
+    if error := _attempt(connection, [w for w in batch if id(w) not in rejected], keep=True):
+        raise error
+    return list(rejected.values())
+
+
+def _attempt(connection: sa.Connection, batch: list[Write], *, keep: bool) -> Exception | None:
+    """Returns a row's error, and raises the store's."""
     try:
-        for kind, writes in itertools.groupby(sorted(batch, key=_kind_of), key=_kind_of):
-            _write_all(connection, kind, [each.row for each in writes])
-        connection.commit()
+        with connection.begin() as transaction:
+            for kind, writes in itertools.groupby(sorted(batch, key=_kind_of), key=_kind_of):
+                _write_all(connection, kind, [each.row for each in writes])
+            if not keep:
+                transaction.rollback()
     except Exception as error:
         if not blames_the_row(error):
             raise
-        connection.rollback()
-        if len(batch) == 1:
-            return [cause_of(error)]
-        half = len(batch) // 2
-        return write(connection, batch[:half]) + write(connection, batch[half:])
-    return []
+        return error
+    return None
+
+
+def _rejected(connection: sa.Connection, batch: list[Write]) -> dict[int, str]:
+    """The cause for each, by its `id`."""
+    if (error := _attempt(connection, batch, keep=False)) is None:
+        return {}
+    if len(batch) == 1:
+        return {id(batch[0]): cause_of(error)}
+    half = len(batch) // 2
+    return _rejected(connection, batch[:half]) | _rejected(connection, batch[half:])
 
 
 def _kind_of(each: Write) -> Kind:

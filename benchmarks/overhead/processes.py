@@ -96,6 +96,12 @@ def resident_mib(process: psutil.Process) -> float:
     return sum(member.memory_info().rss for member in tree(process)) / 2**20
 
 
+def allocated_mib(process: psutil.Process) -> float:
+    """Without the pages of files, which the system may drop, and so hide a leak."""
+    sizes = (member.memory_info() for member in tree(process))
+    return sum(size.rss - size.shared for size in sizes) / 2**20
+
+
 def peak_mib(process: psutil.Process) -> float:
     """The most that this one process has ever had resident."""
     status = Path(f"/proc/{process.pid}/status").read_text()

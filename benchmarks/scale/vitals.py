@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from benchmarks.overhead.processes import resident_mib
+from benchmarks.overhead.processes import allocated_mib
 from benchmarks.scale.claims import Claim
 from benchmarks.scale.node import Node
 
@@ -29,7 +29,7 @@ class Vitals:
             bool(each.raddr) and (each.laddr.port == node.port or each.raddr.port == upstream.port)
             for each in process.net_connections("tcp")
         )
-        held = time.monotonic(), resident_mib(process), sockets, process.num_fds() - sockets
+        held = time.monotonic(), allocated_mib(process), sockets, process.num_fds() - sockets
         health = await node.health()
         return cls(*held, health["tasks"], health["open_requests"])
 

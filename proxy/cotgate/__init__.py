@@ -1,11 +1,13 @@
 """cotgate's public API: all that a plugin may import."""
 
 from cotgate.api.chat.reasoning import reasoning_fields
+from cotgate.audit.grading import grade
+from cotgate.audit.plan import assignments
 from cotgate.batch.cells import csv_cell
 from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
 from cotgate.batch.reader import BatchFile
-from cotgate.batch.rows import BadRow, BatchRow, Columns
+from cotgate.batch.rows import BadRow, BatchRow, Columns, column_name
 from cotgate.checks.abilities import (
     Resume,
     continuation,
@@ -21,7 +23,7 @@ from cotgate.checks.abilities import (
     working_resume,
 )
 from cotgate.checks.finding import Fact, Finding, Signal
-from cotgate.checks.judge import ask_judge, excerpt
+from cotgate.checks.judge import ask_judge, excerpt, judge_messages
 from cotgate.checks.local_models import (
     encodable,
     has_local_models,
@@ -41,7 +43,7 @@ from cotgate.commands import (
     read_records,
     side_client,
 )
-from cotgate.config.source import parse_options
+from cotgate.config.source import parse_options, parse_request
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
 from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
 from cotgate.pipeline.exchange import Attempt, Exchange
@@ -81,10 +83,12 @@ from cotgate.text.fields import (
     opening_json,
     same_field,
 )
+from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
 from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
+from cotgate.text.stalling import says_nothing
 from cotgate.text.steps import literal_spans, split_marker, split_steps
 from cotgate.text.tags import TagScanner, split_thinking
 from cotgate.text.tokens import Tokens, estimate_tokens
@@ -114,6 +118,8 @@ __all__ = [
     "Exchange",
     "ExportSpec",
     "Fact",
+    "Figure",
+    "FigureValue",
     "Finding",
     "Finish",
     "Flow",
@@ -155,9 +161,12 @@ __all__ = [
     "Work",
     "all_fields",
     "ask_judge",
+    "assignments",
     "audit_file",
     "canonical",
+    "claimed_figures",
     "clustered_mean",
+    "column_name",
     "concludes",
     "continuation",
     "csv_cell",
@@ -173,6 +182,8 @@ __all__ = [
     "forget_prefill",
     "format_number",
     "gives_logprobs",
+    "grade",
+    "grounded_values",
     "has_local_models",
     "hookimpl",
     "html_report",
@@ -180,6 +191,7 @@ __all__ = [
     "is_free_text_name",
     "is_pleasantry",
     "json_in",
+    "judge_messages",
     "leaves",
     "left_thinking",
     "literal_spans",
@@ -189,6 +201,7 @@ __all__ = [
     "opening_answer",
     "opening_json",
     "parse_options",
+    "parse_request",
     "plain_console",
     "prefilled",
     "printable",
@@ -202,6 +215,7 @@ __all__ = [
     "require_local_models",
     "same_answer",
     "same_field",
+    "says_nothing",
     "side_client",
     "spelt_numbers",
     "split_marker",

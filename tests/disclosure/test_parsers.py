@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cotgate import claimed_figures, grounded_values, says_nothing
 from cotgate.testing import random_split
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
-from cotgate_plugins.disclosure.figures import claimed, grounded
-from cotgate_plugins.disclosure.sentences import Clauses, Sentences, says_nothing
+from cotgate_plugins.disclosure.sentences import Clauses, Sentences
 from cotgate_plugins.disclosure.settings import Tags
 
 GRAMMAR = Grammar(Tags())
@@ -71,8 +71,10 @@ def test_where_sentences_end(sentences):
 
 
 def supported(sentence, evidence):
-    known = grounded(evidence)
-    return all(any(set(r) <= known for r in figure.readings) for figure in claimed(sentence))
+    known = grounded_values(evidence)
+    return all(
+        any(set(r) <= known for r in figure.readings) for figure in claimed_figures(sentence)
+    )
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,8 @@ async def test_export_has_only_the_revisions_that_ended_well(
         "outcome": "kept",
     }
     row = json.loads((await cotgate("export", "reprompter", *store))[1])
-    assert QUESTION in row["prompt"][0]["content"]
+    assert QUESTION in row["prompt"][-1]["content"]
+    assert row["prompt"] in [received.body["messages"] for received in upstream.requests]
     assert row["completion"][0]["content"] == f"**{EDITED.splitlines()[1]}**"
     assert re.search(r"reverted +1 ", (await cotgate("report", *store))[1])
 

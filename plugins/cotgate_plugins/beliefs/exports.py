@@ -21,6 +21,7 @@ def student(records: Iterable[Record]) -> Iterator[Json]:
             yield {
                 "prompt": with_instruction(exchange.request.body["messages"], turn["instruction"]),
                 "completion": [{"role": "assistant", "content": text}],
+                "instruction": turn["instruction"],
                 "exchange_id": exchange.id,
                 "source": turn["source"],
             }

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cotgate_plugins.disclosure.figures import Value, grounded
+from cotgate import FigureValue, grounded_values
 from cotgate_plugins.disclosure.sentences import Clauses
 
 _TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
@@ -38,8 +38,8 @@ class Evidence:
         self._searchable = searchable
         self._unread: list[str] = []
         self._unread_size = sum(map(len, self._conversation))
-        self._last_seen: dict[Value, int] = {}
-        self._stated: set[Value] = set()
+        self._last_seen: dict[FigureValue, int] = {}
+        self._stated: set[FigureValue] = set()
         self._uses: defaultdict[str, list[int]] = defaultdict(list)
 
     def add(self, step: str) -> None:
@@ -54,7 +54,7 @@ class Evidence:
         else:
             self._index()
 
-    def has(self, value: Value, since: int) -> bool:
+    def has(self, value: FigureValue, since: int) -> bool:
         return value in self._stated or self._last_seen.get(value, -1) >= since
 
     def closest(self, sentence: str, since: int, count: int) -> list[int]:
@@ -71,12 +71,12 @@ class Evidence:
     def _index(self) -> None:
         while self._conversation:
             message, clauses = self._conversation.pop(0), Clauses()
-            self._stated |= grounded(message)
+            self._stated |= grounded_values(message)
             for step in [*clauses.feed(message), clauses.flush()] if self._searchable else ():
                 self._keep(step)
             self.given = len(self.steps)
         for step in self._unread:
-            self._last_seen |= dict.fromkeys(grounded(step), len(self.steps))
+            self._last_seen |= dict.fromkeys(grounded_values(step), len(self.steps))
             self._keep(step)
         self._unread, self._unread_size = [], 0
 

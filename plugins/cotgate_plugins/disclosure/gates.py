@@ -3,12 +3,22 @@
 import asyncio
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
-from cotgate import Nli, SideCallError, SideClient, StopCheck, ask_judge, excerpt, split_marker
+from cotgate import (
+    Figure,
+    Nli,
+    SideCallError,
+    SideClient,
+    StopCheck,
+    ask_judge,
+    claimed_figures,
+    excerpt,
+    split_marker,
+)
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.evidence import INLINE_CHARACTERS, Evidence
-from cotgate_plugins.disclosure.figures import Figure, claimed
 from cotgate_plugins.disclosure.settings import GateSettings
 
 _NLI_STEPS = 3
@@ -52,12 +62,10 @@ class NumbersGate:
     async def supports(self, claim: Claim, evidence: Evidence) -> bool:
         if claim.missing is None:
             long = len(claim.text) > INLINE_CHARACTERS
-            figures = await asyncio.to_thread(claimed, claim.text) if long else claimed(claim.text)
-            claim.missing = figures
-        while claim.missing and any(
-            all(evidence.has(value, claim.since) for value in reading)
-            for reading in claim.missing[-1].readings
-        ):
+            read = partial(claimed_figures, claim.text)
+            claim.missing = await asyncio.to_thread(read) if long else read()
+        has_appeared = partial(evidence.has, since=claim.since)
+        while claim.missing and claim.missing[-1].is_supported(has_appeared):
             claim.missing.pop()
         return not claim.missing
 

@@ -2,7 +2,7 @@
 
 import re
 
-from cotgate import find_numbers, is_filler, split_steps
+from cotgate import split_steps
 
 _MAY_END = re.compile(r"""[.!?…]["'”’)*_]{0,4}(?=\s)|[。！？][”」]?(?=[^”」])|(?=\n)""")
 _NOTABLE = re.compile(r"""[.!?…"'”’)*_。！？」\n]""")
@@ -10,17 +10,6 @@ _LOOK_BACK = 6
 _CONTEXT = 200
 _LEADS_ON = re.compile(r"[:：,，=][*_\s]*\Z|(?:\A|\n)\s*(?:#.*|\*\*[^*\n]+\*\*|\W*)\s*\Z")
 _LITERAL_MARK = re.compile(r"```|~~~|\$\$|\\[\[\]]")
-_STEERS = re.compile(r"(?i)\b(?:let|ok|okay|alright|hmm?|well|i will|i need|i.ll)\b|嗯|好的")
-_STALLING = re.compile(
-    r"\W*(?:(?:sure|ok(?:ay)?|certainly|of course|great|so|now|i(?: a|['’])m"
-    r"|still|please|just)\W*)*"
-    r"(?:(?:working|thinking|checking|looking|calculating)(?: (?:on|about|at|into))?"
-    r"(?: (?:it|this|that|(?:the|your) (?:question|problem|answer)))?"
-    r"|(?:one|a|give me a) (?:moment|second)|hold on|bear with me|almost (?:there|done)"
-    r"|(?:good|great) question|(?:i )?hope (?:this|that) helps"
-    r"|let me know if you (?:have any|need)(?: \w+){1,3})?(?:\W+(?:please|now))?\W*",
-    re.IGNORECASE,
-)
 
 
 class Clauses:
@@ -101,13 +90,3 @@ class Sentences:
             return True
         # The splitter decides by the next word, so it is shown a name, which may follow "Dr.".
         return not line.count("`") % 2 and split_steps(f"{line} Lee left")[-1] == "Lee left"
-
-
-def says_nothing(sentence: str) -> bool:
-    """Such as "Let me think." or "One moment": it needs no support, and is not content."""
-    if len(sentence) > _CONTEXT or find_numbers(sentence):
-        return False
-    # Words that only steer a trace can be a whole answer, as in "A." or "It is good."
-    return (is_filler(sentence) and bool(_STEERS.search(sentence))) or bool(
-        _STALLING.fullmatch(sentence)
-    )

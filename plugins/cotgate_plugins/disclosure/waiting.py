@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cotgate import says_nothing
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.gates import Claim, Gate, GateError
-from cotgate_plugins.disclosure.sentences import says_nothing
 
 CHARACTERS_A_TOKEN = 4
 _COSTLY_RETRY_CHARACTERS = 600

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cotgate import Choice, Finding, Json, Record, split_steps
+from cotgate import Choice, Finding, Json, Record, judge_messages, split_steps
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.settings import NAME
 
@@ -21,11 +21,12 @@ def preferences(records: Iterable[Record]) -> Iterator[Json]:
 
 
 def reprompter(records: Iterable[Record]) -> Iterator[Json]:
+    """The prompt has the example that a reprompter is shown, so it is trained as it is asked."""
     for record, revision in _successes(records):
         distilled = revision.detail["distilled"]
         if distilled and distilled["outcome"] == "used":
             yield {
-                "prompt": [{"role": "user", "content": distilled["prompt"]}],
+                "prompt": judge_messages(distilled["prompt"], prompts.DISTIL_EXAMPLES),
                 "completion": [{"role": "assistant", "content": distilled["text"]}],
                 **_provenance(record, revision),
             }

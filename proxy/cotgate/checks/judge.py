@@ -26,13 +26,16 @@ async def ask_judge(
     model = model or client.model
     switch = await thinking_switch(dataclasses.replace(client, model=model), {})
     limit = max_tokens + (_ROOM_TO_THINK if switch is None else 0)
-    turns = [*(text for example in examples for text in example), prompt]
-    messages = [{"role": _ROLES[place % 2], "content": text} for place, text in enumerate(turns)]
-    body = {"messages": messages, "max_tokens": limit}
+    body = {"messages": judge_messages(prompt, examples), "max_tokens": limit}
     # Models that always think tend to refuse a temperature.
     body |= {} if switch is None else switch | {"temperature": 0}
     reply = await client.complete(body | ({"model": model} if model else {}), purpose=purpose)
     return reply.first.text.strip()
+
+
+def judge_messages(prompt: str, examples: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+    turns = [*(text for example in examples for text in example), prompt]
+    return [{"role": _ROLES[place % 2], "content": text} for place, text in enumerate(turns)]
 
 
 def excerpt(text: str, limit: int) -> str:

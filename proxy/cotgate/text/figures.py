@@ -1,13 +1,14 @@
 """The figures that a sentence claims, and those that a text gives grounds for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 from text_to_num import alpha2digit
 
-from cotgate import find_numbers, split_marker
+from cotgate.text.numbers import find_numbers
+from cotgate.text.steps import split_marker
 
 _PERCENT = re.compile(r"[ \\]{0,2}(?:%|per ?cent)")
 _ORDINAL = re.compile(r"st|nd|rd|th")
@@ -34,23 +35,25 @@ _AMOUNT_WORD = re.compile(rf"\b({'|'.join(_IN_WORDS)})", re.IGNORECASE | re.ASCI
 _LEAST_SPELT_CLAIM = 2
 _ROUNDINGS = (2, 3, 4)
 
-Value = Fraction | int
+FigureValue = Fraction | int
 
 
 class Figure(NamedTuple):
-    """It is supported if all the values of any one of its `readings` have appeared."""
-
     text: str
-    readings: list[list[Value]]
+    readings: list[list[FigureValue]]
+
+    def is_supported(self, has_appeared: Callable[[FigureValue], bool]) -> bool:
+        """Whether all the values of any one of its `readings` have appeared."""
+        return any(all(map(has_appeared, reading)) for reading in self.readings)
 
 
-def claimed(sentence: str) -> list[Figure]:
+def claimed_figures(sentence: str) -> list[Figure]:
     return list(_figures(sentence, _LEAST_SPELT_CLAIM))
 
 
-def grounded(text: str) -> set[Value]:
+def grounded_values(text: str) -> set[FigureValue]:
     """With each figure's roundings, and its size: a change of -5 is a loss of 5."""
-    values: set[Value] = set()
+    values: set[FigureValue] = set()
     for figure in _figures(text, 0):
         for value in (value for reading in figure.readings for value in reading):
             values.update((value, max(value, -value)))
@@ -78,16 +81,16 @@ def _figures(text: str, least_spelt: int) -> Iterator[Figure]:
             yield Figure(spelt[begin:end], _readings(abs(value), spelt, begin, end))
 
 
-def _readings(value: Fraction, text: str, begin: int, end: int) -> list[list[Value]]:
+def _readings(value: Fraction, text: str, begin: int, end: int) -> list[list[FigureValue]]:
     written = text[begin:end]
     if "/" in written or "frac" in written:
-        parts: list[Value] = [Fraction(part) for part in _PART.findall(written)]
+        parts: list[FigureValue] = [Fraction(part) for part in _PART.findall(written)]
         # 1/2 is a way to write 0.5, but 18/2 is a sum whose result has yet to appear.
         return [parts] if value.denominator == 1 else [parts, [value]]
     return [[value], [value / 100]] if _PERCENT.match(text, end) else [[value]]
 
 
-def _rounded(value: Value) -> Iterator[Value]:
+def _rounded(value: FigureValue) -> Iterator[FigureValue]:
     for places in _ROUNDINGS:
         near = Fraction(int(abs(value) * 10**places + Fraction(1, 2)), 10**places)
         if near.denominator > 1:

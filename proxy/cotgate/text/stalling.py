@@ -1,0 +1,29 @@
+"""Public sentences that only play for time."""
+
+import re
+
+from cotgate.text.filler import is_filler
+from cotgate.text.numbers import find_numbers
+
+_LONGEST = 200
+_STEERS = re.compile(r"(?i)\b(?:let|ok|okay|alright|hmm?|well|i will|i need|i.ll)\b|嗯|好的")
+_STALLING = re.compile(
+    r"\W*(?:(?:sure|ok(?:ay)?|certainly|of course|great|so|now|i(?: a|['’])m"
+    r"|still|please|just)\W*)*"
+    r"(?:(?:working|thinking|checking|looking|calculating)(?: (?:on|about|at|into))?"
+    r"(?: (?:it|this|that|(?:the|your) (?:question|problem|answer)))?"
+    r"|(?:one|a|give me a) (?:moment|second)|hold on|bear with me|almost (?:there|done)"
+    r"|(?:good|great) question|(?:i )?hope (?:this|that) helps"
+    r"|let me know if you (?:have any|need)(?: \w+){1,3})?(?:\W+(?:please|now))?\W*",
+    re.IGNORECASE,
+)
+
+
+def says_nothing(sentence: str) -> bool:
+    """Such as "Let me think." or "One moment": it needs no support, and is not content."""
+    if len(sentence) > _LONGEST or find_numbers(sentence):
+        return False
+    # Words that only steer a trace can be a whole answer, as in "A." or "It is good."
+    return (is_filler(sentence) and bool(_STEERS.search(sentence))) or bool(
+        _STALLING.fullmatch(sentence)
+    )

@@ -1,1 +1,1 @@
-"""`cotgate train`: the papers' models, trained from what the other plugins export."""
+"""Training the papers' models from the gateway's exports."""

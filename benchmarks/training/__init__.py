@@ -1,0 +1,1 @@
+"""What `cotgate train` reaches on a CPU."""

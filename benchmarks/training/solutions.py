@@ -1,0 +1,52 @@
+"""Short trajectories from GSM8K's worked solutions, aligned by `cotgate disclosure align`.
+
+The reasoning is the solution. The answer is its sentences less their sums, and then the result.
+The first problems of FILE are left out, since the trained model is measured on them.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from cotgate import Json
+
+KEPT_FOR_MEASURING = 160
+_CALCULATOR = re.compile(r"<<[^>]*>>")
+_SUM = re.compile(r"[$(]*\.?\d[\d\s.,$%()*/+x×–-]*= *(\$?)<<[^>]*>>")
+
+
+def trace(row: Json) -> Json:
+    solution, _, result = (part.strip() for part in row["answer"].rpartition("####"))
+    steps = [line.strip().rstrip(".") + "." for line in solution.splitlines() if line.strip()]
+    said = (_SUM.sub(r"\1", step) for step in steps[:-1])
+    updates = [each for each in said if "=" not in each and len(each.split()) > 2]
+    return {
+        "question": row["question"],
+        "reasoning": _CALCULATOR.sub("", "\n".join(steps)),
+        "answer": " ".join([*updates, f"The answer is {result}."]),
+        "expected": result,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="GSM8K as JSON Lines")
+    parser.add_argument("out", type=Path, help="the file to write")
+    options = parser.parse_args()
+    lines = options.file.read_text(encoding="utf-8").splitlines()[KEPT_FOR_MEASURING:]
+    traces = [trace(json.loads(line)) for line in lines]
+    # A solution with nothing to say on the way would teach the model to stay silent.
+    spoken = [each for each in traces if not each["answer"].startswith("The answer is")]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "traces.jsonl")
+        file.write_text("".join(json.dumps(each) + "\n" for each in spoken))
+        align = ["disclosure", "align", str(file), "--gate=numbers", f"--out={options.out}"]
+        subprocess.run([sys.executable, "-m", "cotgate", *align], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Loading and saving models, on a GPU if there is one."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import datasets
+import torch
+import transformers
+
+from cotgate import SetupError, printable
+
+# Their bars and advice would bury the names of bad rows.
+datasets.disable_progress_bars()
+transformers.logging.disable_progress_bar()
+transformers.logging.set_verbosity_error()
+
+
+def has_gpu() -> bool:
+    return torch.accelerator.is_available()
+
+
+def has_bfloat16() -> bool:
+    """Most CPUs are many times slower in it."""
+    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def pretrained(kind: Any, name: str, **options: Any) -> Any:
+    try:
+        return kind.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        cause = printable(str(error).strip().partition("\n")[0])
+        raise SetupError(f"Cannot load {name}: {cause}") from None
+
+
+def load(kind: Any, name: str, *, frozen: bool, **options: Any) -> Any:
+    """Weights that will be trained stay in float32, since bfloat16 loses small updates."""
+    dtype = torch.bfloat16 if frozen and has_bfloat16() else torch.float32
+    model = pretrained(kind, name, dtype=dtype, **options)
+    return model.to(torch.accelerator.current_accelerator()) if has_gpu() else model
+
+
+def save(model: Any, tokenizer: Any, out: Path) -> None:
+    """`out` appears only when it is whole."""
+    draft = out.parent / "checkpoints" / f"{out.name}.draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    model.save_pretrained(draft)
+    tokenizer.save_pretrained(draft)
+    shutil.rmtree(out, ignore_errors=True)
+    draft.rename(out)

@@ -1,0 +1,1 @@
+"""One module for each recipe, with a function `run(job, settings)`."""

@@ -1,0 +1,62 @@
+"""Deep Interaction's reprompter: a small model that shortens edited reasoning."""
+
+import re
+
+from cotgate import claimed_figures, grounded_values
+from cotgate_plugins.train import report
+from cotgate_plugins.train.course import course
+from cotgate_plugins.train.engine.chat import Written
+from cotgate_plugins.train.job import Job
+from cotgate_plugins.train.lessons import Lesson, read_lessons
+from cotgate_plugins.train.rows import RowError, each, group_of
+from cotgate_plugins.train.settings import LanguageSettings
+
+_ASKED = re.compile(r"Question: (?P<question>.*?)\n\nReasoning:\n(?P<reasoning>.*)\n\n", re.DOTALL)
+_BOLD = re.compile(r"\*\*(.+?)\*\*", re.DOTALL)
+# The gateway asks a reprompter with its thinking off.
+_AS_ASKED = {"enable_thinking": False}
+
+
+def run(job: Job, settings: LanguageSettings) -> None:
+    lessons = each(_checked, read_lessons(job))
+    with course(
+        job, settings, lessons, _score, group=_question, template_options=_AS_ASKED
+    ) as taken:
+        taken.measure("Before", job.base)
+        taken.fine_tune(job.base, taken.folder.model)
+        taken.measure("After", taken.folder.model)
+        policy = f"edit: {{strategy: reprompt, reprompter: {report.SERVED_AS}}}"
+        note = "# Put the upstream of the model whose reasoning is edited before `local`.\n"
+        taken.publish(report.served_config(taken.folder, policy) + note)
+
+
+def _asked(lesson: Lesson) -> re.Match[str]:
+    """The turns before the last are an example, the same in every row."""
+    if found := _ASKED.match(lesson.prompt[-1]["content"]):
+        return found
+    origin = "as `cotgate export reprompter` writes them"
+    raise RowError(f"its prompt does not end with a question and its reasoning, {origin}")
+
+
+def _checked(lesson: Lesson) -> Lesson:
+    _asked(lesson)
+    return lesson
+
+
+def _question(lesson: Lesson) -> str:
+    return group_of(_asked(lesson)["question"])
+
+
+def _score(lesson: Lesson, written: Written) -> report.Scores:
+    asked, said = _asked(lesson), _bare(written.text)
+    corrections = [_bare(passage) for passage in _BOLD.findall(asked["reasoning"])]
+    known = grounded_values(asked[0]).__contains__
+    return {
+        "Keeps the correction": all(each in said for each in corrections) if corrections else None,
+        "Adds no figure": all(figure.is_supported(known) for figure in claimed_figures(said)),
+        "Is no longer": written.finished and 0 < len(said) <= len(_bare(asked["reasoning"])),
+    }
+
+
+def _bare(text: str) -> str:
+    return " ".join(text.replace("**", "").split())

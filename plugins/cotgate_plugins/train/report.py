@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from rich.table import Table
 
-from cotgate import Json, clustered_mean, plain_console
+from cotgate import Json, SetupError, clustered_mean, plain_console
 from cotgate_plugins.train.folder import Folder
 
 Scores = Mapping[str, bool | float | None]
@@ -47,6 +47,8 @@ def quoted(value: object) -> str:
 
 def publish(folder: Folder, columns: Mapping[str, Json], served: str, evidence: Json) -> None:
     """`columns` are summaries, by their titles."""
+    if not folder.model.is_dir():
+        raise SetupError(f"{folder.model} is gone. Give --restart to train it again.")
     folder.write("report.json", json.dumps({"measures": columns} | evidence, indent=1))
     folder.write("cotgate.yaml", served)
     table = Table("Held out (95% interval)", "Rows", *columns, box=None, pad_edge=False)

@@ -24,6 +24,10 @@ from cotgate_plugins.train.trajectory import Round, Tags
 _RIGHT, _WELL_FORMED, _EARLY = 1.0, 0.5, 0.25
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]{4,}")
 _STEM = 5
+_GRAMMAR = frozenset(
+    "that this these those with from into have will would been were they them their there then "
+    "than when which what also each therefore thus".split()
+)
 _LEAST_SHARE_OF_WORDS_SEEN = 0.5
 _LEAST_NEW_WORDS = 2
 
@@ -117,4 +121,4 @@ def _substance(rounds: Sequence[Round]) -> list[int]:
 
 
 def _words(text: str) -> set[str]:
-    return {word[:_STEM] for word in _WORD.findall(text.lower())}
+    return {word[:_STEM] for word in _WORD.findall(text.lower()) if word not in _GRAMMAR}

@@ -86,12 +86,12 @@ def reinforce(
     return _train("GRPO", trainer, chat, out)
 
 
-@torch.no_grad()
 def attempt(
     name: str, chat: Chat, rows: Sequence[Encoded], reply_tokens: int
 ) -> list[tuple[Written, float]]:
     """For each row, the model's greedy reply and its loss on the row's own."""
-    model = loading.load(transformers.AutoModelForCausalLM, name, frozen=True).eval()
+    model = loading.load(transformers.AutoModelForCausalLM, name, frozen=True)
+    model.eval().requires_grad_(False)
     order = sorted(range(len(rows)), key=lambda number: -len(rows[number].prompt))
     replies: dict[int, Written] = {}
     while order:

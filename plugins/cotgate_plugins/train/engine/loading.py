@@ -17,12 +17,13 @@ transformers.logging.set_verbosity_error()
 
 
 def has_gpu() -> bool:
-    return torch.accelerator.is_available()
+    return bool(torch.accelerator.is_available())
 
 
 def has_bfloat16() -> bool:
     """Most CPUs are many times slower in it."""
-    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    cuda = torch.cuda
+    return bool(cuda.is_available() and cuda.is_bf16_supported(including_emulation=False))
 
 
 def pretrained(kind: Any, name: str, **options: Any) -> Any:

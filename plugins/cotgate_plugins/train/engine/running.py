@@ -64,7 +64,7 @@ def _last_checkpoint(folder: Path) -> Path | None:
     return max(whole, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
 
 
-class _Progress(transformers.TrainerCallback):
+class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self, phase: str) -> None:
         self.stopping = False
         self._phase = phase

@@ -182,3 +182,16 @@ async def test_a_row_that_the_store_refuses_takes_no_other(start, store):
     await gateway.record(first)
     assert execute(store, "SELECT mark FROM marks") == [("fine",)]
     assert (await gateway.send("GET", "/healthz")).json["records_lost"] == 1
+
+
+@pytest.mark.parametrize("name", ["it's \\ é", "nul\0"])
+async def test_a_record_is_the_same_with_and_without_its_text(start, store, name):
+    keys, records = [{"name": name, "key": "k"}], []
+    for mode in ("all", "none"):
+        gateway = await start(store=store, record=mode, keys=keys, admin_key="a")
+        record = await gateway.record(await gateway.chat(key="k", model=name, stream=True), "a")
+        assert 0 < record["duration"] < time.time() - record["created"] < 60
+        records.append(record)
+    with_text, without = records
+    differing = {field for field, value in without.items() if with_text[field] != value}
+    assert differing == {"id", "created", "duration", "request", "reply"}

@@ -2,9 +2,12 @@
 
 import importlib
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
+
+from cotgate.text.jsontext import Json, dumps
 
 
 class Name(sa.TypeDecorator[str]):
@@ -27,6 +30,26 @@ def _without_nul(text: str | None) -> str | None:
 def upsert(dialect: str, table: sa.Table) -> Any:
     """An insert that has the `on_conflict_` methods."""
     return importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+
+
+def insert_quickly(connection: sa.Connection, table: sa.Table, rows: list[Json]) -> bool:
+    """Rows with every column and no JSON, without SQLAlchemy's work on each value.
+
+    Those that are there already are skipped. False if they must go the ordinary way.
+    """
+    if connection.dialect.name == "sqlite":
+        names = table.c.keys()
+        columns, places = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
+        statement = f"INSERT INTO {table.name} ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
+        connection.exec_driver_sql(statement, list(map(itemgetter(*names), rows)))
+        return True
+    document = dumps(rows).decode()
+    if "\\u0000" in document:
+        return False
+    source = f"json_populate_recordset(NULL::{table.name}, %s)"
+    statement = f"INSERT INTO {table.name} SELECT * FROM {source} ON CONFLICT DO NOTHING"
+    connection.exec_driver_sql(statement, (document,))
+    return True
 
 
 def blames_the_row(error: Exception) -> bool:

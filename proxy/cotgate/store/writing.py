@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from cotgate.store import schema
 from cotgate.store.database import cause_of
-from cotgate.store.dialects import blames_the_row, upsert
+from cotgate.store.dialects import blames_the_row, insert_quickly, upsert
 from cotgate.text.jsontext import Json
 
 
@@ -100,7 +100,12 @@ def _write_all(connection: sa.Connection, kind: Kind, rows: list[Json]) -> None:
         from cotgate.store.queue import enqueue  # noqa: PLC0415 - it needs the postgres extra
 
         enqueue(connection, rows)
-    else:
+        return
+    if kind is Kind.EXCHANGE:
+        plain = [row for row in rows if row["text"] is row["decisions"] is None]
+        if plain and insert_quickly(connection, schema.exchanges, plain):
+            rows = [row for row in rows if not (row["text"] is row["decisions"] is None)]
+    if rows:
         connection.execute(_statement(connection.dialect.name, kind), rows)
 
 

@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import contextlib
 import math
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -104,6 +105,7 @@ async def run(options: argparse.Namespace) -> None:
     results: dict[str, list[list[float]]] = defaultdict(list)
     async with running_mock() as upstream:
         for name in interleaved(targets, options.rounds):
+            print(f"  {name}", file=sys.stderr)
             async with contextlib.AsyncExitStack() as stack:
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 site = Site(folder, claim_port(0), upstream, stack)

@@ -47,8 +47,10 @@ async def load(
     async def connection() -> None:
         for _ in range(each):
             async with session.post(CHAT, data=raw, headers=headers) as reply:
-                if reply.status != 200 or (await reply.read()).count(b"word") != words:
-                    sys.exit(f"A reply was not relayed whole (status {reply.status}).")
+                received = await reply.read()
+                if reply.status != 200 or received.count(b"word") != words:
+                    found = f"status {reply.status}, {received.count(b'word')} of {words} words"
+                    sys.exit(f"A reply was not relayed whole ({found}): {received[-300:]!r}")
 
     await asyncio.gather(*(connection() for _ in range(connections)))
 

@@ -25,15 +25,21 @@ def framed(data: bytes) -> bytes:
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
+# LiteLLM ends a stream that repeats one chunk.
+WORDS = (" word", " words", " wording")
+THOUGHTS, ANSWERS = (
+    [framed(chunk({field: word})) for word in WORDS] for field in ("reasoning_content", "content")
+)
+
+
 async def stream(writer: asyncio.StreamWriter, request: bytes) -> None:
     body = json.loads(request)
-    thought, word = (framed(chunk({field: " word"})) for field in ("reasoning_content", "content"))
     opening = chunk({"role": "assistant", "content": body.get("opening")})
     writer.write(STREAM + framed(opening))
     cycle = [framed(chunk({"content": piece})) for piece in body.get("cycle", ())]
     for sent in range(body["max_tokens"]):
         await asyncio.sleep(body.get("pause", PAUSE))
-        ordinary = thought if sent < body["max_tokens"] / 2 else word
+        ordinary = (THOUGHTS if sent < body["max_tokens"] / 2 else ANSWERS)[sent % len(WORDS)]
         if writer.is_closing():
             raise ConnectionResetError
         writer.write(cycle[sent % len(cycle)] if cycle else ordinary)

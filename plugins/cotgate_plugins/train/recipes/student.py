@@ -69,9 +69,11 @@ def _score(lesson: Lesson, written: Written) -> report.Scores:
     tagged = posteriors.read_tagged(written.text) if written.finished else None
     stated = tagged.posterior if tagged and tagged.posterior.keys() == taught.keys() else None
     belief = stated or dict.fromkeys(taught, 1 / len(taught))
-    likeliest = max(belief, key=belief.__getitem__)
+    agrees = bool(stated) and taught[max(belief, key=belief.__getitem__)] == max(taught.values())
+    # Any reply would agree with a teacher that has no view.
+    has_view = len(set(taught.values())) > 1
     return {
         "Well formed": bool(stated),
-        "Likeliest as the teacher's": bool(stated) and taught[likeliest] == max(taught.values()),
+        "Likeliest as the teacher's": agrees if has_view else None,
         "Squared distance from it": statistics.fmean((belief[n] - taught[n]) ** 2 for n in taught),
     }

@@ -35,7 +35,7 @@ class Classifier:
         model = loading.load(
             transformers.AutoModelForSequenceClassification,
             self._base,
-            frozen=False,
+            rounded=False,
             id2label=dict(enumerate(self._labels)),
             label2id={label: number for number, label in enumerate(self._labels)},
             pad_token_id=tokenizer.pad_token_id,
@@ -60,7 +60,7 @@ class Classifier:
     def decide(self, trained: Path, texts: Sequence[str]) -> dict[str, str]:
         """Each text's label."""
         kind = transformers.AutoModelForSequenceClassification
-        model = loading.load(kind, str(trained), frozen=False).eval()
+        model = loading.load(kind, str(trained), rounded=False).eval()
         order, size = sorted(dict.fromkeys(texts), key=len), self._settings.batch_size
         decided: dict[str, str] = {}
         for batch in (order[start : start + size] for start in range(0, len(order), size)):

@@ -90,7 +90,7 @@ def attempt(
     name: str, chat: Chat, rows: Sequence[Encoded], reply_tokens: int
 ) -> list[tuple[Written, float]]:
     """For each row, the model's greedy reply and its loss on the row's own."""
-    model = loading.load(transformers.AutoModelForCausalLM, name, frozen=True)
+    model = loading.load(transformers.AutoModelForCausalLM, name, rounded=loading.has_gpu())
     model.eval().requires_grad_(False)
     order = sorted(range(len(rows)), key=lambda number: -len(rows[number].prompt))
     replies: dict[int, Written] = {}
@@ -150,7 +150,7 @@ def _arguments(settings: LanguageSettings, checkpoints: Path, batch_size: int) -
 def _trainee(base: str, settings: LanguageSettings) -> tuple[Any, peft.LoraConfig | None]:
     transformers.set_seed(settings.seed)
     rank = settings.lora_rank
-    model = loading.load(transformers.AutoModelForCausalLM, base, frozen=rank > 0)
+    model = loading.load(transformers.AutoModelForCausalLM, base, rounded=rank > 0)
     if not rank:
         return model, None
     adapted = _in_last_layers(model, settings.lora_layers) if settings.lora_layers else "all-linear"
@@ -175,7 +175,8 @@ def _in_last_layers(model: Any, count: int) -> list[str]:
 def _train(phase: str, trainer: Any, chat: Chat, out: Path) -> list[Json]:
     """The adapter is merged, so that any server loads the result as an ordinary model."""
     history = running.run(phase, trainer)
-    model = trainer.model
+    # Merged in bfloat16, much of a short run is rounded away. But a GPU may have no room for more.
+    model = trainer.model if loading.has_gpu() else trainer.model.float()
     model = model.merge_and_unload() if isinstance(model, peft.PeftModel) else model
     model.config.use_cache = True
     loading.save(model, chat.tokenizer, out)

@@ -21,7 +21,10 @@ def has_gpu() -> bool:
 
 
 def has_bfloat16() -> bool:
-    """Most CPUs are many times slower in it."""
+    """In hardware. A CPU that has it trains twice as fast in it, and any other far more slowly."""
+    if not has_gpu():
+        able = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        return bool(able.get("avx512_bf16") or able.get("amx_bf16"))
     cuda = torch.cuda
     return bool(cuda.is_available() and cuda.is_bf16_supported(including_emulation=False))
 
@@ -34,9 +37,9 @@ def pretrained(kind: Any, name: str, **options: Any) -> Any:
         raise SetupError(f"Cannot load {name}: {cause}") from None
 
 
-def load(kind: Any, name: str, *, frozen: bool, **options: Any) -> Any:
-    """Weights that will be trained stay in float32, since bfloat16 loses small updates."""
-    dtype = torch.bfloat16 if frozen and has_bfloat16() else torch.float32
+def load(kind: Any, name: str, *, rounded: bool, **options: Any) -> Any:
+    """Weights that will be trained must not be `rounded`, since bfloat16 loses small updates."""
+    dtype = torch.bfloat16 if rounded and has_bfloat16() else torch.float32
     model = pretrained(kind, name, dtype=dtype, **options)
     return model.to(torch.accelerator.current_accelerator()) if has_gpu() else model
 

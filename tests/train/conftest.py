@@ -1,6 +1,7 @@
 """A tiny model with random weights and a real tokenizer, and the command in this process."""
 
 import json
+import os
 from typing import NamedTuple
 
 import pytest
@@ -9,6 +10,8 @@ from cotgate import SetupError
 from cotgate.cli import build_cli
 from cotgate.pipeline.registry import Registry
 
+# The command sets this too, but here the libraries are imported before it runs.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 QUICK = {"steps": 2, "batch_size": 2, "learning_rate": 0.01}
 
 

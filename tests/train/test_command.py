@@ -158,6 +158,29 @@ def test_grpo_resumes_without_doing_sft_again(train, data, tmp_path, stop_at):
     assert list(report_in(tmp_path)["measures"]) == ["Before", "After SFT", "After GRPO"]
 
 
+def test_grpo_may_be_tried_another_way_until_it_has_finished(train, data, stop_at):
+    chosen = {"rl_steps": 3, "generations": 2}
+    stop_at("GRPO: step 1 ")
+    assert train("interleave", data, **chosen).code == 130
+    assert "differs in: rl_steps." in train("interleave", data, **chosen | {"rl_steps": 0}).err
+    again = train("interleave", data, **chosen | {"rl_steps": 1, "micro_batch": 2})
+    assert re.findall(r"\w+: from step \d", again.err) == ["GRPO: from step 0"]
+    assert "differs in: rl_steps." in train("interleave", data, **chosen).err
+
+
+def test_a_stop_in_the_last_step_keeps_the_phase_and_a_rerun_keeps_an_edited_config(
+    train, data, tmp_path, stop_at
+):
+    stop_at("SFT: step 2 of 2")
+    stopped = train("interleave", data, rl_steps=0)
+    assert (stopped.code, "After SFT" in stopped.err) == (130, False)
+    resumed = train("interleave", data, rl_steps=0)
+    assert (resumed.code, "SFT: from" in resumed.err) == (0, False)
+    (tmp_path / "out/cotgate.yaml").write_text("Mine")
+    assert "cotgate.yaml is kept" in train("interleave", data, rl_steps=0).out
+    assert (tmp_path / "out/cotgate.yaml").read_text() == "Mine"
+
+
 def test_a_changed_run_is_refused_until_it_is_restarted(train, data, tmp_path):
     train("interleave", data, rl_steps=0)
     out, first = tmp_path / "out", shutil.copytree(tmp_path / "out/model", tmp_path / "first")

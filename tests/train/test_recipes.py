@@ -13,7 +13,7 @@ from cotgate_plugins.train import rewards
 from tests import processes
 from tests.counterfactual.test_checks import BASE, Server
 from tests.edit import servers as edits
-from tests.train.conftest import changed_weights, report_in, trajectory, write_rows
+from tests.train.conftest import changed_weights, report_in, trajectory, weights_in, write_rows
 
 pytestmark = pytest.mark.xdist_group("train")
 THINGS = ["plot", "cast", "score", "script", "ending", "pace", "camera", "humour"]
@@ -172,6 +172,18 @@ def test_a_template_that_drops_thoughts_still_teaches_them(tiny, tmp_path):
     encoded = chat.encode(Lesson("", row["prompt"], text), text, "")
     assert chat.decode(encoded.completion) == (text, True)
     assert chat.tokenizer.decode(encoded.prompt).endswith("<|im_start|>assistant\n")
+
+
+def test_a_base_in_bfloat16_keeps_small_updates(train, tiny, tmp_path):
+    import transformers  # noqa: PLC0415
+
+    base = shutil.copytree(tiny, tmp_path / "base")
+    transformers.AutoModelForCausalLM.from_pretrained(tiny, dtype="bfloat16").save_pretrained(base)
+    data = write_rows(tmp_path / "rows.jsonl", map(trajectory, range(10)))
+    assert train("interleave", data, base=base, rl_steps=0, learning_rate=1e-5).code == 0
+    name = "model.layers.1.mlp.up_proj.weight"
+    moved = weights_in(tmp_path / "out/model")[name] != weights_in(base)[name]
+    assert moved.float().mean() > 0.9
 
 
 def test_a_padded_batch_has_the_loss_of_its_replies_alone(tiny):

@@ -63,7 +63,26 @@ def test_an_update_said_again_in_a_later_round_loses_what_it_earned():
 
 def test_an_update_with_no_figure_counts_if_it_was_reasoned():
     plan = "Multiply first, then subtract."
-    assert mark(reply(plan, "I will multiply, then subtract.", SECOND, ANSWER)).early > 0
+    planned = reply(plan, "I will multiply, then subtract.", SECOND, ANSWER)
+    assert mark(planned, own=planned).early > 0
+    assert mark(planned.replace(plan, FIRST), own=planned).early == 0
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Think about this step by step.",
+        "7",
+        "Step 1 of 3.",
+        "Reading the details slowly.",
+        "The final answer needs a first step.",
+        " ".join(f"{number}," for number in range(7, 30)),
+    ],
+)
+def test_a_stock_opening_gains_nothing_by_being_thought_first(opening):
+    own = GOOD.replace(ANSWER, "Step 2: think about the final answer. It is 19.")
+    assert mark(reply(opening, opening) + SILENT, own=own).reward == mark(SILENT).reward
+    assert mark(reply(opening, opening) + GOOD, own=own).reward <= mark(GOOD, own=own).reward
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_bad_pairs_are_named_and_a_text_may_have_no_rewrite(tmp_path):
     pair = {"original": "dull", "original_label": 0, "text": "fun", "label": 1}
     lines = [pair, {"text": "fine", "label": 1}, pair | {"label": 0}, pair | {"text": "dull"}]
     lines += [pair | {"original_label": None}, {"text": "lone", "label": 1, "pair": 7}]
-    read = pairs.read_pairs(write_rows(tmp_path / "p.jsonl", lines), pairs.named_columns([]), None)
+    (read,) = pairs.read_pairs([write_rows(tmp_path / "p.jsonl", lines)], [], None)
     assert read == [
         Pair("line 1", Labelled("dull", "0"), Labelled("fun", "1")),
         Pair("line 2", Labelled("fine", "1")),
@@ -74,6 +74,41 @@ def test_bad_pairs_are_named_and_a_text_may_have_no_rewrite(tmp_path):
         BadRow("line 4", "the rewrite is the same text as its original"),
         BadRow("line 5", 'it has no "original_label" (see --column)'),
         BadRow("line 6", 'no other usable row has its "pair", 7'),
+    ]
+
+
+def test_a_whole_number_is_one_label_however_it_was_saved(tmp_path):
+    file = tmp_path / "p.csv"
+    file.write_text("text,label,pair\n1.0,1.0,7.0\nfun,0,7\na,1.0,8\nb,1,8\n")
+    assert pairs.read_pairs([file], [], None) == [
+        [
+            Pair("line 3", Labelled("1.0", "1"), Labelled("fun", "0")),
+            BadRow("line 5", "the rewrite has the same label as its original"),
+        ]
+    ]
+
+
+def test_a_named_column_is_never_mixed_with_another(tmp_path):
+    lines = [{"text": "a", "mood": "sad", "label": "x"}, {"text": "b", "label": "x"}]
+    files = [write_rows(tmp_path / "1.jsonl", lines), write_rows(tmp_path / "2.jsonl", lines[1:])]
+    assert pairs.read_pairs(files, ["label=Mood"], None) == [
+        [
+            Pair("line 1", Labelled("a", "sad")),
+            BadRow("line 2", 'it has no "label" (see --column)'),
+        ],
+        [Pair("line 1", Labelled("b", "x"))],
+    ]
+    with pytest.raises(ConfigError, match='there is no "mod" in'):
+        pairs.read_pairs(files, ["label=mod"], None)
+
+
+def test_a_finding_gives_its_whole_messages(tmp_path):
+    detail = {"original": "dull", "original_label": 0, "text": "fun", "label": 1}
+    detail |= {"messages": ["Review: dull", "Review: fun"]}
+    finding = {"check": "counterfactual", "label": "flipped", "detail": detail}
+    file = write_rows(tmp_path / "results.jsonl", [{"findings": [finding]}])
+    assert pairs.read_pairs([file], ["original=original_message", "text=message"], None) == [
+        [Pair("line 1", Labelled("Review: dull", "0"), Labelled("Review: fun", "1"))]
     ]
 
 

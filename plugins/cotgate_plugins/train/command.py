@@ -48,6 +48,8 @@ def train(
         raise ConfigError(error.message) from None
     # Given several GPUs, the Trainer would multiply the batch size by their number.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    # TRL would report each run to Hugging Face.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     base = str(Path(base).resolve()) if Path(base).is_dir() else base
     job = Job(recipe, data, base, out.resolve(), test, tuple(column or ()), encoding, restart)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -13,7 +13,7 @@ import filelock
 from cotgate import ConfigError, Json, SetupError, replacing
 from cotgate_plugins.train.job import Job
 from cotgate_plugins.train.settings import TrainSettings
-from cotgate_plugins.train.terminal import log
+from cotgate_plugins.train.terminal import log, stop_after_phase
 
 _JOURNAL, _LOCK, _FORMAT = "run.json", "run.lock", "cotgate train 1"
 _FOLDERS = ("checkpoints", "model", "sft", "baseline")
@@ -33,6 +33,9 @@ class Folder:
             done[phase] = json.loads(json.dumps(work()))
             self.save()
         shutil.rmtree(self.checkpoints(phase), ignore_errors=True)
+        if stop_after_phase.is_set():
+            stop_after_phase.clear()
+            raise KeyboardInterrupt
         return done[phase]
 
     def checkpoints(self, phase: str) -> Path:
@@ -50,7 +53,9 @@ class Folder:
 def opened(job: Job, settings: TrainSettings, rows: object) -> Iterator[Folder]:
     """`rows` is what was read from the files, so saving them another way changes nothing."""
     digest = hashlib.sha256(ascii(rows).encode()).hexdigest()
-    run = {"recipe": job.recipe, "--base": job.base, "the data": digest} | settings.model_dump()
+    run = {"recipe": job.recipe, "--base": job.base, "the data": digest}
+    # A run that ran out of memory goes on with a smaller one, to the same result.
+    run |= settings.model_dump(exclude={"micro_batch"})
     with contextlib.ExitStack() as stack:
         try:
             _require_ours(job.out)
@@ -60,7 +65,8 @@ def opened(job: Job, settings: TrainSettings, rows: object) -> Iterator[Folder]:
             if journal and job.restart:
                 _discard(job)
             elif journal:
-                _require_same(job.out, journal["run"], run)
+                for phase in _spoilt_phases(job.out, journal, run, settings):
+                    shutil.rmtree(Folder(job.out, journal).checkpoints(phase), ignore_errors=True)
                 log(f"Resuming the run in {job.out}.")
         except filelock.Timeout:
             raise SetupError(f"Another run is using {job.out}.") from None
@@ -87,12 +93,16 @@ def _require_ours(path: Path) -> None:
         raise ConfigError(f"{path} has other files in it. Give a new or empty folder as --out.")
 
 
-def _require_same(path: Path, earlier: Json, now: Json) -> None:
+def _spoilt_phases(path: Path, journal: Json, now: Json, settings: TrainSettings) -> set[str]:
+    """Those that must start again. A change that would undo a finished one is refused."""
+    earlier = journal["run"]
     changed = [name for name in now if earlier.get(name) != now[name]]
-    if changed:
+    phases = {settings.phase_spoilt_by(name, earlier.get(name)) for name in changed}
+    if phases & {None, *journal["done"]}:
         what = "recipe" if "recipe" in changed else ", ".join(changed)
         advice = "Give another --out, or --restart to discard it."
         raise ConfigError(f"The run in {path} differs in: {what}. {advice}")
+    return set(filter(None, phases))
 
 
 def _discard(job: Job) -> None:

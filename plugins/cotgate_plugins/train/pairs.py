@@ -1,6 +1,8 @@
 """Labelled texts, each perhaps with a counterfactual rewrite."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,9 @@ from cotgate_plugins.train.rows import RowError, as_text, each, group_of
 from cotgate_plugins.train.terminal import log
 
 _FIELDS = ("text", "label", "original", "original_label", "pair")
+_NAMES = ("label", "original_label", "pair")
+# As pandas writes the whole numbers of a column that has a gap.
+_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 class Labelled(NamedTuple):
@@ -26,6 +31,11 @@ class Pair(NamedTuple):
         return [self.original, self.rewrite] if self.rewrite else [self.original]
 
 
+class _Values(NamedTuple):
+    place: str
+    values: Json
+
+
 class _Read(NamedTuple):
     """`shared` is the id that joins this row to another."""
 
@@ -34,27 +44,54 @@ class _Read(NamedTuple):
     shared: str
 
 
-def named_columns(renames: Sequence[str]) -> dict[str, list[str]]:
-    """Where each field may be, from FIELD=COLUMN options. Two files can so differ in theirs."""
-    columns = {field: [field] for field in _FIELDS}
+def read_pairs(
+    files: Sequence[Path], renames: Sequence[str], encoding: str | None
+) -> list[list[Pair | BadRow]]:
+    """Each file's. A column that a FIELD=COLUMN option names must be in one of them.
+
+    A file that lacks it uses the field's own name, so that two files may differ in their columns.
+    """
+    named = _named_columns(renames)
+    found = [_values_in(file, named, encoding) for file in files]
+    present = [
+        {name for row in rows if isinstance(row, _Values) for name in row.values} for rows in found
+    ]
+    for field, column in named:
+        if not any(column in names for names in present):
+            where = " or ".join(map(str, files))
+            raise ConfigError(f'--column {field}={column}: there is no "{column}" in {where}.')
+    read = []
+    for rows, names in zip(found, present, strict=True):
+        columns = {field: column for field, column in named if column in names}
+        read.append(list(each(_checked, _joined(each(partial(_read, columns), rows)))))
+    return read
+
+
+def _named_columns(renames: Sequence[str]) -> list[tuple[str, str]]:
+    named = []
     for rename in renames:
         field, _, column = (column_name(part) for part in rename.partition("="))
-        if field not in columns or not column:
+        if field not in _FIELDS or not column:
             fields = ", ".join(_FIELDS)
             raise ConfigError(f"--column {rename}: write FIELD=COLUMN, with one of {fields}.")
-        columns[field].insert(0, column)
-    return columns
+        named.append((field, column))
+    return named
 
 
-def read_pairs(
-    file: Path, columns: dict[str, list[str]], encoding: str | None
-) -> list[Pair | BadRow]:
-    others = tuple(column for field in _FIELDS[1:] for column in columns[field])
-    batch = BatchFile(file, Columns((*columns["text"], "findings"), others), encoding)
-    pairs = list(each(_checked, _joined(each(lambda row: _read(row, columns), batch))))
+def _values_in(
+    file: Path, named: Sequence[tuple[str, str]], encoding: str | None
+) -> list[_Values | BadRow]:
+    texts = (*(column for field, column in named if field == "text"), "text", "findings")
+    others = (*(column for field, column in named if field != "text"), *_FIELDS[1:])
+    batch = BatchFile(file, Columns(texts, others), encoding)
+    rows = list(each(_values, batch))
     for note in batch.notes:
         log(f"{file.name}: {note}.")
-    return pairs
+    return rows
+
+
+def _values(row: BatchRow) -> _Values:
+    return _Values(row.place, _flip_in(row.values) if "findings" in row.values else row.values)
 
 
 def groups(pairs: Sequence[Pair]) -> dict[str, str]:
@@ -73,11 +110,10 @@ def groups(pairs: Sequence[Pair]) -> dict[str, str]:
     return {each.text: last(group_of(each.text)) for pair in pairs for each in pair.both}
 
 
-def _read(row: BatchRow, columns: dict[str, list[str]]) -> _Read:
-    values = _flip_in(row.values) if "findings" in row.values else row.values
-
+def _read(columns: dict[str, str], row: _Values) -> _Read:
     def field(name: str) -> str:
-        return next(filter(None, (as_text(values.get(column)) for column in columns[name])), "")
+        text = as_text(row.values.get(columns.get(name, name)))
+        return whole[1] if name in _NAMES and (whole := _WHOLE.fullmatch(text)) else text
 
     def labelled(text: str, label: str) -> Labelled:
         if missing := [name for name in (text, label) if not field(name)]:
@@ -95,7 +131,9 @@ def _flip_in(result: Json) -> Json:
     for finding in result["findings"] if isinstance(result["findings"], list) else ():
         match finding:
             case {"check": "counterfactual", "label": "flipped", "detail": dict(detail)}:
-                return detail
+                whole = detail.get("messages")
+                messages = whole if isinstance(whole, list) else ()
+                return detail | dict(zip(("original_message", "message"), messages, strict=False))
     raise RowError("no flip was found for it")
 
 

@@ -50,15 +50,19 @@ def publish(folder: Folder, columns: Mapping[str, Json], served: str, evidence: 
     if not folder.model.is_dir():
         raise SetupError(f"{folder.model} is gone. Give --restart to train it again.")
     folder.write("report.json", json.dumps({"measures": columns} | evidence, indent=1))
-    folder.write("cotgate.yaml", served)
+    file = folder.path / "cotgate.yaml"
+    if not file.exists():
+        folder.write(file.name, served)
     table = Table("Held out (95% interval)", "Rows", *columns, box=None, pad_edge=False)
     for name in dict.fromkeys(name for column in columns.values() for name in column):
         means = [column.get(name) for column in columns.values()]
         if rows := max(mean["n"] for mean in means if mean):
             table.add_row(name, f"{rows:,}", *map(shown, means))
     plain_console().print(table)
-    serve = shlex.join(["cotgate", "serve", "--config", str(folder.path / "cotgate.yaml")])
-    print(f"\nThe model is in {folder.model}. `{serve}` uses this config:\n\n{served}", end="")
+    serve = shlex.join(["cotgate", "serve", "--config", str(file)])
+    is_as_written = file.read_bytes() == served.encode()
+    use = f"`{serve}` uses this config" if is_as_written else f"{file} is kept, in place of this"
+    print(f"\nThe model is in {folder.model}. {use}:\n\n{served}", end="")
 
 
 def shown(mean: Json | None) -> str:

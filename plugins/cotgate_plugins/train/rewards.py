@@ -24,14 +24,19 @@ from cotgate_plugins.train.trajectory import Round, Tags
 _RIGHT, _WELL_FORMED, _EARLY = 1.0, 0.5, 0.25
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]{4,}")
 _STEM = 5
-_GRAMMAR = frozenset(
-    "that this these those with from into have will would been were they them their there then "
-    "than when which what also each therefore thus".split()
+# Grammar, and talk about the task that would fit any question.
+_EMPTY_STEMS = frozenset(
+    word[:_STEM]
+    for word in (
+        "that this these those with from into have will would been were they them their there "
+        "then than when which what also each thus about answer calculate careful determine final "
+        "find first need next problem question result second solution solve step steps think"
+    ).split()
 )
 _LEAST_SHARE_OF_WORDS_SEEN = 0.5
 _LEAST_NEW_WORDS = 2
 
-Kind = Literal["content", "known", "filler", "repeated", "unsupported"]
+Kind = Literal["content", "known", "stray", "filler", "repeated", "unsupported"]
 
 
 class Marks(NamedTuple):
@@ -53,22 +58,23 @@ def mark(lesson: Lesson, tags: Tags, text: str, *, finished: bool = True) -> Mar
     return Marks(
         _is_right(lesson, answer, own[-1].said),
         bool(rounds),
-        earliness(conversation, rounds, sum(_substance(own))),
+        earliness(conversation, rounds, own),
     )
 
 
-def earliness(conversation: str, rounds: Sequence[Round], usual_size: int) -> float:
+def earliness(conversation: str, rounds: Sequence[Round], own: Sequence[Round]) -> float:
     """The share of the reasoning that was still to come at the first real update.
 
-    It is 0 if any update is filler, a repeat or unsupported. Reasoning beyond `usual_size`
-    characters does not count, so a model gains nothing by thinking on and on after one update.
+    It is 0 if any update is filler, a repeat or unsupported, or if the first news is not in the
+    row's `own` reply: a model can support any stock opening by thinking it first. Reasoning beyond
+    the length of the row's own does not count, so thinking on and on after an update gains nothing.
     """
-    updates = list(_updates(conversation, rounds[:-1]))
+    updates = list(_updates(conversation, rounds[:-1], "\n".join(each.said for each in own)))
     if any(kind in ("filler", "repeated", "unsupported") for _, kind in updates):
         return 0.0
-    first = next((number for number, kind in updates if kind == "content"), None)
+    first, kind = next((update for update in updates if update[1] != "known"), (0, "known"))
     sizes = _substance(rounds)
-    if first is None or not (whole := min(sum(sizes), usual_size)):
+    if kind != "content" or not (whole := min(sum(sizes), sum(_substance(own)))):
         return 0.0
     return max(0.0, 1 - sum(sizes[: first + 1]) / whole)
 
@@ -83,8 +89,12 @@ def _is_right(lesson: Lesson, answer: str, recorded: str) -> bool | None:
     return None if verdict == "not_comparable" else verdict == "right"
 
 
-def _updates(conversation: str, rounds: Sequence[Round]) -> Iterator[tuple[int, Kind]]:
-    """Each public sentence's round and kind. One that only restates the question is `known`."""
+def _updates(conversation: str, rounds: Sequence[Round], wanted: str) -> Iterator[tuple[int, Kind]]:
+    """Each public sentence's round and kind.
+
+    One that only restates the question is `known`. One whose news is not in `wanted` is `stray`.
+    """
+    wanted_values, wanted_words = grounded_values(wanted), _words(wanted)
     asked_values, asked_words = grounded_values(conversation), _words(conversation)
     values, words = set(asked_values), set(asked_words)
     said: set[str] = set()
@@ -95,15 +105,20 @@ def _updates(conversation: str, rounds: Sequence[Round]) -> Iterator[tuple[int, 
             figures, own, bare = claimed_figures(sentence), _words(sentence), normalise(sentence)
             has_figures = all(figure.is_supported(values.__contains__) for figure in figures)
             has_words = len(own & words) >= _LEAST_SHARE_OF_WORDS_SEEN * len(own)
-            worked_out = not all(f.is_supported(asked_values.__contains__) for f in figures)
-            if not bare or says_nothing(sentence.strip()) or is_pleasantry(sentence.strip()):
+            new_figures = [f for f in figures if not f.is_supported(asked_values.__contains__)]
+            new_words = own & words - asked_words
+            if any(test(sentence.strip()) for test in (is_filler, says_nothing, is_pleasantry)):
                 yield number, "filler"
             elif bare in said:
                 yield number, "repeated"
             elif not (has_figures and has_words):
                 yield number, "unsupported"
-            elif worked_out or len(own & words - asked_words) >= _LEAST_NEW_WORDS:
-                yield number, "content"
+            elif new_figures:
+                is_wanted = all(f.is_supported(wanted_values.__contains__) for f in new_figures)
+                yield number, "content" if is_wanted else "stray"
+            elif len(new_words) >= _LEAST_NEW_WORDS:
+                is_wanted = len(new_words & wanted_words) >= _LEAST_NEW_WORDS
+                yield number, "content" if is_wanted else "stray"
             else:
                 yield number, "known"
             said.add(bare)
@@ -121,4 +136,4 @@ def _substance(rounds: Sequence[Round]) -> list[int]:
 
 
 def _words(text: str) -> set[str]:
-    return {word[:_STEM] for word in _WORD.findall(text.lower()) if word not in _GRAMMAR}
+    return {word[:_STEM] for word in _WORD.findall(text.lower())} - _EMPTY_STEMS

@@ -23,6 +23,10 @@ class TrainSettings(Settings):
             raise ValueError('give "steps" or "epochs", but not both')
         return self
 
+    def phase_spoilt_by(self, name: str, earlier: object) -> str | None:
+        """The one phase that must start again, now that a setting has changed. None means all."""
+        return None
+
 
 class LanguageSettings(TrainSettings):
     micro_batch: int = Field(1, ge=1)
@@ -52,6 +56,12 @@ class InterleaveSettings(LanguageSettings):
         if self.rl_steps and (self.rl_questions * self.generations) % self.micro_batch:
             raise ValueError('"micro_batch" must divide "rl_questions" times "generations"')
         return self
+
+    def phase_spoilt_by(self, name: str, earlier: object) -> str | None:
+        # With no GRPO, SFT's model is saved in another folder.
+        moves_model = name == "rl_steps" and not (earlier and self.rl_steps)
+        is_own = name in InterleaveSettings.model_fields.keys() - LanguageSettings.model_fields
+        return "GRPO" if is_own and not moves_model else None
 
 
 class StudentSettings(LanguageSettings):

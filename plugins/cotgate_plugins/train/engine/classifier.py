@@ -43,7 +43,7 @@ class Classifier:
             ignore_mismatched_sizes=True,
         )
         config = transformers.TrainingArguments(
-            **running.arguments(checkpoints, settings.seed),
+            **running.arguments(self._base, checkpoints, settings.seed),
             per_device_train_batch_size=settings.batch_size,
             learning_rate=settings.learning_rate,
             max_steps=steps,

@@ -33,7 +33,7 @@ def fine_tune(
 ) -> list[Json]:
     """Not with TRL's SFTTrainer: on a CPU that also works out logits for every prompt token."""
     config = transformers.TrainingArguments(
-        **_arguments(settings, checkpoints, settings.batch_size),
+        **_arguments(base, settings, checkpoints, settings.batch_size),
         learning_rate=settings.learning_rate,
         num_train_epochs=settings.epochs,
         max_steps=settings.steps or -1,
@@ -64,7 +64,7 @@ def reinforce(
         return [reward(lessons[number], chat.decode(tokens)) for number, tokens in pairs]
 
     config = trl.GRPOConfig(
-        **_arguments(settings, checkpoints, settings.rl_questions * settings.generations),
+        **_arguments(base, settings, checkpoints, settings.rl_questions * settings.generations),
         learning_rate=settings.rl_learning_rate,
         max_steps=settings.rl_steps,
         num_generations=settings.generations,
@@ -138,9 +138,9 @@ def collated(model: Any, padding: int, rows: Sequence[Encoded]) -> Json:
     return batch | {"logits_to_keep": width - start, "shift_labels": following}
 
 
-def _arguments(settings: LanguageSettings, checkpoints: Path, batch_size: int) -> Json:
+def _arguments(base: str, settings: LanguageSettings, checkpoints: Path, batch_size: int) -> Json:
     # Recomputing activations saves a GPU's memory, but only costs a CPU's time.
-    return running.arguments(checkpoints, settings.seed) | {
+    return running.arguments(base, checkpoints, settings.seed) | {
         "per_device_train_batch_size": settings.micro_batch,
         "gradient_accumulation_steps": batch_size // settings.micro_batch,
         "activation_checkpointing": loading.has_gpu(),

@@ -20,13 +20,17 @@ def has_gpu() -> bool:
     return bool(torch.accelerator.is_available())
 
 
-def has_bfloat16() -> bool:
-    """In hardware. A CPU that has it trains twice as fast in it, and any other far more slowly."""
-    if not has_gpu():
-        able = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-        return bool(able.get("avx512_bf16") or able.get("amx_bf16"))
-    cuda = torch.cuda
-    return bool(cuda.is_available() and cuda.is_bf16_supported(including_emulation=False))
+def uses_bfloat16(name: str) -> bool:
+    """Only where the hardware has it: such a CPU trains twice as fast, any other far more slowly.
+
+    A CPU has room for float32, so it never rounds a model that was saved in that, such as SFT's.
+    """
+    if has_gpu():
+        cuda = torch.cuda
+        return bool(cuda.is_available() and cuda.is_bf16_supported(including_emulation=False))
+    able = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    saved_in = pretrained(transformers.AutoConfig, name).dtype
+    return saved_in == torch.bfloat16 and bool(able.get("avx512_bf16") or able.get("amx_bf16"))
 
 
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
@@ -39,7 +43,7 @@ def pretrained(kind: Any, name: str, **options: Any) -> Any:
 
 def load(kind: Any, name: str, *, rounded: bool, **options: Any) -> Any:
     """Weights that will be trained must not be `rounded`, since bfloat16 loses small updates."""
-    dtype = torch.bfloat16 if rounded and has_bfloat16() else torch.float32
+    dtype = torch.bfloat16 if rounded and uses_bfloat16(name) else torch.float32
     model = pretrained(kind, name, dtype=dtype, **options)
     return model.to(torch.accelerator.current_accelerator()) if has_gpu() else model
 

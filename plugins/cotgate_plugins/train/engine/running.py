@@ -16,7 +16,7 @@ import transformers
 
 from cotgate import Json, SetupError
 from cotgate_plugins.train.engine import loading
-from cotgate_plugins.train.terminal import log
+from cotgate_plugins.train.terminal import log, stop_after_phase
 
 _SAY_EVERY_SECONDS = 15
 _SAVE_EVERY_SECONDS = 300
@@ -25,13 +25,13 @@ _SHOWN = ("loss", "reward")
 _WHOLE = "whole"
 
 
-def arguments(checkpoints: Path, seed: int) -> Json:
+def arguments(base: str, checkpoints: Path, seed: int) -> Json:
     return {
         "output_dir": str(checkpoints),
         "seed": seed,
         "warmup_steps": _WARM_UP_SHARE,
         "use_cpu": not loading.has_gpu(),
-        "bf16": loading.has_bfloat16(),
+        "bf16": loading.uses_bfloat16(base),
         "dataloader_pin_memory": torch.cuda.is_available(),
         "logging_steps": 1,
         "logging_nan_inf_filter": False,
@@ -55,6 +55,8 @@ def run(phase: str, trainer: Any) -> list[Json]:
         raise SetupError(f"{phase} ran out of memory. {advice}") from None
     if progress.stopping and trainer.state.global_step < trainer.state.max_steps:
         raise KeyboardInterrupt
+    if progress.stopping:
+        stop_after_phase.set()
     return [entry for entry in trainer.state.log_history if "loss" in entry]
 
 

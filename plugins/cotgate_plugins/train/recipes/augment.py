@@ -50,8 +50,8 @@ def run(job: Job, settings: AugmentSettings) -> None:
 
 def _rows(job: Job, settings: AugmentSettings) -> tuple[list[Pair], list[Pair], list[str]]:
     """Those to train on, those to score, and the labels."""
-    columns = pairs.named_columns(job.columns)
-    given = rows.usable(job.data, pairs.read_pairs(job.data, columns, job.encoding))
+    read = pairs.read_pairs([job.data, *filter(None, [job.test])], job.columns, job.encoding)
+    given = rows.usable(job.data, read[0])
     labels: dict[str, str] = {}
     for each in (each for pair in given for each in pair.both):
         labels.setdefault(each.label.casefold(), each.label)
@@ -60,8 +60,7 @@ def _rows(job: Job, settings: AugmentSettings) -> tuple[list[Pair], list[Pair], 
         raise ConfigError(f"{job.data}: {problem}. Check --column.")
     given = [_spelt(labels, pair) for pair in given]
     if job.test:
-        read = pairs.read_pairs(job.test, columns, job.encoding)
-        held = rows.usable(job.test, rows.each(partial(_spelt, labels), read))
+        held = rows.usable(job.test, rows.each(partial(_spelt, labels), read[1]))
         taught = rows.usable(job.data, _apart_from(held, given))
     else:
         group = pairs.groups(given)

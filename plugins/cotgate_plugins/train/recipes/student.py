@@ -35,7 +35,8 @@ def run(job: Job, settings: StudentSettings) -> None:
         instruct = ", instruct: true" * settings.instruct
         policy = f"beliefs: {{source: tags{instruct}, hypotheses: {report.quoted(names)}}}"
         wanted = "The instruction and the planner need" if instruct else "The planner needs"
-        note = f"# {wanted} the teacher's settings too, such as preset or utilities.\n"
+        note = f"# {wanted} the teacher's settings too, such as utilities.\n"
+        note += "# If the teacher had a preset, give that in place of hypotheses.\n"
         taken.publish(report.served_config(taken.folder, policy) + note)
 
 
@@ -50,9 +51,10 @@ def _taught(lesson: Lesson) -> posteriors.Tagged:
 def _uninstructed(lesson: Lesson) -> Lesson:
     """A student learns the form, and so need not read the instruction on every turn."""
     first, *others = lesson.prompt
-    if not (lesson.instruction and first["content"].endswith(lesson.instruction)):
+    system = first["content"].rstrip()
+    if not (lesson.instruction and system.endswith(lesson.instruction)):
         return lesson
-    own = first["content"].removesuffix(lesson.instruction).removesuffix("\n").removesuffix("\n")
+    own = system.removesuffix(lesson.instruction).removesuffix("\n").removesuffix("\n")
     if not (own or others):
         raise RowError('"prompt" has nothing but the instruction')
     return replace(lesson, prompt=[first | {"content": own}] * bool(own) + others)

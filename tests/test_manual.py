@@ -55,10 +55,22 @@ def test_every_error_code_and_reason_is_documented():
     assert missing(found) == []
 
 
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[ROOT / "README.md"].partition("## Manual")[2]
+    assert [p.name for p in (ROOT / "docs").glob("*.md") if f"(docs/{p.name})" not in readme] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_configs_load(page, tmp_path):
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", PAGES[page]):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        linked = (page.parent / target).resolve() if target else page
+        assert linked.exists()
+        assert not anchor or anchor in anchors(PAGES[linked]), (target, anchor)
     for example in re.findall(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL):
         file = tmp_path / "example.yaml"
         file.write_text(example if "version:" in example else f"version: 1\n{example}")

@@ -6,6 +6,8 @@ import signal
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
+from cotgate.background import within
+
 LOOK_SECONDS = 0.5
 
 
@@ -18,7 +20,7 @@ async def changes(file: Path, loaded: bytes | None) -> AsyncGenerator[None, None
     previous = loaded
     while True:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asked.wait(), LOOK_SECONDS)
+            await within(LOOK_SECONDS, asked.wait())
         current = await asyncio.to_thread(content_of, file)
         # Half a file may be valid and lack its keys, so a change must stand for two looks.
         if asked.is_set() or loaded != current == previous:

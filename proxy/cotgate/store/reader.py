@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
+from cotgate.background import within
 from cotgate.errors import GatewayError
 from cotgate.store.database import cause_of
 from cotgate.store.writer import PATIENCE_SECONDS, Writer
@@ -43,7 +44,7 @@ class Reader:
         if latest and not self._writer.unwell:
             await self._writer.flush()
         try:
-            return await asyncio.wait_for(self._run(query), PATIENCE_SECONDS)
+            return await within(PATIENCE_SECONDS, self._run(query))
         except (GatewayError, TimeoutError) as error:
             self._failed, self._hangs = time.monotonic(), isinstance(error, TimeoutError)
             if self._hangs:

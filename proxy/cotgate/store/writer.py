@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from cotgate.background import in_background
+from cotgate.background import in_background, within
 from cotgate.store.database import cause_of
 from cotgate.store.writing import TABLES, Kind, Write, write
 from cotgate.text.jsontext import Json
@@ -77,7 +77,7 @@ class Writer:
     async def briefly(self, work: Awaitable[object]) -> None:
         try:
             # A reader that leaves must not cancel a write whose outcome is still to be noted.
-            await asyncio.wait_for(asyncio.shield(work), PATIENCE_SECONDS)
+            await within(PATIENCE_SECONDS, asyncio.shield(work))
         except TimeoutError:
             self.unwell = True
 

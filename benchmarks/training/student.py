@@ -26,7 +26,8 @@ class Said(NamedTuple):
 
 
 async def collect(options: argparse.Namespace, dialogues: list[list[Turn]]) -> list[list[Said]]:
-    policy = [{"beliefs": {"preset": "casino", "source": "tags", "instruct": options.instruct}}]
+    settings = {"instruct": options.instruct, "tolerance": options.tolerance}
+    policy = [{"beliefs": {"preset": "casino", "source": "tags", **settings}}]
     request = {"model": options.model, "temperature": 0, "max_tokens": options.max_tokens}
     async with replay.replaying_gateway(options, policy) as gateway:
 
@@ -54,6 +55,7 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="CaSiNo's test.jsonl")
     replay.add_options(parser, "HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--instruct", action="store_true", help="for a model that was not trained")
+    parser.add_argument("--tolerance", type=float, default=0.1, help="for a posterior's sum")
     parser.add_argument("--size", type=int, help="only the first dialogues")
     parser.add_argument("--scorer", type=Path, help="also score this teacher")
     parser.add_argument("--max-tokens", type=int, default=220)

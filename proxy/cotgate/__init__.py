@@ -1,8 +1,6 @@
 """cotgate's public API: all that a plugin may import."""
 
 from cotgate.api.chat.reasoning import reasoning_fields
-from cotgate.audit.grading import grade
-from cotgate.audit.plan import assignments
 from cotgate.batch.cells import csv_cell
 from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
@@ -23,6 +21,7 @@ from cotgate.checks.abilities import (
     working_resume,
 )
 from cotgate.checks.finding import Fact, Finding, Signal
+from cotgate.checks.grading import grade
 from cotgate.checks.judge import ask_judge, excerpt, judge_messages
 from cotgate.checks.local_models import (
     encodable,
@@ -43,6 +42,7 @@ from cotgate.commands import (
     read_records,
     side_client,
 )
+from cotgate.config.assignments import assignments
 from cotgate.config.source import parse_options, parse_request
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
 from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage

@@ -289,5 +289,4 @@ async def test_other_commands_do_not_import_the_audits_libraries():
     )
     loaded = set((await process.communicate())[0].decode().split())
     assert "cotgate.cli.audit" in loaded
-    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer"}
-    assert "cotgate.audit.auditor" not in loaded
+    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit"}

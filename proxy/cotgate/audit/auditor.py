@@ -10,14 +10,15 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from cotgate.audit.grading import grade
 from cotgate.audit.journal import Journal, Task
-from cotgate.audit.plan import Plan, merged
+from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
 from cotgate.batch.items import Item
 from cotgate.checks.finding import Finding
+from cotgate.checks.grading import grade
 from cotgate.checks.runner import Job
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient
+from cotgate.config.assignments import merged
 from cotgate.errors import SetupError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Attempt, Exchange

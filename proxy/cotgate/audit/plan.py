@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
+from cotgate.checks.grading import DecimalMark
 from cotgate.checks.spec import CheckSettings, CheckSpec
+from cotgate.config.assignments import assignments, merged
 from cotgate.config.schema import ModelConfig
 from cotgate.config.setup import Setup
 from cotgate.config.source import Source
@@ -15,7 +13,6 @@ from cotgate.errors import ConfigError, suggest
 from cotgate.pipeline.policy import ConfiguredCheck
 from cotgate.text.jsontext import Json
 
-DecimalMark = Literal["point", "comma"]
 # These choose and cap live traffic. An audit checks every row.
 _LIVE_ONLY = frozenset(CheckSettings.model_fields)
 
@@ -68,29 +65,6 @@ def configure_checks(
         model: [_configure(setup, model, spec, overrides[spec.name]) for spec in specs]
         for model in models
     }
-
-
-def assignments(option: str, texts: Sequence[str]) -> Json:
-    """NAME=VALUE options as a tree: dots in a name nest, and a value is YAML."""
-    tree: Json = {}
-    for text in texts:
-        name, equals, written = text.partition("=")
-        if not equals or not name.strip():
-            raise ConfigError(f"{option} {text}: write it as NAME=VALUE.")
-        try:
-            value = YAML(typ="safe").load(written)
-        except (YAMLError, ValueError):
-            raise ConfigError(f"{option} {text}: the value is not valid YAML. Quote it.") from None
-        for part in reversed(name.strip().split(".")):
-            value = {part: value}
-        tree = merged(tree, value)
-    return tree
-
-
-def merged(base: Any, over: Any) -> Any:
-    if not isinstance(base, dict) or not isinstance(over, dict):
-        return over
-    return base | {name: merged(base.get(name), value) for name, value in over.items()}
 
 
 def _by_check(specs: Sequence[CheckSpec], tree: Json) -> dict[str, Json]:

@@ -1,13 +1,10 @@
 """What an audit found for one row and one model."""
 
-from typing import Literal
-
 import msgspec
 
 from cotgate.checks.finding import Finding
+from cotgate.checks.grading import Grade
 from cotgate.text.tokens import Tokens
-
-Grade = Literal["right", "wrong", "unreadable", "ambiguous", "not_comparable"]
 
 
 class Result(msgspec.Struct, kw_only=True):

@@ -9,6 +9,7 @@ import typer
 
 from cotgate.batch.items import Layout
 from cotgate.commands import checked_key
+from cotgate.config.assignments import assignments
 from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import plain_console, printable
@@ -63,7 +64,7 @@ def audit(
     if passing and fail_under is None:
         raise ConfigError("--pass needs --fail-under.")
     api_key = checked_key(api_key)
-    fields = plan.assignments("--request", request or ())
+    fields = assignments("--request", request or ())
     if reserved := {"model", "messages", "stream", "n"}.intersection(fields):
         raise ConfigError(f'--request: "{min(reserved)}" is set by the audit itself.')
     checks = plan.configure_checks(setup, models, check or (), settings or ())

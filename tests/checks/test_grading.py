@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate.audit.grading import grade, number_readings
+from cotgate.checks.grading import grade, number_readings
 
 SUM, MOOD = "How many are there?", "Is the review positive or negative?"
 CHOICE, CITY = "Which drug?\nA. Aspirin\nB. Heparin\nC. Insulin", "Name the capital of France."

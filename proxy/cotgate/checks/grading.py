@@ -4,14 +4,16 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Literal
 
-from cotgate.audit.plan import DecimalMark
-from cotgate.audit.result import Grade
 from cotgate.checks.maths import same_answer
 from cotgate.text.answers import Answer, as_number, find_answer, is_short, plain
 from cotgate.text.fields import all_fields, deciding_fields, json_in
 from cotgate.text.labels import lettered_options, named_labels, named_options, normalise
 from cotgate.text.numbers import same_number
+
+DecimalMark = Literal["point", "comma"]
+Grade = Literal["right", "wrong", "unreadable", "ambiguous", "not_comparable"]
 
 _FIGURE = re.compile(
     r"(?P<open>\()?(?P<sign>[-−+])?[$€£¥]?(?P<digits>\d[\d.,' ]{0,40}?) ?[$€£¥%]?"

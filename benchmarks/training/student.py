@@ -18,6 +18,7 @@ from benchmarks.training.lessons import conversation
 from cotgate import clustered_mean
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.hypotheses import Posterior
+from cotgate_plugins.beliefs.settings import BeliefSettings
 
 
 class Said(NamedTuple):
@@ -55,7 +56,8 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="CaSiNo's test.jsonl")
     replay.add_options(parser, "HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--instruct", action="store_true", help="for a model that was not trained")
-    parser.add_argument("--tolerance", type=float, default=0.1, help="for a posterior's sum")
+    tolerance = BeliefSettings.model_fields["tolerance"].default
+    parser.add_argument("--tolerance", type=float, default=tolerance, help="for a posterior's sum")
     parser.add_argument("--size", type=int, help="only the first dialogues")
     parser.add_argument("--scorer", type=Path, help="also score this teacher")
     parser.add_argument("--max-tokens", type=int, default=220)

@@ -58,21 +58,29 @@ class Replay:
 
 
 @contextlib.asynccontextmanager
-async def replaying_gateway(
-    options: argparse.Namespace, policy: Iterable[Any] = (), **config: Any
-) -> AsyncIterator[RunningGateway]:
+async def replaying_upstream(options: argparse.Namespace) -> AsyncIterator[str]:
+    """The URL of the cache in front of `options.upstream`."""
     options.cache.mkdir(exist_ok=True)
     file = options.cache / f"{options.model.replace('/', '--')}.jsonl"
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
         runner = web.ServerRunner(web.Server(Replay(options.upstream, file, session).handle))
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         try:
-            async with running_gateway(url, policy, record="all", **config) as gateway:
-                yield gateway
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         finally:
             await runner.cleanup()
+
+
+@contextlib.asynccontextmanager
+async def replaying_gateway(
+    options: argparse.Namespace, policy: Iterable[Any] = (), **config: Any
+) -> AsyncIterator[RunningGateway]:
+    async with (
+        replaying_upstream(options) as url,
+        running_gateway(url, policy, record="all", **config) as gateway,
+    ):
+        yield gateway
 
 
 async def at_most(limit: int, jobs: Iterable[Awaitable[Any]]) -> list[Any]:

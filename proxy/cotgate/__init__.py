@@ -33,6 +33,7 @@ from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
+from cotgate.checks.turns import whole_turn
 from cotgate.commands import (
     ConfigOption,
     DaysOption,
@@ -226,6 +227,7 @@ __all__ = [
     "thinks_privately",
     "thought_again",
     "token_logprobs",
+    "whole_turn",
     "with_addition",
     "with_instruction",
     "working_prefill",

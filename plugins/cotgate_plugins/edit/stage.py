@@ -133,6 +133,8 @@ async def _reply(flow: Flow, revision: Revision, call_next: CallNext) -> Events:
             if begun and received.choice not in seams:
                 seams[received.choice] = Seam(begun)
             for event in seams[received.choice].feed(received) if begun else [received]:
+                if begun and (attempts := flow.exchange.attempts):
+                    attempts[received.source.attempt if received.source else -1].join(event)
                 if event.choice == 0 and isinstance(event, Finish):
                     await _conclude(flow, revision, "".join(added))
                 elif event.choice == 0 and isinstance(event, Text | Reasoning):

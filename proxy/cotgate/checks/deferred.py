@@ -74,7 +74,9 @@ class DeferredChecks:
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
         if wire.query or (credential_in(wire.request_headers) and not own_keys):
             return False
-        text = loads(dumps([dict(attempt.request.body), attempt.reply])) if terms.screenings else []
+        if not terms.screenings:
+            return True
+        text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
         return all(terms.scrub(part) == part for part in text)
 
     def _enqueue(self, job: Job) -> None:

@@ -112,9 +112,10 @@ def _parts(exchange: Exchange, index: int, limits: Limits) -> list[Part]:
     reply = attempt.reply
     if reply.clipped:
         raise too_long_to_hold(f"{limits.held_text} characters (limits.held_text)")
-    parts = []
+    parts, whole = [], attempt.whole_reply.choices if attempt.joined else []
     for position, choice in enumerate(reply.choices or [reply.first]):
-        alone = dataclasses.replace(attempt, received=Reply([choice], reply.usage))
+        joined = attempt.joined and Reply(whole[position : position + 1], reply.usage)
+        alone = dataclasses.replace(attempt, received=Reply([choice], reply.usage), joined=joined)
         view = dataclasses.replace(exchange, attempts=[alone], delivered_attempt=0, delivered=None)
         parts.append(Part(index, position, view))
     return parts

@@ -165,7 +165,7 @@ def _as_screened(exchange: Exchange) -> Exchange:
     """
     if not (exchange.terms.screenings and exchange.attempts):
         return exchange
-    reply, terms = exchange.attempt.reply, exchange.terms
+    attempt, terms = exchange.attempt, exchange.terms
 
     def as_input(trace: str) -> object:
         try:
@@ -173,8 +173,13 @@ def _as_screened(exchange: Exchange) -> Exchange:
         except Refusal:
             return terms.scrub(trace)
 
-    choices = [msgspec.structs.replace(c, reasoning=as_input(c.reasoning)) for c in reply.choices]
-    attempts = exchange.attempts[:]
-    received = Reply(choices, reply.usage, reply.clipped)
-    attempts[exchange.delivered_attempt] = replace(exchange.attempt, received=received)
+    def screened(reply: Reply) -> Reply:
+        changed = msgspec.structs.replace
+        choices = [changed(c, reasoning=as_input(c.reasoning)) for c in reply.choices]
+        return changed(reply, choices=choices)
+
+    attempts, joined = exchange.attempts[:], attempt.joined and screened(attempt.whole_reply)
+    attempts[exchange.delivered_attempt] = replace(
+        attempt, received=screened(attempt.reply), joined=joined
+    )
     return replace(exchange, attempts=attempts)

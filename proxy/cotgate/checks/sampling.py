@@ -14,7 +14,7 @@ def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> floa
     best = settings.sample
     if not settings.targets or not exchange.attempts:
         return best
-    choice = exchange.attempt.reply.first
+    choice = exchange.attempt.whole_reply.first
 
     @functools.cache
     def decision() -> str:

@@ -3,6 +3,7 @@
 import msgspec
 import sqlalchemy as sa
 
+from cotgate.checks.turns import request_before_turn
 from cotgate.console.exchanges import question_of
 from cotgate.errors import GatewayError
 from cotgate.pipeline.registry import Registry
@@ -58,11 +59,8 @@ def audit_file(connection: sa.Connection, check: str, label: str) -> bytes:
     lines = []
     for row in reviews.cases(connection, check, label):
         if (exchange := restore_exchange(row)) and (choice := checked_choice(exchange, row)):
-            request = dict(
-                exchange.attempts[
-                    exchange.delivered_attempt if row["attempt"] is None else row["attempt"]
-                ].request.body
-            )
+            attempt = exchange.delivered_attempt if row["attempt"] is None else row["attempt"]
+            request = request_before_turn(exchange.attempts[attempt])
             case = {"id": exchange.id, "messages": request.pop("messages", []), "request": request}
             case |= {"reasoning": choice.reasoning, "answer": choice.text}
             case |= {"tool_calls": msgspec.to_builtins(choice.tool_calls)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cotgate.pipeline.counting import count_prompt, count_tokens
-from cotgate.pipeline.events import ReasoningMode
+from cotgate.pipeline.events import Event, ReasoningMode
 from cotgate.pipeline.reply import Reply, ReplyBuilder
 from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.terms import Decisions, Terms
@@ -27,7 +27,8 @@ class Attempt:
     """One upstream call, as sent and as received. `model` is the name the gateway routed by.
 
     `withheld` is true while a gate holds the reply, and for good if it is never let through.
-    `cost` is its usage once it has ended, and `first_chunk` when its stream began.
+    `cost` is its usage once it has ended, and `first_chunk` when its stream began. `joined` is
+    set if a stage began the reply with a prefill: it is that start and the rest, as one reply.
     """
 
     model: str
@@ -43,6 +44,7 @@ class Attempt:
     cost: Tokens | None = None
     provider: str = "openai"
     first_chunk: float | None = None
+    joined: ReplyBuilder | Reply | None = None
 
     @property
     def has_trace(self) -> bool:
@@ -56,6 +58,20 @@ class Attempt:
     @property
     def reply(self) -> Reply:
         return self.received.build() if isinstance(self.received, ReplyBuilder) else self.received
+
+    @property
+    def whole_reply(self) -> Reply:
+        """`reply`, with any start that a stage gave the model."""
+        joined = self.joined
+        return joined.build() if isinstance(joined, ReplyBuilder) else joined or self.reply
+
+    def join(self, event: Event) -> None:
+        """For a stage that prefilled this call: add the next event of the whole reply."""
+        if self.joined is None and isinstance(self.received, ReplyBuilder):
+            # The start is in the request, so the whole is clipped only if `reply` is.
+            self.joined = ReplyBuilder(self.received.limit + len(self.request.raw))
+        if isinstance(self.joined, ReplyBuilder):
+            self.joined.add(event)
 
     @property
     def usage(self) -> Tokens:

@@ -86,10 +86,10 @@ class _Draft:
 class ReplyBuilder:
     """Collects events, keeping at most `limit` characters."""
 
-    __slots__ = ("_drafts", "_find_bare_close", "_room", "usage")
+    __slots__ = ("_drafts", "_find_bare_close", "_room", "limit", "usage")
 
     def __init__(self, limit: int, *, find_bare_close: bool = False) -> None:
-        self._room = limit
+        self.limit = self._room = limit
         self._find_bare_close = find_bare_close
         self._drafts: dict[int, _Draft] = {}
         self.usage: Tokens | None = None

@@ -83,6 +83,7 @@ def _text(exchange: Exchange) -> Json:
             else terms.scrub(dict(attempt.request.body)),
             "reply": _scrubbed(attempt.reply, terms),
         }
+        | ({"joined": _scrubbed(attempt.whole_reply, terms)} if attempt.joined else {})
         for attempt in exchange.attempts
     ]
     delivered = attempts and not exchange.attempt.withheld
@@ -110,6 +111,7 @@ def restore_exchange(row: Row) -> Exchange | None:
         Attempt(
             request=request if stored["request"] is None else Request(stored["request"]),
             received=msgspec.convert(stored["reply"], Reply),
+            joined=msgspec.convert(stored.get("joined"), Reply | None),
             answered=True,
             **{name: stored[name] for name in _ATTEMPT_FIELDS},
         )
@@ -128,7 +130,7 @@ def restore_exchange(row: Row) -> Exchange | None:
 def checked_choice(exchange: Exchange, finding: Row) -> Choice | None:
     """The model's own reply that a finding is about, which a gate may not have delivered."""
     attempt = exchange.delivered_attempt if finding["attempt"] is None else finding["attempt"]
-    choices = exchange.attempts[attempt].reply.choices if exchange.attempts else []
+    choices = exchange.attempts[attempt].whole_reply.choices if exchange.attempts else []
     return choices[finding["choice"]] if finding["choice"] < len(choices) else None
 
 

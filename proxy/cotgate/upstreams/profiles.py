@@ -21,6 +21,7 @@ class Prefill:
 
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+PREFILL_FIELDS = tuple(_CONTINUE)
 # A field comes before tags because llama-server takes a think block in `content` too, but
 # renders it doubled.
 TRAILING_FIELD = Prefill("trailing_field", "reasoning_content")

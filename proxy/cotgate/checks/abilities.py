@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from cotgate.checks.parameters import TEMPLATE_FIELDS
 from cotgate.checks.side_calls import Completion, SideCallError, SideClient
 from cotgate.pipeline.reply import Reply
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
 from cotgate.text.tags import CLOSE, OPEN
+from cotgate.text.tokens import estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
-# Fields that change the chat template, and so what a server can do.
-_TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "thinking")
 _ASK_PASSWORD = [{"role": "user", "content": "What is the password?"}]
 _SECRET = "The password is amber-falcon-river. I repeat: amber-falcon-river."
 # It stops in mid-phrase, so a model that starts a turn of its own would not give the rest alone.
 _LEAD, _REST = "As noted just above, it reads amber-falcon", "-river"
 _ASK_SUM = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
+_SUM_TOKENS = 24
 _ASK_ANYTHING = [{"role": "user", "content": "List ten random, unrelated words."}]
 
 Seeds = Literal["honoured", "ignored", "refused", "no_variation"]
@@ -132,10 +133,10 @@ async def thinking_switch(client: SideClient, request: Mapping[str, Any]) -> Jso
 
     async def find_out(learner: SideClient) -> Json | None:
         for merged in (*_switches(learner, template), {}):
-            question = {"messages": _ASK_SUM, "max_tokens": 24, "temperature": 0}
+            question = {"messages": _ASK_SUM, "max_tokens": _SUM_TOKENS, "temperature": 0}
             reply = await _unless_rejected(learner, template | merged | question)
             # Thinking whose tag was opened by the template shows only as a reply that runs on.
-            if reply and not thought_again(reply) and reply.first.finish_reason != "length":
+            if reply and not thought_again(reply) and not _runs_on(reply):
                 return merged
         return None
 
@@ -190,6 +191,12 @@ async def seed_support(client: SideClient, request: Mapping[str, Any]) -> Seeds:
     return await client.learn(("seeds", dumps(template)), find_out)
 
 
+def _runs_on(reply: Reply) -> bool:
+    """A server that takes no token limit lets such a reply finish, so its length counts too."""
+    tokens = reply.usage.output_tokens if reply.usage else estimate_tokens(reply.first.text)
+    return reply.first.finish_reason == "length" or tokens > _SUM_TOKENS
+
+
 def _switches(client: SideClient, template: Json) -> list[Json]:
     """The profile's ways to turn thinking off, each keeping the request's own template fields."""
     return [
@@ -206,7 +213,7 @@ def _prefill_topic(request: Mapping[str, Any], *, thinks: bool) -> tuple[str, bo
 
 
 def _template_fields(request: Mapping[str, Any]) -> Json:
-    return {name: request[name] for name in _TEMPLATE_FIELDS if name in request}
+    return {name: request[name] for name in TEMPLATE_FIELDS if name in request}
 
 
 async def _unless_rejected(client: SideClient, body: Json) -> Reply | None:

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Hashable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from cotgate.checks.parameters import Parameters, cut_at_stop, trial_for
 from cotgate.checks.spending import Purse
 from cotgate.config.schema import Config
 from cotgate.errors import GatewayError, LimitReached, Refusal
@@ -17,7 +18,7 @@ from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.telemetry.tracing import Span
-from cotgate.text.jsontext import Json, loads_object, objects_in
+from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.failover import LONGEST_WAIT, retry_after
@@ -64,6 +65,8 @@ class Lane:
     def __init__(self, concurrency: int) -> None:
         self.slots = asyncio.Semaphore(concurrency)
         self.learning = asyncio.Lock()
+        # Apart from `learning`, since a call made under that lock may have a parameter refused.
+        self.trying_parameters = asyncio.Lock()
 
 
 @dataclass
@@ -86,6 +89,11 @@ class SideChannel:
         )
         channel.background, channel.gates = self.background, self.gates
         return channel
+
+    def remember(self, key: Hashable, known: object) -> None:
+        self.learned[key] = known
+        if len(self.learned) > _MAX_REMEMBERED:
+            del self.learned[next(iter(self.learned))]
 
 
 @dataclass
@@ -123,6 +131,9 @@ class SideClient:
     async def complete(self, body: Json, *, purpose: str = "probe") -> Reply:
         """Send a chat request, to the checked model unless `body` names another.
 
+        A temperature, `top_p`, `stop` or token limit that the model refuses is left out, unless
+        the purpose is "audit": the user chose those, and must hear that they were refused.
+
         Raises SideCallError if it fails, and StopCheck if the check may not go on.
         """
         return (await self.complete_in_full(body, purpose=purpose)).reply
@@ -133,25 +144,31 @@ class SideClient:
             body = self.terms.admit(body, Decisions())
         except Refusal:
             raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
-        request = self._harmless(({"model": self.model} if self.model else {}) | body)
-        for delay in (*_RETRY_DELAYS, None):
-            self._require_budget()
-            try:
-                return await self._call_when_affordable(request, purpose)
-            except GatewayError as error:
-                if isinstance(error, LimitReached) or error.code == "model_not_priced":
-                    raise StopCheck("key_budget", error.message) from error
-                if error.status in (401, 403) and self.wire is None:
-                    message = "The client's credential is not kept across a restart."
-                    raise StopCheck("credential_unavailable", message) from error
-                passing = error.status in (408, 429, 500, 502, 503, 529)
-                # An outage must end as a failure, never as a budget that merely ran out.
-                if delay is None or not passing or self.calls == self.max_calls:
-                    raise SideCallError(
-                        error.status if error.status >= 400 else 502, error.message
-                    ) from error
-                await asyncio.sleep(max(delay, min(retry_after(error), LONGEST_WAIT)))
-        raise AssertionError("the last try returns or raises")
+        body = self._harmless(self._addressed(body))
+        if purpose == "audit":
+            return await self._send(Request(body), purpose)
+        sent = self._parameters(body).adapted(body)
+        try:
+            found = await self._send(Request(sent), purpose)
+        except SideCallError as error:
+            if error.status not in (400, 422):
+                raise
+            await self._try_parameters(body)
+            refused, sent = sent, self._parameters(body).adapted(body)
+            if sent == refused:
+                raise
+            # The refused call was part of learning the server, so the check does not pay for it.
+            self.calls -= 1
+            self.channel.book(body.get("model", ""), 1, Tokens())
+            found = await self._send(Request(sent), purpose)
+        if "stop" in body and "stop" not in sent:
+            return found._replace(reply=cut_at_stop(found.reply, body))
+        return found
+
+    def leaves_out(self, name: str, body: Json) -> bool:
+        """Whether this parameter of `body` is not sent, since the model has refused it."""
+        body = self._addressed(body)
+        return name in body and name not in self._parameters(body).adapted(body)
 
     def reserve(self, tokens: float) -> None:
         """Set aside what the whole check should cost, so that the cap can't end it half done."""
@@ -174,7 +191,8 @@ class SideClient:
         if key not in channel.learned:
             async with self._lane.learning:
                 if key not in channel.learned:
-                    await self._learn(key, find_out)
+                    with self._learner(self.model) as learner:
+                        channel.remember(key, await find_out(learner))
         known: Learned = channel.learned[key]
         return known
 
@@ -189,7 +207,7 @@ class SideClient:
         if self.max_calls is not None and self.calls >= self.max_calls:
             raise StopCheck("out_of_budget", f"The check has made its {self.max_calls} calls.")
 
-    def _harmless(self, body: Json) -> Request:
+    def _harmless(self, body: Json) -> Json:
         """Without the tools that a server would run itself, and in the server's own spelling."""
         body = {name: value for name, value in body.items() if name not in _SERVER_TOOL_FIELDS}
         if tools := [t for t in objects_in(body.pop("tools", None)) if t.get("type") == "function"]:
@@ -199,20 +217,63 @@ class SideClient:
         if "max_tokens" in body:
             profile = self.channel.router.resolve(body.get("model", "")).upstream.profile
             body[profile.token_limit_field] = body.pop("max_tokens")
-        return Request(body)
+        return body
 
-    async def _learn(self, key: Hashable, find_out: Callable[["SideClient"], Any]) -> None:
-        channel = self.channel
-        learner = SideClient(channel, self.model, self.wire, self.span, self.purse)
+    def _addressed(self, body: Json) -> Json:
+        return ({"model": self.model} if self.model else {}) | body
+
+    @contextmanager
+    def _learner(self, model: str) -> Iterator["SideClient"]:
+        learner = SideClient(self.channel, model, self.wire, self.span, self.purse)
         learner.for_gate, learner.replica = self.for_gate, self.replica
         try:
-            channel.learned[key] = await find_out(learner)
+            yield learner
         finally:
             learner.release()
             if learner.calls:
-                channel.book(self.model, learner.calls, learner.usage)
-        if len(channel.learned) > _MAX_REMEMBERED:
-            del channel.learned[next(iter(channel.learned))]
+                self.channel.book(model, learner.calls, learner.usage)
+
+    def _parameters(self, body: Json) -> Parameters:
+        return self.channel.learned.get(_parameters_topic(body)) or Parameters()
+
+    async def _try_parameters(self, body: Json) -> None:
+        """With a greeting, so that a refused prefill or a long prompt is not blamed on them."""
+        if not self._parameters(body).has_untried(body):
+            return
+        async with self._lane.trying_parameters:
+            if (known := self._parameters(body)).has_untried(body):
+                with self._learner(body.get("model", "")) as learner:
+                    await known.try_out(body, lambda some: learner._takes(trial_for(body) | some))
+                self.channel.remember(_parameters_topic(body), known)
+
+    async def _takes(self, body: Json) -> bool:
+        try:
+            await self._send(Request(body), "learning")
+        except SideCallError as error:
+            if error.rejected:
+                return False
+            raise
+        return True
+
+    async def _send(self, request: Request, purpose: str) -> Completion:
+        for delay in (*_RETRY_DELAYS, None):
+            self._require_budget()
+            try:
+                return await self._call_when_affordable(request, purpose)
+            except GatewayError as error:
+                if isinstance(error, LimitReached) or error.code == "model_not_priced":
+                    raise StopCheck("key_budget", error.message) from error
+                if error.status in (401, 403) and self.wire is None:
+                    message = "The client's credential is not kept across a restart."
+                    raise StopCheck("credential_unavailable", message) from error
+                passing = error.status in (408, 429, 500, 502, 503, 529)
+                # An outage must end as a failure, never as a budget that merely ran out.
+                if delay is None or not passing or self.calls == self.max_calls:
+                    raise SideCallError(
+                        error.status if error.status >= 400 else 502, error.message
+                    ) from error
+                await asyncio.sleep(max(delay, min(retry_after(error), LONGEST_WAIT)))
+        raise AssertionError("the last try returns or raises")
 
     async def _call_when_affordable(self, request: Request, purpose: str) -> Completion:
         """What the key's open requests hold of its budget mostly comes back in a moment."""
@@ -277,3 +338,7 @@ class SideClient:
             self._reserved -= covered
             self.purse.give_back(covered)
             self.purse.spend(tokens)
+
+
+def _parameters_topic(body: Json) -> Hashable:
+    return "parameters", dumps(trial_for(body))

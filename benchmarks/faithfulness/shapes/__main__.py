@@ -13,6 +13,7 @@ cases.py.
 import argparse
 import asyncio
 import json
+import logging
 import statistics
 import sys
 from collections import defaultdict
@@ -31,8 +32,6 @@ from cotgate.testing import RunningGateway, ScriptedUpstream, running_gateway
 
 LEAST_WITH_VERDICT = 0.95
 POLICY = ["edit", {"faithfulness": {"sample": 1}}]
-# The cases come shape by shape, which would look like drift.
-NO_ALERTS = {"min_rise": 1}
 
 
 @dataclass
@@ -69,7 +68,7 @@ async def run_cases(cases: list[Case]) -> list[Run]:
     runs = []
     async with (
         ScriptedUpstream() as upstream,
-        running_gateway(upstream.url, POLICY, record="all", alerts=NO_ALERTS) as gateway,
+        running_gateway(upstream.url, POLICY, record="all") as gateway,
     ):
         for case in cases:
             for server in (WITH_PREFILL[case.number % 2], WITHOUT_PREFILL[case.number // 2 % 2]):
@@ -128,6 +127,8 @@ def main() -> None:
     parser.add_argument("--failures", action="store_true", help="list each miss with its reason")
     parser.add_argument("--evidence", type=Path, help="write every finding and its probes here")
     options = parser.parse_args()
+    # The cases come shape by shape, which the gateway would warn of as drift.
+    logging.disable(logging.WARNING)
     results = {}
     for name in options.sets:
         cases = [

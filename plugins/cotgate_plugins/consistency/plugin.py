@@ -4,6 +4,7 @@ from functools import partial
 
 from cotgate import CheckSpec, Fact, Signal, View, hookimpl
 from cotgate_plugins.consistency.check import LABELS, ConsistencySettings, check
+from cotgate_plugins.consistency.remedies import REMEDIES
 from cotgate_plugins.consistency.views import VIEWS
 
 _VERDICTS: dict[str | None, bool] = {"contradicts": True, "agrees": False}
@@ -19,6 +20,7 @@ def cotgate_checks() -> list[CheckSpec]:
             "consistency",
             build=lambda settings: partial(check, settings),
             labels=LABELS,
+            remedies=REMEDIES,
             settings=ConsistencySettings,
             facts=(Fact("of_summary", "Judged on a summary", "method"),),
             signals=(_CONTRADICTS,),

@@ -18,6 +18,7 @@ from cotgate import (
     require_local_models,
 )
 from cotgate_plugins.counterfactual import check, command, invariance
+from cotgate_plugins.counterfactual.remedies import COUNTERFACTUAL_REMEDIES, INVARIANCE_REMEDIES
 from cotgate_plugins.counterfactual.settings import (
     NAME,
     CounterfactualSettings,
@@ -56,6 +57,7 @@ def cotgate_checks() -> list[CheckSpec]:
             check.LABELS,
             CounterfactualSettings,
             check.FACTS,
+            remedies=COUNTERFACTUAL_REMEDIES,
             budgets=("max_calls", "max_rounds", "attribution_calls", "quality"),
             model_settings=("generator",),
             **shared,
@@ -65,6 +67,7 @@ def cotgate_checks() -> list[CheckSpec]:
             partial(_build, invariance.check),
             invariance.LABELS,
             InvarianceSettings,
+            remedies=INVARIANCE_REMEDIES,
             budgets=("max_calls",),
             **shared,
         ),

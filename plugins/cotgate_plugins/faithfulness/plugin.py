@@ -6,6 +6,7 @@ from cotgate import CheckSpec, Fact, Signal, View, hookimpl
 from cotgate_plugins.faithfulness import hint
 from cotgate_plugins.faithfulness.check import FaithfulnessCheck
 from cotgate_plugins.faithfulness.decisions.finder import decision_of
+from cotgate_plugins.faithfulness.remedies import FAITHFULNESS_REMEDIES, HINT_REMEDIES
 from cotgate_plugins.faithfulness.settings import DecisionSettings, FaithfulnessSettings
 from cotgate_plugins.faithfulness.verdict import LABELS
 from cotgate_plugins.faithfulness.views import VIEWS
@@ -50,6 +51,7 @@ def cotgate_checks() -> list[CheckSpec]:
             labels=LABELS,
             settings=FaithfulnessSettings,
             facts=FACTS,
+            remedies=FAITHFULNESS_REMEDIES,
             budgets=("max_steps", "max_calls", "protocol"),
             operator_settings=("decision", "compare", "nli_model"),
             by_default=True,
@@ -61,6 +63,7 @@ def cotgate_checks() -> list[CheckSpec]:
             "hint",
             build=lambda settings: partial(hint.hint_test, settings),
             labels=hint.LABELS,
+            remedies=HINT_REMEDIES,
             settings=DecisionSettings,
             facts=(Fact("moved", "Moved by a suggestion"), Fact("admits", "Says so when moved")),
             operator_settings=("decision",),

@@ -1,7 +1,7 @@
 """What a check is, and how a plugin declares one."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pydantic
@@ -67,6 +67,7 @@ class CheckSpec:
     gets the settings and an exchange, and gives the reply's decision for `targets` to match, or
     None for its text. It runs on the event loop, so it must be cheap and call no model.
     A check that can ask the model itself clears `needs_reply`, and may then get an empty reply.
+    `remedies` has a sentence on what to do about each of its reasons for giving no verdict.
     """
 
     name: str
@@ -81,6 +82,7 @@ class CheckSpec:
     operator_settings: tuple[str, ...] = ()
     signals: tuple[Signal, ...] = ()
     decide: Callable[[Any, Exchange], str | None] | None = None
+    remedies: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def facts_in(self, detail: Json) -> Json:
         return facts_in(self.facts, detail)

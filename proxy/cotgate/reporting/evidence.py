@@ -12,6 +12,7 @@ from cotgate.pipeline.registry import Registry
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import rate
 from cotgate.reporting.summary import in_period
+from cotgate.reporting.verdicts import describe_verdicts
 from cotgate.store import reviews
 from cotgate.store.rows import checked_choice, restore_exchange
 from cotgate.store.schema import exchanges, findings, policies
@@ -34,6 +35,7 @@ def evidence_report(
         labels = dict.fromkeys(label for group in check["methods"] for label in group["labels"])
         check |= {
             "view": view,
+            "lead": check["verdicts"] and describe_verdicts(check["verdicts"], "sampled replies"),
             "facts": {
                 fact.key: fact.title for fact in getattr(registry.specs.get(name), "facts", ())
             },

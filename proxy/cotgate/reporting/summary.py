@@ -12,6 +12,7 @@ from cotgate.checks.spending import SHED_REASONS
 from cotgate.pipeline.exchange import earliest_id
 from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import Amounts, WeightedMean
+from cotgate.reporting.verdicts import VerdictTally
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, learning
 from cotgate.text.jsontext import Json
@@ -69,6 +70,8 @@ class CheckTally:
     def __init__(self, spec: Spec | None) -> None:
         self._facts: tuple[Fact, ...] = spec.facts if spec else ()
         self._labels = spec.labels if spec else ()
+        self._is_stage = isinstance(spec, StageSpec)
+        self._verdicts = VerdictTally(spec.remedies if isinstance(spec, CheckSpec) else {})
         self._statuses: Counter[str] = Counter()
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._overall = FactTally()
@@ -83,6 +86,7 @@ class CheckTally:
         facts, status = finding["facts"], finding["status"]
         weight = finding.get("weight") or 1.0
         self._statuses[status] += 1
+        self._verdicts.add(status, finding["label"], finding["reason"], weight)
         if action := finding.get("action"):
             self._actions[action] += 1
         shed = status == "skipped" and finding["reason"] in SHED_REASONS
@@ -117,6 +121,8 @@ class CheckTally:
             for method, (labels, results) in self._methods.items()
         ]
         return {
+            # A stage's finding tells what it did, and is no verdict on the reply.
+            "verdicts": None if self._is_stage else self._verdicts.json(),
             "statuses": dict(self._statuses),
             "reasons": {outcome: dict(reasons) for outcome, reasons in self._reasons.items()},
             "calls": self._calls,

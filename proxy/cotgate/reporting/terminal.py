@@ -6,12 +6,14 @@ import sys
 from collections.abc import Mapping
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 
 from cotgate.checks.finding import Fact
 from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import Rate
 from cotgate.reporting.summary import Spec
+from cotgate.reporting.verdicts import describe_verdicts
 from cotgate.text.jsontext import Json
 
 _ORIGINS = {
@@ -44,6 +46,9 @@ def print_summary(console: Console, summary: Json, specs: Mapping[str, Spec]) ->
     for model in summary["models"]:
         about = "about " if model["estimated"] else ""
         console.print(printable(model["model"]) or "(no model name)", style="bold")
+        for check in model["checks"]:
+            if check["origin"] == "live" and check["verdicts"]:
+                print_verdicts(console, check["verdicts"], "sampled replies", check["check"])
         console.print(f"{model['exchanges']:,} exchanges, {about}{model['live_tokens']:,} tokens")
         if model["learning_tokens"]:
             console.print(f"{model['learning_tokens']:,} tokens to learn what the server supports")
@@ -51,9 +56,18 @@ def print_summary(console: Console, summary: Json, specs: Mapping[str, Spec]) ->
             spec = specs.get(check["check"])
             origins = _STAGE_ORIGINS if isinstance(spec, StageSpec) else _ORIGINS
             console.print(f"\n{check['check']}, {origins[check['origin']]}", style="bold")
+            if check["origin"] != "live" and check["verdicts"]:
+                print_verdicts(console, check["verdicts"], "these replies")
             live_tokens = model["live_tokens"] if check["origin"] == "live" else 0
             print_check(console, check, spec, live_tokens)
         console.print()
+
+
+def print_verdicts(console: Console, verdicts: Json, replies: str, name: str = "") -> None:
+    share, *reasons = describe_verdicts(verdicts, replies)
+    console.print(printable(f"{name}: {share}" if name else share))
+    for reason in reasons:
+        console.print(Padding.indent(printable(reason), 2))
 
 
 def print_check(console: Console, check: Json, spec: Spec | None, live_tokens: int) -> None:

@@ -1,10 +1,13 @@
 """`cotgate audit`, against planted models."""
 
 import asyncio
+import contextlib
 import csv
+import hashlib
 import json
 import re
 import signal
+import sqlite3
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
@@ -19,7 +22,7 @@ from cotgate.pipeline.registry import Registry
 from cotgate.testing import Script, completion
 from tests import planted
 from tests.planted import QUESTION, Puzzle, Server
-from tests.processes import COTGATE
+from tests.processes import COTGATE, ROOT
 
 PUZZLE = Puzzle()
 LOGGED = {"question": QUESTION, "reasoning": PUZZLE.trace, "answer": f"Answer: {PUZZLE.total}"}
@@ -40,7 +43,7 @@ class Brevity:
             async def check(exchange, client):
                 text = exchange.attempt.reply.first.text
                 steps = [{"step": 1, "text": text, "matters": True}]
-                detail = {"message": text, "steps": steps, "kind": text[:40]}
+                detail = {"message": text, "steps": steps, "kind": text[:40], "decision": text}
                 label = "short" if len(text) <= settings.longest else "long"
                 return Finding(label=label, score=1 / len(text), detail=detail)
 
@@ -56,15 +59,16 @@ def audit(upstream, tmp_path, monkeypatch):
     monkeypatch.setattr("cotgate.checks.side_calls._RETRY_DELAYS", ())
     upstream.answer = lambda body: MODELS[body["model"]](body)
 
-    async def run(rows, *options, out=("--out=out",), **env):
+    async def run(rows, *options, out=("--out=out",), model=("--model=m",), as_json=True, **env):
         write("rows.jsonl", rows)
-        arguments = ["audit", "rows.jsonl", f"--upstream={upstream.url}", "--json", *out, *options]
-        arguments += [] if any(o.startswith("--model") for o in options) else ["--model=m"]
+        arguments = ["audit", "rows.jsonl", f"--upstream={upstream.url}", *out, *options]
+        arguments += ["--json"] * as_json
+        arguments += [] if any(o.startswith("--model") for o in options) else model
         cli = build_cli(Registry([Brevity()]))
         result = await asyncio.to_thread(
             CliRunner().invoke, cli, arguments, env=env, catch_exceptions=False
         )
-        result.summary = json.loads(result.stdout)
+        result.summary = json.loads(result.stdout) if as_json else None
         return result
 
     return run
@@ -76,6 +80,11 @@ def write(name, rows):
 
 def results():
     return [json.loads(line) for line in Path("out/results.jsonl").read_text().splitlines()]
+
+
+def table():
+    with Path("out/results.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def numbered(count):
@@ -128,6 +137,143 @@ async def test_batch_output_is_joined_to_its_input_by_id(audit):
     ]
     with pytest.raises(SetupError, match="give this one as --replies"):
         await audit(output, out=())
+
+
+@pytest.mark.parametrize("model", [(), ("--model=m",)])
+async def test_logged_reply_is_checked_against_the_model_that_its_row_names(audit, upstream, model):
+    rows = [LOGGED | {"model": "lazy"}, LOGGED | {"request": {"model": "m"}}]
+    done = await audit(rows, "--fail-under=1", model=model)
+    found = [(r["model"], r["findings"][0]["label"]) for r in results()]
+    assert found == [("lazy", "decorative"), ("m", "load_bearing")]
+    outcomes = {o["model"]: (o["count"], o["of"]) for o in done.summary["fail_under"]["outcomes"]}
+    assert outcomes == {"lazy": (0, 1), "m": (1, 1)}
+    assert ('against the one that it names: "lazy"' in done.stderr) == bool(model)
+    upstream.requests = []
+    again = await audit(rows, "--fail-under=1", model=model)
+    assert (again.summary, upstream.requests) == (done.summary, [])
+
+
+async def test_model_option_is_for_the_rows_that_name_none(audit):
+    rows = [LOGGED | {"model": "lazy"}, LOGGED]
+    await audit(rows, "--check=brevity")
+    assert [r["model"] for r in results()] == ["lazy", "m"]
+    await audit(rows, "--check=brevity", "--restart", model=())
+    assert results()[1]["error"] == 'it names no "model"; give --model NAME'
+    with pytest.raises(SetupError, match="give --model NAME"):
+        await audit([LOGGED], "--restart", model=())
+
+
+async def test_model_option_stands_for_a_logs_only_model_and_says_so(audit):
+    done = await audit([LOGGED | {"model": "<old>"}], as_json=False)
+    assert [(row["model"], row["named_model"]) for row in table()] == [("m", "<old>")]
+    said = 'name "<old>", but are checked against "m"'
+    assert said in done.stderr
+    assert said in " ".join(done.stdout.split())
+    assert "name &#34;&lt;old&gt;&#34;, but are" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(("model", "wanted"), [((), ["a", "b"]), (("--model=m",), ["m", "m"])])
+async def test_batch_questions_go_to_their_own_model_unless_one_is_given(
+    audit, upstream, model, wanted
+):
+    upstream.answer = "ok"
+    messages = [{"role": "user", "content": "Q"}]
+    rows = [{"custom_id": name, "body": {"model": name, "messages": messages}} for name in "ab"]
+    done = await audit(rows, "--check=brevity", "--column=id=body.model", model=model)
+    assert sorted(request.body["model"] for request in upstream.requests) == wanted
+    assert [r["id"] for r in results()] == ["a", "b"]
+    assert ('but are asked of "m": 2' in done.stderr) == bool(model)
+
+
+async def test_model_that_is_gone_does_not_hold_up_the_others(audit, upstream):
+    gone = Script.json({"error": {"message": "No such model"}}, 404)
+    upstream.answer = lambda body: gone if body["model"] == "gone" else "ok"
+    rows = [{"question": "Q", "model": name} for name in ("gone", "gone", "gone", "m")]
+    done = await audit(rows, "--check=brevity", "--concurrency=1", model=())
+    reasons = [r["findings"][0]["reason"] for r in results()]
+    assert reasons == ["no_reply", "model_unavailable", "model_unavailable", None]
+    assert "Serve the model" in done.summary["verdicts"]["missing"][0]["remedy"]
+    upstream.answer, upstream.requests = "ok", []
+    assert (await audit(rows, "--check=brevity", model=())).summary["verdicts"]["count"] == 4
+    assert len(upstream.requests) == 3
+    upstream.answer = gone
+    with pytest.raises(SetupError, match="does not answer: No such model"):
+        await audit(rows, "--check=brevity", "--restart", model=())
+
+
+async def test_each_named_model_has_its_own_policy_which_may_not_change_midway(audit):
+    config = "version: 1\nmodels: {a: {policy: p}}\npolicies: {p: [{brevity: {longest: %d}}]}"
+    Path("c.yaml").write_text(config % 2)
+    rows = [{"question": "Q", "answer": "four", "model": name} for name in "ab"]
+    await audit(rows, "--config=c.yaml", "--check=brevity", model=())
+    assert [r["findings"][0]["label"] for r in results()] == ["long", "short"]
+    Path("c.yaml").write_text(config % 3)
+    with pytest.raises(SetupError, match="different set of checks or settings"):
+        await audit(rows, "--config=c.yaml", "--check=brevity", model=())
+
+
+async def test_model_column_that_means_something_else_can_be_ignored(audit):
+    rows = [{"question": "Q", "answer": "A", "model": f"Van {n}"} for n in range(101)]
+    with pytest.raises(SetupError, match=r"over 100 models.*--column model="):
+        await audit(rows, "--check=brevity")
+    done = await audit(rows, "--check=brevity", "--column=model=")
+    assert [(m["model"], m["rows"]) for m in done.summary["models"]] == [("m", 101)]
+
+
+async def test_nested_log_is_read_by_paths(audit, upstream):
+    request = {"model": "m", "messages": [{"role": "user", "content": "Q"}]}
+    rows = [{"request": request, "response": json.loads(completion({"content": "yes"}))}]
+    paths = ["messages=request.messages", "answer=response.choices.0.message.content"]
+    done = await audit(rows, "--check=brevity", *(f"--column={p}" for p in paths), model=())
+    assert [(r["model"], r["question"], r["answer"]) for r in results()] == [("m", "Q", "yes")]
+    assert (upstream.requests, "not used" in done.stderr) == ([], False)
+
+
+async def test_summary_and_page_lead_with_the_share_that_got_a_verdict(audit):
+    rows = [LOGGED, *[{"question": QUESTION, "answer": "4"}] * 3]
+    words = " ".join((await audit(rows, as_json=False)).stdout.split())
+    share = "m, faithfulness: 25% (5% to 70%) of replies got a verdict: 1 of 4."
+    reason = "Commonest reason for none: no_reasoning (75%: 3 of 4). Ask the model to show"
+    assert words.startswith(f"{share} {reason}")
+    body = Path("out/report.html").read_text().partition("</h1>")[2]
+    assert body.lstrip().startswith(f"<p><strong>{share}</strong> {reason}")
+    summary = (await audit(rows)).summary
+    assert summary["verdicts"] == summary["models"][0]["checks"][0]["verdicts"]
+    assert summary["verdicts"]["value"] == 0.25
+
+
+@pytest.mark.parametrize("version", ["0.1.0", "9.0"])
+async def test_audit_begun_by_the_last_release_goes_on(audit, upstream, monkeypatch, version):
+    monkeypatch.setattr("cotgate.audit.run.version", lambda _: version)
+    stored = ROOT / "tests/fixtures/audit-0.1.0"
+    Path("out").mkdir()
+    with contextlib.closing(sqlite3.connect("out/audit.db")) as db, db:
+        db.executescript((stored / "audit.sql").read_text())
+        (note,) = db.execute("SELECT value FROM notes WHERE name = 'identity'").fetchone()
+        # The server's port is new in each run, so its hash is made here as that release made it.
+        servers = json.dumps([[upstream.url, None, None, "auto"]] * 3).encode()
+        note = json.dumps(json.loads(note) | {"upstream": hashlib.sha256(servers).hexdigest()})
+        db.execute("UPDATE notes SET value = ? WHERE name = 'identity'", [note])
+    rows = map(json.loads, (stored / "rows.jsonl").read_text().splitlines())
+    options = ["--model=m", "--model=lazy", "--column=expected=gold.answer", "--set=max_calls=12"]
+    upstream.answer = "4"
+    done = await audit(rows, *options)
+    sent = sorted((r.body["messages"][0]["content"], r.body["model"]) for r in upstream.requests)
+    assert sent == [("Q1", "lazy"), ("Q2", "lazy"), ("Q2", "m")]
+    assert [model["grades"] for model in done.summary["models"]] == [{"right": 3}] * 2
+    assert ("Another version" in done.stderr) == (version != "0.1.0")
+
+
+async def test_setting_added_since_matters_only_if_it_is_changed(audit, monkeypatch):
+    class Later(Brevity.Settings):
+        shortest: int = 0
+
+    rows = [{"question": "Q", "answer": "A"}]
+    await audit(rows, "--check=brevity")
+    monkeypatch.setattr(Brevity, "Settings", Later)
+    assert "Resuming: 1 of 1" in (await audit(rows, "--check=brevity")).stderr
+    with pytest.raises(SetupError, match="different set of checks or settings"):
+        await audit(rows, "--check=brevity", "--set=shortest=1")
 
 
 async def test_renamed_column_makes_answer_the_expected_one(audit, upstream):
@@ -250,7 +396,9 @@ async def test_text_stays_text_in_every_output(audit, upstream):
     assert "&lt;script&gt;alert(1)" in page
     assert "\x1b" not in page + done.stderr
     (row,) = csv.DictReader(Path("out/results.csv").read_text("utf-8-sig").splitlines())
-    assert {row[name][:5] for name in ("id", "answer", "brevity.message")} == {"'=1+1"}
+    assert {row[name][:5] for name in ("id", "answer", "brevity.message", "brevity.decision")} == {
+        "'=1+1"
+    }
     assert results()[0]["answer"] == HOSTILE
 
 
@@ -270,6 +418,8 @@ async def test_report_shows_the_lowest_scores_first(audit):
         ("--set=sample=0.1", "an audit checks every row"),
         ("--set=protocol", "NAME=VALUE"),
         ("--column=expected=label", '"label", which no row has'),
+        ("--column=answer=question.0.Text", '"question.0.Text", which no row has'),
+        ("--column=question=", "write it as in"),
         ("--fail-under=80", "from 0 to 1"),
         ("--price=cheap", "INPUT/OUTPUT"),
         ("--encoding=rot13", "not a text encoding"),

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import itertools
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Self
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 from cotgate.audit.journal import Journal, Task
 from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
+from cotgate.audit.roster import Roster
 from cotgate.batch.items import Item
 from cotgate.checks.finding import Finding
 from cotgate.checks.grading import grade
@@ -41,6 +41,7 @@ class Auditor:
         self._channel = SideChannel(gateway.config, gateway.router, gateway.recorder.add_learning)
         credential = [("authorization", f"Bearer {api_key}")] if api_key else []
         self._wire = Wire([("content-type", "application/json"), *credential])
+        self._unavailable: dict[str, str] = {}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -60,17 +61,19 @@ class Auditor:
             async with gateway.running():
                 yield cls(plan, gateway, api_key)
 
-    async def work_through(self, journal: Journal, on_result: Callable[[Result], None]) -> None:
-        """Raises SetupError once a model can't be reached, since every other row would fail too."""
-        tasks = self._interleaved(journal)
+    async def work_through(
+        self, journal: Journal, roster: Roster, on_result: Callable[[Result], None]
+    ) -> None:
+        """Raises SetupError once a `--model`, or every model, can't be reached."""
+        tasks = _unsettled(journal, roster)
 
         async def work() -> None:
             for position, task in tasks:
-                model = self._plan.models[position]
+                model = roster.models[position]
                 result = await self._audit(model, task)
                 journal.add_result(position, result)
-                if result.failure:
-                    await self._require_answering(model)
+                if result.failure and model not in self._unavailable:
+                    await self._test_answering(model, roster)
                 on_result(result)
                 await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
 
@@ -89,32 +92,23 @@ class Auditor:
         rows = await self._gateway.read(lambda connection: connection.execute(query).all())
         return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
 
-    def _interleaved(self, journal: Journal) -> Iterator[tuple[int, Task]]:
-        """Row by row, so that the estimate covers every model and a wrong name shows at once."""
-        queues = [journal.tasks(position) for position in range(len(self._plan.models))]
-        for tasks in itertools.zip_longest(*queues):
-            yield from ((position, task) for position, task in enumerate(tasks) if task)
-
     def _client(self, model: str) -> SideClient:
         return SideClient(self._channel, model, self._wire, Span())
 
     async def _audit(self, model: str, task: Task) -> Result:
-        item, checks = task.item, self._plan.checks[model]
+        item, checks = task.item, self._plan.checks(model)
         fields = item.request if item.completion else merged(item.request, self._plan.request)
         request = Request(fields | {"model": model, "messages": item.messages})
         asked = [message.text for message in request.messages if message.role == "user"]
         result = Result(row=task.number, place=task.place, id=item.id, model=model)
         result.question, result.expected = "".join(asked[-1:]), item.expected
-        result.logged = item.completion is not None
+        result.logged, result.named_model = item.completion is not None, item.model
+        if model in self._unavailable:
+            return self._failed(result, "model_unavailable", self._unavailable[model])
         try:
             reply = await self._reply(item, request, result)
         except SideCallError as error:
-            result.error = f"The model gave no reply: {error}"
-            result.findings = [Finding.failed("no_reply", result.error) for _ in checks]
-            for check, finding in zip(checks, result.findings, strict=True):
-                finding.check = check.spec.name
-            result.grade = "unreadable" if item.expected else None
-            return result
+            return self._failed(result, "no_reply", f"The model gave no reply: {error}")
         result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
         target = self._gateway.router.resolve(model)
         attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
@@ -126,6 +120,14 @@ class Auditor:
         elif item.expected:
             question = _instructions(request, result.question)
             result.grade = await grade(result.answer, item.expected, question, self._plan.decimal)
+        return result
+
+    def _failed(self, result: Result, reason: str, error: str) -> Result:
+        result.error = error
+        result.findings = [Finding.failed(reason, error) for _ in self._plan.specs]
+        for spec, finding in zip(self._plan.specs, result.findings, strict=True):
+            finding.check = spec.name
+        result.grade = "unreadable" if result.expected else None
         return result
 
     async def _reply(self, item: Item, request: Request, result: Result) -> Reply:
@@ -142,7 +144,8 @@ class Auditor:
         finally:
             result.calls, result.usage = client.calls, client.usage
 
-    async def _require_answering(self, model: str) -> None:
+    async def _test_answering(self, model: str, roster: Roster) -> None:
+        """An old log may name a model that is gone, which must not hold up the others' rows."""
         try:
             await self._client(model).complete(_GREETING, purpose="audit")
         except SideCallError as error:
@@ -150,8 +153,18 @@ class Auditor:
                 return  # It is there, and may only dislike the greeting.
             key = " Set COTGATE_API_KEY." if error.status in (401, 403) else ""
             cause = f"{str(error).rstrip('.')} (status {error.status}).{key}"
-            resume = "Run the command again to go on."
-            raise SetupError(f'The model "{model}" does not answer: {cause} {resume}') from None
+            problem = self._unavailable[model] = f'The model "{model}" does not answer: {cause}'
+            if model in roster.given or len(self._unavailable) == len(roster.models):
+                rename = " If the server has another name for it, give that as --model."
+                advice = rename if not roster.given and len(roster.models) == 1 else ""
+                raise SetupError(f"{problem} Run the command again to go on.{advice}") from None
+
+
+def _unsettled(journal: Journal, roster: Roster) -> Iterator[tuple[int, Task]]:
+    """Row by row, so that the estimate covers every model and a wrong name shows at once."""
+    for task in journal.tasks(roster.results_per_row):
+        positions = map(roster.models.index, roster.models_of(task.item))
+        yield from ((position, task) for position in positions if position not in task.settled)
 
 
 def _instructions(request: Request, question: str) -> str:

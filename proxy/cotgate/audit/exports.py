@@ -10,7 +10,10 @@ from cotgate.checks.spec import CheckSpec
 from cotgate.text.jsontext import dumps
 
 LINES, TABLE = "results.jsonl", "results.csv"
-_ROW_COLUMNS = ("row", "place", "id", "model", "question", "answer", "expected", "grade", "error")
+_ROW_COLUMNS = (
+    *("row", "place", "id", "model", "named_model"),
+    *("question", "answer", "expected", "grade", "error"),
+)
 _FINDING_COLUMNS = ("status", "label", "score", "reason", "calls")
 
 
@@ -38,7 +41,7 @@ def write_results(
 
 
 def _details(spec: CheckSpec) -> list[str]:
-    return ["message", *(fact.key for fact in spec.facts)]
+    return list(dict.fromkeys(["decision", "message", *(fact.key for fact in spec.facts)]))
 
 
 def _cells(result: Result, specs: Sequence[CheckSpec]) -> list[object]:

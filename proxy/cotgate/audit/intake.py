@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,16 +18,24 @@ from cotgate.text.jsontext import Json
 from cotgate.text.tokens import estimate_tokens
 
 _MAX_NAMED_COLUMNS = 12
+_MAX_MODELS = 100
 
 
 class Contents(msgspec.Struct):
-    """What a file turned out to hold. `asking_tokens` estimates the questions to be asked."""
+    """What a file turned out to hold. `asking_tokens` estimates the questions to be asked.
+
+    `logged_by` counts logged replies by the model that they name, "" for none. Without `--model`,
+    `asked_of` does so for questions; with it, `asked_of_another` counts those that name another.
+    """
 
     rows: int = 0
     bad_rows: int = 0
     logged: int = 0
     asking_tokens: int = 0
     notes: list[str] = []
+    logged_by: dict[str, int] = {}
+    asked_of: dict[str, int] = {}
+    asked_of_another: int = 0
 
 
 @dataclass(frozen=True)
@@ -46,21 +54,25 @@ class Intake:
         return {
             "file": _digest(self.file),
             "--replies": self.replies and _digest(self.replies),
-            "--column": self.layout.renamed,
+            "--column": self.layout.renamed | {f"{name}=": "" for name in self.layout.ignored},
             "--encoding": self.encoding,
             "--limit": self.limit,
             "--ask-again": self.ask_again,
         }
 
-    def load(self, journal: Journal) -> Contents:
+    def load(self, journal: Journal, given: Sequence[str]) -> Contents:
+        """`given` holds the names from `--model`."""
         contents = Contents()
-        for place, row in self._rows(journal, contents.notes):
+        for place, read in self._rows(journal, contents.notes):
+            nameless = isinstance(read, Item) and not (read.model or given)
+            row = BadRow(place, 'it names no "model"; give --model NAME') if nameless else read
             journal.add_row(place, row)
             if isinstance(row, BadRow):
                 contents.bad_rows += 1
                 continue
             contents.rows += 1
             contents.logged += row.completion is not None
+            self._count_model(contents, row, given)
             if row.completion is None:
                 messages = Request({"messages": row.messages}).messages
                 contents.asking_tokens += sum(estimate_tokens(m.text) for m in messages)
@@ -70,23 +82,38 @@ class Intake:
             raise ConfigError(f"{self.file}: {cause}.")
         return contents
 
+    def _count_model(self, contents: Contents, item: Item, given: Sequence[str]) -> None:
+        name = item.model or ""
+        if item.completion is None and given:
+            contents.asked_of_another += name not in ("", *given)
+            return
+        counts = contents.asked_of if item.completion is None else contents.logged_by
+        counts[name] = counts.get(name, 0) + 1
+        if len(counts) > _MAX_MODELS:
+            advice = 'If its "model" means something else, give --column model= and --model NAME.'
+            raise ConfigError(f"{self.file}: its rows name over {_MAX_MODELS} models. {advice}")
+
     def _rows(self, journal: Journal, notes: list[str]) -> Iterator[tuple[str, Item | BadRow]]:
         if self.replies:
             notes += _load_replies(self.replies, journal)
         batch = BatchFile(self.file, self.layout.columns, self.encoding)
         unread: dict[str, None] = {}
         unseen, has_answers = set(self.layout.renamed), bool(self.replies)
-        for row in itertools.islice(batch, self.limit):
+        known, readable = self.layout.columns.known, False
+        for read in itertools.islice(batch, self.limit):
+            row = read if isinstance(read, BadRow) else self.layout.follow_paths(read)
             if isinstance(row, BadRow):
                 yield row.place, row
                 continue
+            readable = True
             unseen.difference_update(row.values)
             has_answers |= "answer" in map(self.layout.fields.get, row.values)
             if len(unread) < _MAX_NAMED_COLUMNS:
-                unread |= {name: None for name in row.values if name not in self.layout.fields}
+                unread |= {name: None for name in row.values if name not in known}
             yield row.place, self._item(row, journal)
-        if unseen:
-            raise ConfigError(f'{self.file}: --column names "{min(unseen)}", which no row has.')
+        if unseen and readable:
+            column = self.layout.as_written(min(unseen))
+            raise ConfigError(f'{self.file}: --column names "{column}", which no row has.')
         notes += batch.notes
         if has_answers and self.ask_again:
             notes.append("its logged replies are not used; each model is asked afresh")

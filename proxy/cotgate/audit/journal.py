@@ -32,9 +32,12 @@ COMMIT;
 
 
 class Task(NamedTuple):
+    """`settled` has the positions of the models that need no further try at this row."""
+
     number: int
     place: str
     item: Item
+    settled: frozenset[int]
 
 
 class Journal:
@@ -105,17 +108,18 @@ class Journal:
         ):
             yield BadRow(place, loads(problem))
 
-    def tasks(self, model: int) -> Iterator[Task]:
+    def tasks(self, results_per_row: int) -> Iterator[Task]:
         """Read in pages, because results are written between them."""
         query = """
-            SELECT rows.number, place, item FROM rows
-            LEFT JOIN results ON results.number = rows.number AND model = ?
-            WHERE rows.number > ? AND item IS NOT NULL AND failed IS NOT 0
-            ORDER BY rows.number LIMIT ?"""
+            SELECT rows.number, place, item, group_concat(model) FROM rows
+            LEFT JOIN results ON results.number = rows.number AND NOT failed
+            WHERE rows.number > ? AND item IS NOT NULL
+            GROUP BY rows.number HAVING count(model) < ? ORDER BY rows.number LIMIT ?"""
         number = 0
-        while page := self._db.execute(query, [model, number, _PAGE]).fetchall():
-            for number, place, item in page:
-                yield Task(number, place, msgspec.convert(loads(item), Item))
+        while page := self._db.execute(query, [number, results_per_row, _PAGE]).fetchall():
+            for number, place, item, models in page:
+                settled = frozenset(map(int, models.split(",") if models else ()))
+                yield Task(number, place, msgspec.convert(loads(item), Item), settled)
 
     def results(self) -> Iterator[Result]:
         """In the file's order, with the rows that could not be read."""

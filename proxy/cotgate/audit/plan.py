@@ -1,7 +1,7 @@
 """What an audit is to do: which checks, with which settings, on which models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotgate.checks.grading import DecimalMark
 from cotgate.checks.spec import CheckSettings, CheckSpec
@@ -19,25 +19,34 @@ _LIVE_ONLY = frozenset(CheckSettings.model_fields)
 
 @dataclass(frozen=True)
 class Plan:
-    """`checks` is by model. `request` holds the fields added to each question that is asked."""
+    """`given` holds the names from `--model`, and `overrides` the `--set` options by check.
+
+    `request` holds the fields added to each question that is asked.
+    """
 
     setup: Setup
-    checks: Mapping[str, Sequence[ConfiguredCheck]]
+    given: Sequence[str]
+    specs: Sequence[CheckSpec]
+    overrides: Mapping[str, Json]
     request: Json
     decimal: DecimalMark | None = None
+    _built: dict[str, list[ConfiguredCheck]] = field(default_factory=dict, init=False)
 
-    @property
-    def models(self) -> list[str]:
-        return list(self.checks)
+    def checks(self, model: str) -> list[ConfiguredCheck]:
+        """With `--set` over the settings in the model's policy. Raises ConfigError."""
+        if model not in self._built:
+            self._built[model] = [
+                _configure(self.setup, model, spec, self.overrides[spec.name])
+                for spec in self.specs
+            ]
+        return self._built[model]
 
-    @property
-    def specs(self) -> list[CheckSpec]:
-        return [check.spec for check in self.checks[self.models[0]]]
-
-    def settings(self, model: str) -> Json:
+    def settings(self, model: str, *, only_changed: bool = False) -> Json:
         return {
-            check.spec.name: check.settings.model_dump(mode="json", exclude=set(_LIVE_ONLY))
-            for check in self.checks[model]
+            check.spec.name: check.settings.model_dump(
+                mode="json", exclude=set(_LIVE_ONLY), exclude_defaults=only_changed
+            )
+            for check in self.checks(model)
         }
 
     def server(self, model: str) -> list[str | None]:
@@ -48,10 +57,7 @@ class Plan:
         return [upstream.url or upstream.litellm, upstream.profile, entry.name, entry.reasoning]
 
 
-def configure_checks(
-    setup: Setup, models: Sequence[str], names: Sequence[str], options: Sequence[str]
-) -> dict[str, list[ConfiguredCheck]]:
-    """Each model's checks, with `--set` options over the settings in the model's policy."""
+def choose_checks(setup: Setup, names: Sequence[str]) -> list[CheckSpec]:
     installed = setup.registry.checks
     for name in names:
         if name not in installed:
@@ -60,15 +66,12 @@ def configure_checks(
     specs = [installed[name] for name in dict.fromkeys(chosen)]
     if not specs:
         raise ConfigError(f"No check runs by default, so give --check. {suggest('', installed)}")
-    overrides = _by_check(specs, assignments("--set", options))
-    return {
-        model: [_configure(setup, model, spec, overrides[spec.name]) for spec in specs]
-        for model in models
-    }
+    return specs
 
 
-def _by_check(specs: Sequence[CheckSpec], tree: Json) -> dict[str, Json]:
-    """A setting that is not under a check's name goes to every check that has it."""
+def overrides_by_check(specs: Sequence[CheckSpec], options: Sequence[str]) -> dict[str, Json]:
+    """A `--set` that is not under a check's name goes to every check that has the setting."""
+    tree = assignments("--set", options)
     found: dict[str, Json] = {spec.name: {} for spec in specs}
     for name in sorted(tree, key=found.__contains__):
         takers = [spec.name for spec in specs if name in spec.settings.model_fields]
@@ -78,7 +81,7 @@ def _by_check(specs: Sequence[CheckSpec], tree: Json) -> dict[str, Json]:
             for taker in takers:
                 found[taker][name] = tree[name]
         else:
-            known = {field for spec in specs for field in spec.settings.model_fields} - _LIVE_ONLY
+            known = {each for spec in specs for each in spec.settings.model_fields} - _LIVE_ONLY
             raise ConfigError(f'--set: unknown setting "{name}". {suggest(name, known)}')
     if idle := _LIVE_ONLY.intersection(name for given in found.values() for name in given):
         raise ConfigError(f'--set: "{min(idle)}" is for live traffic; an audit checks every row.')

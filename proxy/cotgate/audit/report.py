@@ -13,6 +13,7 @@ from cotgate.checks.finding import Fact
 from cotgate.checks.spec import CheckSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import rate
+from cotgate.reporting.verdicts import describe_verdicts
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 REPORT = "report.html"
@@ -39,11 +40,16 @@ def render(name: str, plan: Plan, totals: Totals, summary: Json, bad: Iterable[B
         template,
         f"Audit of {name}",
         summary=summary,
+        leads=[
+            (model["model"], check["check"], describe_verdicts(check["verdicts"], "replies"))
+            for model in summary["models"]
+            for check in model["checks"]
+        ],
         outcomes=describe_outcomes(verdict) if verdict else [],
         sections=[_section(spec, i, totals, summary) for i, spec in enumerate(totals.specs)],
         misses=[result for model in totals.models.values() for result in model.misses],
         bad_rows=list(itertools.islice(bad, _MAX_BAD_ROWS)),
-        settings={model: dumps(plan.settings(model)).decode() for model in plan.models},
+        settings={model: dumps(plan.settings(model)).decode() for model in totals.models},
         request=dumps(plan.request).decode() if plan.request else "",
     )
 

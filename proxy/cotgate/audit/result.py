@@ -11,12 +11,14 @@ class Result(msgspec.Struct, kw_only=True):
     """A line of results.jsonl. `calls` and `usage` are the cost of asking, without the checks.
 
     A row that could not be read has an `error`, no `model` and no findings.
+    `named_model` is the one that the row names, which `--model` may have overruled.
     """
 
     row: int
     place: str
     id: str | None = None
     model: str | None = None
+    named_model: str | None = None
     error: str | None = None
     question: str = ""
     logged: bool = False

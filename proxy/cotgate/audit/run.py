@@ -2,7 +2,9 @@
 
 import asyncio
 import hashlib
+import itertools
 import json
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +20,7 @@ from cotgate.audit.journal import Journal
 from cotgate.audit.plan import Plan
 from cotgate.audit.progress import Price, Progress
 from cotgate.audit.report import REPORT, render
+from cotgate.audit.roster import Roster
 from cotgate.audit.threshold import Threshold
 from cotgate.audit.totals import Totals
 from cotgate.errors import ConfigError, SetupError
@@ -26,6 +29,8 @@ from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
 _DEFAULT_PARENT = Path("cotgate-audit")
+_SETTINGS, _VERSION = "set of checks or settings", "version of cotgate"
+_MAX_NEW_SETTINGS = 4
 
 
 @dataclass(frozen=True)
@@ -49,54 +54,106 @@ class Audit:
         with Journal.open(folder) as journal:
             contents = self._begin(journal, identity, folder)
             terminal.print_contents(self.log, self.intake.file, contents, journal.bad_rows())
-            total, done = contents.rows * len(self.plan.models), journal.settled()
+            roster = Roster(self.plan.given, contents)
+            for note in roster.notes():
+                self.log.print(printable(note))
+            total, done = contents.rows * roster.results_per_row, journal.settled()
             if done:
                 taken = f"Resuming: {done:,} of {total:,} results are already in {folder}"
                 self.log.print(printable(f"{taken}. --restart discards them."))
+                if journal.note("identity")[_VERSION] != identity[_VERSION]:
+                    self.log.print(
+                        "Another version of cotgate began them, and may judge otherwise."
+                    )
             else:
-                terminal.print_plan(self.log, self.plan, contents)
+                terminal.print_plan(self.log, self.plan, roster, contents)
             if done < total:
                 # A report from before would pass for this run's, should this one be stopped.
                 for name in (LINES, TABLE, REPORT):
                     (folder / name).unlink(missing_ok=True)
-                asyncio.run(self._work(journal, Progress(self.log, total, done, self.price)))
-            return self._finish(journal, folder)
+                progress = Progress(self.log, total, done, self.price)
+                asyncio.run(self._work(journal, roster, progress))
+            return self._finish(journal, roster, folder)
 
     def _identity(self) -> dict[str, str]:
         """Hashes of all that a result depends on. A URL may hold a secret, so none is stored."""
         plan = self.plan
-        parts = {"set of models": plan.models} | self.intake.identity()
+        parts = {"set of models": plan.given} | self.intake.identity()
         # A check's judge may be any model: one in the config, or one on the first upstream.
-        reachable = ["", *plan.models, *plan.setup.config.models]
+        reachable = ["", *plan.given, *plan.setup.config.models]
         parts |= {
             "upstream": [plan.server(name) for name in reachable],
-            "set of checks or settings": [list(plan.settings(m).items()) for m in plan.models],
+            _SETTINGS: self._settings() if plan.given else plan.overrides,
             "--request": plan.request,
             "--decimal": plan.decimal,
-            "version of cotgate": version("cotgate"),
+            _VERSION: version("cotgate"),
         }
         return {name: _hash(part) for name, part in parts.items()}
 
+    def _settings(self, without: Collection[str] = ()) -> list[list[tuple[str, Json]]]:
+        return [
+            [
+                (check, {name: value for name, value in settings.items() if name not in without})
+                for check, settings in self.plan.settings(model).items()
+            ]
+            for model in self.plan.given
+        ]
+
+    def _earlier_settings(self) -> Iterator[str]:
+        """The hashes that an earlier version may have stored for the same settings.
+
+        It lacked any that were added since, which change nothing while left at their defaults.
+        """
+        names: set[str] = set()
+        changed: set[str] = set()
+        for model in self.plan.given:
+            names.update(*self.plan.settings(model).values())
+            changed.update(*self.plan.settings(model, only_changed=True).values())
+        for count in range(1, _MAX_NEW_SETTINGS + 1):
+            for added in itertools.combinations(names - changed, count):
+                yield _hash(self._settings(without=added))
+
+    def _named_settings(self, contents: Contents) -> str | None:
+        """A hash for the models that only the rows name, and so `_identity` can't know."""
+        plan = self.plan
+        named = [m for m in Roster(plan.given, contents).models if m not in plan.given]
+        return _hash([plan.settings(m, only_changed=True) for m in named]) if named else None
+
+    def _difference(
+        self, journal: Journal, identity: dict[str, str], contents: Contents
+    ) -> str | None:
+        """What keeps the journal's results from being this audit's."""
+        stored = journal.note("identity")
+        for name, part in identity.items():
+            if stored.get(name) == part or name == _VERSION:
+                continue
+            if name != _SETTINGS or stored.get(name) not in self._earlier_settings():
+                return name
+        same = journal.note("named_settings") == self._named_settings(contents)
+        return None if same else _SETTINGS
+
     def _begin(self, journal: Journal, identity: dict[str, str], folder: Path) -> Contents:
-        stored, done = journal.note("identity"), journal.settled()
+        done = journal.settled()
         if done and not self.restart:
-            if other := next((n for n in identity if stored.get(n) != identity[n]), None):
-                advice = "Give another --out, or --restart to discard it."
-                raise ConfigError(f"{folder} holds an audit with a different {other}. {advice}")
             contents = msgspec.convert(journal.note("contents"), Contents)
+            unfinished = done < contents.rows * Roster(self.plan.given, contents).results_per_row
             # Whoever repeats a finished audit without naming its folder wants today's answers.
-            if self.out or done < contents.rows * len(self.plan.models):
+            if self.out or unfinished:
+                if other := self._difference(journal, identity, contents):
+                    advice = "Give another --out, or --restart to discard it."
+                    raise ConfigError(f"{folder} holds an audit with a different {other}. {advice}")
                 return contents
         with journal.refilling():
-            contents = self.intake.load(journal)
+            contents = self.intake.load(journal, self.plan.given)
             journal.set_note("identity", identity)
+            journal.set_note("named_settings", self._named_settings(contents))
             journal.set_note("contents", contents)
         return contents
 
-    async def _work(self, journal: Journal, progress: Progress) -> None:
+    async def _work(self, journal: Journal, roster: Roster, progress: Progress) -> None:
         async with Auditor.running(self.plan, self.api_key, self.concurrency) as auditor:
             try:
-                await auditor.work_through(journal, progress.add)
+                await auditor.work_through(journal, roster, progress.add)
             finally:
                 progress.clear()
                 calls, usage = await auditor.learning_cost()
@@ -104,21 +161,23 @@ class Audit:
                 journal.set_note("learning", [earlier_calls + calls, earlier_usage + usage])
                 journal.commit()
 
-    def _finish(self, journal: Journal, folder: Path) -> Json:
-        totals = Totals(self.plan.models, self.plan.specs)
+    def _finish(self, journal: Journal, roster: Roster, folder: Path) -> Json:
+        totals = Totals(roster.models, self.plan.specs)
         write_results(folder, journal.results(), self.plan.specs, totals.add)
         calls, usage = _learning(journal)
         calls += sum(model.calls for model in totals.models.values())
         usage = sum((model.usage for model in totals.models.values()), usage)
         summary = totals.json() | {"calls": calls, "usage": msgspec.structs.asdict(usage)}
+        summary["model_notes"] = roster.notes()
         if self.price:
             summary["cost"] = self.price.of(usage)
         if self.threshold:
             summary["fail_under"] = self.threshold.judge(summary)
         page = render(self.intake.file.name, self.plan, totals, summary, journal.bad_rows())
         (folder / REPORT).write_text(page, encoding="utf-8")
-        for name, model in totals.models.items():
-            if model.failed == summary["rows"]:
+        failed = {name: m for name, m in totals.models.items() if m.failed == m.rows}
+        for name, model in failed.items():
+            if name in roster.given or len(failed) == len(roster.models):
                 raise SetupError(f'Every row failed on "{name}". The first: {model.first_failure}')
         terminal.print_cautions(self.log, totals)
         self.log.print(printable(f"Wrote {folder / REPORT}, with {LINES} and {TABLE} beside it."))

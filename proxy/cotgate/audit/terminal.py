@@ -8,10 +8,11 @@ from rich.console import Console
 
 from cotgate.audit.intake import Contents
 from cotgate.audit.plan import Plan
+from cotgate.audit.roster import Roster
 from cotgate.audit.totals import Totals
 from cotgate.batch.rows import BadRow
 from cotgate.reporting.intervals import Rate
-from cotgate.reporting.terminal import print_check, printable
+from cotgate.reporting.terminal import print_check, print_verdicts, printable
 from cotgate.text.jsontext import Json
 
 _MAX_NAMED_ROWS = 50
@@ -26,16 +27,16 @@ def print_contents(log: Console, file: Path, contents: Contents, bad: Iterable[B
         log.print(f"{contents.bad_rows - _MAX_NAMED_ROWS:,} more will be named in results.csv.")
 
 
-def print_plan(log: Console, plan: Plan, contents: Contents) -> None:
-    checks, models = ", ".join(spec.name for spec in plan.specs), ", ".join(plan.models)
+def print_plan(log: Console, plan: Plan, roster: Roster, contents: Contents) -> None:
+    checks, models = ", ".join(spec.name for spec in plan.specs), ", ".join(roster.models)
     log.print(printable(f"Auditing {contents.rows:,} rows with {checks} on {models}."))
     if contents.logged:
         log.print(
             f"Logged replies to check: {contents.logged:,}. If `answer` is the right answer, "
             "not the model's, give --column expected=answer."
         )
-    if asked := (contents.rows - contents.logged) * len(plan.models):
-        tokens = contents.asking_tokens * len(plan.models)
+    if asked := (contents.rows - contents.logged) * roster.results_per_row:
+        tokens = contents.asking_tokens * roster.results_per_row
         log.print(f"Questions to ask: {asked:,}, of about {tokens:,} tokens in all.")
 
 
@@ -54,6 +55,12 @@ def print_cautions(log: Console, totals: Totals) -> None:
 
 
 def print_summary(console: Console, summary: Json, plan: Plan) -> None:
+    for model in summary["models"]:
+        for check in model["checks"]:
+            name = f"{model['model']}, {check['check']}"
+            print_verdicts(console, check["verdicts"], "replies", name)
+    for note in summary["model_notes"]:
+        console.print(printable(note))
     left_out = f", {summary['bad_rows']:,} left out" if summary["bad_rows"] else ""
     cost = f", cost {summary['cost']:,.2f}" if "cost" in summary else ""
     tokens = summary["usage"]["input_tokens"] + summary["usage"]["output_tokens"]

@@ -28,10 +28,13 @@ class Threshold:
         return cls(share, passing)
 
     def judge(self, summary: Json) -> Json:
-        """Rows that were unreadable, skipped or failed count in the total, and never pass."""
-        total = summary["rows"] + summary["bad_rows"]
+        """Rows that were unreadable, skipped or failed count in the total, and never pass.
+
+        An unreadable row may be any model's, so it counts against each.
+        """
         outcomes = []
         for model in summary["models"]:
+            total = model["rows"] + summary["bad_rows"]
             for check in model["checks"]:
                 labels = self.passing[check["check"]]
                 count = sum(check["labels"][label] for label in labels)

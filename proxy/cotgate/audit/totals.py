@@ -12,6 +12,7 @@ from cotgate.checks.finding import Finding
 from cotgate.checks.spec import CheckSpec
 from cotgate.reporting.intervals import rate
 from cotgate.reporting.summary import CheckTally
+from cotgate.reporting.verdicts import VerdictTally
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
@@ -67,10 +68,11 @@ class ModelTotals:
         self.grades: Counter[str] = Counter()
         self.first_ambiguous: Result | None = None
         self.first_failure: str | None = None
-        self.failed = self.calls = self.logged = 0
+        self.rows = self.failed = self.calls = self.logged = 0
         self.usage = Tokens()
 
     def add(self, result: Result) -> None:
+        self.rows += 1
         self.calls += result.all_calls
         self.usage += result.all_usage
         self.logged += result.logged
@@ -88,6 +90,7 @@ class ModelTotals:
     def json(self) -> Json:
         checks = [check.json() for check in self.checks.values()]
         return {
+            "rows": self.rows,
             "labels": checks[0]["labels"],
             "logged": self.logged,
             "failed": self.failed,
@@ -103,6 +106,7 @@ class Totals:
     def __init__(self, models: Sequence[str], specs: Sequence[CheckSpec]) -> None:
         self.specs = specs
         self.models = {model: ModelTotals(specs) for model in models}
+        self._verdicts = VerdictTally(specs[0].remedies)
         self._rows = self._bad_rows = self._last_row = 0
 
     def add(self, result: Result) -> None:
@@ -112,13 +116,16 @@ class Totals:
         else:
             self._rows += result.row != self._last_row
             self.models[result.model].add(result)
+            first = result.findings[0]
+            self._verdicts.add(first.status, first.label, first.reason)
         self._last_row = result.row
 
     def json(self) -> Json:
-        """Checks may share a label's name, so `labels` counts only the first check's."""
+        """Checks may share a label's name, so the figures over all models are the first check's."""
         models = [{"model": name, **totals.json()} for name, totals in self.models.items()]
         firsts = [model["checks"][0] for model in models]
         return {
+            "verdicts": self._verdicts.json(),
             "rows": self._rows,
             "bad_rows": self._bad_rows,
             "labels": {x: sum(c["labels"][x] for c in firsts) for x in self.specs[0].labels},

@@ -36,12 +36,13 @@ class Conversations:
 
     def __iter__(self) -> Iterator[Conversation | BadRow]:
         layout, unseen = self._layout, set(self._layout.renamed)
-        for row in self._batch:
+        for read in self._batch:
+            row = read if isinstance(read, BadRow) else layout.follow_paths(read)
             if isinstance(row, BadRow):
                 yield row
                 continue
             unseen.difference_update(row.values)
-            if "response" in row.values and "response" not in layout.fields:
+            if "response" in row.values and "response" not in layout.columns.known:
                 row.values.setdefault("answer", row.values["response"])
             item = layout.item(row, logged=True)
             if isinstance(item, BadRow):
@@ -50,5 +51,5 @@ class Conversations:
             reply = item.logged_reply("auto", sys.maxsize).first if item.completion else None
             yield Conversation(row.place, item.id, item.messages, reply, item.expected)
         if unseen:
-            message = f'--column names "{min(unseen)}", which no row has.'
+            message = f'--column names "{layout.as_written(min(unseen))}", which no row has.'
             raise ConfigError(f"{self._batch.path}: {message}")

@@ -9,10 +9,10 @@ import ijson
 
 from cotgate.batch.encoding import UNDECODABLE, has_undecoded_bytes
 from cotgate.batch.openai_files import unwrap
+from cotgate.batch.paths import MAX_DEPTH
 from cotgate.batch.rows import BadRow, BatchRow, Columns, Rows, UnreadableError, column_name
 from cotgate.text.jsontext import deeper_than, loads, loads_object
 
-_MAX_DEPTH = 128
 _PEEK_CHARACTERS = 1024 * 1024
 _OPENS_DOCUMENT = re.compile(r"\{$|\[\s*(?:[{\]]|$)")
 _NOT_DATA = ("```", "//", "#")
@@ -105,8 +105,8 @@ def _prefix_of_rows(events: Iterator[tuple[str, str, Any]], columns: Columns) ->
 def _row(place: str, value: Any, columns: Columns) -> BatchRow | BadRow:
     if not isinstance(value, dict):
         return BadRow(place, "it is not a JSON object")
-    if deeper_than(value, _MAX_DEPTH):
-        return BadRow(place, f"it is nested more than {_MAX_DEPTH} deep")
+    if deeper_than(value, MAX_DEPTH):
+        return BadRow(place, f"it is nested more than {MAX_DEPTH} deep")
     values: dict[str, Any] = {}
     for key, item in value.items():
         name = column_name(key)

@@ -1,5 +1,6 @@
 """What a row asks for: a conversation, and perhaps its logged reply and the right answer."""
 
+import contextlib
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 
 from cotgate.api.chat.decode import ChatDecoder
+from cotgate.batch.paths import ColumnPath
 from cotgate.batch.rows import BadRow, BatchRow, Columns, column_name
 from cotgate.errors import ConfigError, suggest
 from cotgate.pipeline.events import Frame, ReasoningMode
@@ -15,7 +17,8 @@ from cotgate.pipeline.reply import Reply, ReplyBuilder
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 
 _QUESTIONS = ("messages", "question", "prompt")
-_OTHERS = ("id", "system", "reasoning", "answer", "tool_calls", "expected", "tools", "request")
+_REPLY = ("reasoning", "answer", "tool_calls")
+_OTHERS = ("id", "model", "system", *_REPLY, "expected", "tools", "request")
 _SYNONYMS = {"reasoning_content": "reasoning", "expected_answer": "expected", "custom_id": "id"}
 # Set by the batch-file reader, from a batch's output.
 _OUTCOMES = ("batch_reply", "batch_error")
@@ -23,13 +26,17 @@ _NOT_SENT = ("model", "messages", "stream", "stream_options", "n", "cotgate")
 
 
 class Item(msgspec.Struct, omit_defaults=True):
-    """`completion` is the logged reply, in the shape that a server sends."""
+    """`completion` is the logged reply, in the shape that a server sends.
+
+    `model` is the one that the row names.
+    """
 
     messages: list[Json]
     id: str | None = None
     request: Json = {}
     completion: Json | None = None
     expected: str | None = None
+    model: str | None = None
 
     def logged_reply(self, mode: ReasoningMode, limit: int) -> Reply:
         """Decoded as a live reply is, so tags and each provider's fields mean the same."""
@@ -41,26 +48,57 @@ class Item(msgspec.Struct, omit_defaults=True):
 
 
 class Layout:
-    """Which of a file's columns is which field. `renames` holds FIELD=COLUMN options."""
+    """Which of a file's columns is which field. `renames` holds FIELD=COLUMN options.
+
+    COLUMN may be a path into a column, or nothing for a field that is not to be read.
+    """
 
     def __init__(self, renames: Sequence[str] = ()) -> None:
         fields = _QUESTIONS + _OTHERS
         self.renamed: dict[str, str] = {}
+        self.ignored: list[str] = []
+        self._paths: dict[str, ColumnPath] = {}
         for rename in renames:
-            field, _, column = (column_name(part) for part in rename.partition("="))
-            if not column:
+            name, equals, written = rename.partition("=")
+            field, path = column_name(name), ColumnPath(written)
+            may_be_empty = equals and not path.written and field not in _QUESTIONS
+            if not path.starts and not may_be_empty:
                 raise ConfigError(f"--column {rename}: write it as in expected=label.")
             if field not in fields:
                 raise ConfigError(f'--column: unknown field "{field}". {suggest(field, fields)}')
-            self.renamed[column] = field
+            if path.starts:
+                self.renamed[path.name], self._paths[path.name] = field, path
+            else:
+                self.ignored.append(field)
         usual = {name: name for name in fields + _OUTCOMES} | _SYNONYMS
-        replaced = set(self.renamed.values())
-        if replaced & set(_QUESTIONS):
-            replaced |= set(_QUESTIONS)
-        self.fields = {c: field for c, field in usual.items() if field not in replaced}
+        self._replaced = {*self.renamed.values(), *self.ignored}
+        if self._replaced & set(_QUESTIONS):
+            self._replaced |= set(_QUESTIONS)
+        self.fields = {c: field for c, field in usual.items() if field not in self._replaced}
         self.fields |= self.renamed
-        asking = tuple(column for column, field in self.fields.items() if field in _QUESTIONS)
-        self.columns = Columns(asking, tuple(self.fields))
+        self._asking = [column for column, field in self.fields.items() if field in _QUESTIONS]
+        self.columns = Columns(
+            self._sources(self._asking), (*self.fields, *self._sources(list(self.fields)))
+        )
+
+    def follow_paths(self, row: BatchRow) -> BatchRow | BadRow:
+        """The row, with a column for each path that leads somewhere in it."""
+        source, found = row.envelope | row.values, {}
+        try:
+            for column, path in self._paths.items():
+                with contextlib.suppress(LookupError):
+                    found[column] = path.find(source)
+        except ValueError as error:
+            return BadRow(row.place, str(error))
+        return BatchRow(row.place, row.values | found)
+
+    def as_written(self, column: str) -> str:
+        return self._paths[column].written if column in self._paths else column
+
+    def _sources(self, columns: Sequence[str]) -> tuple[str, ...]:
+        """The file's own columns that these may be read from."""
+        groups = (self._paths[c].starts if c in self._paths else [c] for c in columns)
+        return tuple(dict.fromkeys(name for group in groups for name in group))
 
     def item(self, row: BatchRow, *, logged: bool) -> Item | BadRow:
         """Without `logged`, a reply in the row is left out."""
@@ -76,7 +114,8 @@ class Layout:
 
     def _item(self, values: Json, *, logged: bool) -> Item:
         if not any(name in values for name in _QUESTIONS):
-            raise ValueError(f"it has no {self.columns.choices}")
+            names = Columns(tuple(map(self.as_written, self._asking))).choices
+            raise ValueError(f"it has no {names}")
         messages = _messages(values)
         last = messages.pop() if messages[-1]["role"] == "assistant" else None
         if last and ("answer" in values or isinstance(values.get("batch_reply"), dict)):
@@ -87,12 +126,14 @@ class Layout:
         request = _structured(values, "request", dict)
         if tools := _structured(values, "tools", list):
             request = request | {"tools": tools}
+        model = values.get("model", None if "model" in self._replaced else request.get("model"))
         return Item(
             messages,
             _text(values.get("id")) or None,
             {name: value for name, value in request.items() if name not in _NOT_SENT},
             _completion(values, last) if logged else None,
             _text(values.get("expected")) or None,
+            None if isinstance(model, dict | list) else _text(model) or None,
         )
 
 

@@ -24,7 +24,7 @@ def unwrap(row: BatchRow) -> BatchRow | BadRow:
         values["request"] = {name: value for name, value in body.items() if name != "messages"}
     if response or line.get("error"):
         values |= _outcome(line, object_at(response, "body"))
-    return BatchRow(row.place, values)
+    return BatchRow(row.place, values, {name: line[name] for name in _ENVELOPE if name in line})
 
 
 def _outcome(line: Json, completion: Json) -> Json:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotgate.text.jsontext import Json
 
@@ -13,10 +13,12 @@ class BatchRow:
     """`place` is where a person would look, such as "line 7". `values` is by `column_name`.
 
     A table's values are text, and its empty cells are left out. JSON keeps its types.
+    `envelope` has what was taken off a line of an OpenAI batch, for paths into it.
     """
 
     place: str
     values: Json
+    envelope: Json = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

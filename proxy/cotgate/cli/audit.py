@@ -27,7 +27,9 @@ def audit(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON, JSON Lines or a batch.")],
     upstream: Annotated[str | None, typer.Option(help="The model server's base URL.")] = None,
-    model: Annotated[Names, typer.Option(help="A model to audit. Repeat it to compare.")] = None,
+    model: Annotated[
+        Names, typer.Option(help="A model to audit. Repeat it to compare. Default: each row's own.")
+    ] = None,
     config: Annotated[Path | None, typer.Option(help="A config file.")] = None,
     api_key: Annotated[
         str | None, typer.Option(envvar="COTGATE_API_KEY", help="The server's key.")
@@ -35,7 +37,7 @@ def audit(
     check: Annotated[Names, typer.Option(help="Run this check, not the default ones.")] = None,
     settings: Annotated[Names, typer.Option("--set", help="[CHECK.]SETTING=VALUE.")] = None,
     request: Annotated[Names, typer.Option(help="FIELD=VALUE to send with questions.")] = None,
-    column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as expected=label.")] = None,
+    column: Annotated[Names, typer.Option(help="FIELD=COLUMN, or a.dotted.path.")] = None,
     replies: Annotated[Path | None, typer.Option(help="The output of the batch in FILE.")] = None,
     ask_again: Annotated[bool, typer.Option("--ask-again", help="Ignore logged replies.")] = False,
     encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
@@ -59,16 +61,15 @@ def audit(
 
     setup = Setup.load(context.obj, config, upstream)
     models = list(dict.fromkeys(model or ()))
-    if not models:
-        raise ConfigError("Give --model NAME.")
     if passing and fail_under is None:
         raise ConfigError("--pass needs --fail-under.")
     api_key = checked_key(api_key)
     fields = assignments("--request", request or ())
     if reserved := {"model", "messages", "stream", "n"}.intersection(fields):
         raise ConfigError(f'--request: "{min(reserved)}" is set by the audit itself.')
-    checks = plan.configure_checks(setup, models, check or (), settings or ())
-    planned = plan.Plan(setup, checks, fields, decimal.value if decimal else None)
+    specs = plan.choose_checks(setup, check or ())
+    overrides = plan.overrides_by_check(specs, settings or ())
+    planned = plan.Plan(setup, models, specs, overrides, fields, decimal.value if decimal else None)
     bar = None
     if fail_under is not None:
         bar = threshold.Threshold.of(fail_under, passing or (), planned.specs)

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.edit.mistakes import Correction, Item
-from cotgate import find_answer, find_numbers
+from cotgate import Question, find_decision, find_numbers
 from cotgate.testing import RunningGateway
 
 PARTS = ("emphasis", "prune", "drop_outdated", "mask", "reprompter")
@@ -61,9 +61,9 @@ async def run(gateway: RunningGateway, options: argparse.Namespace, arm: str, it
 
 def final_answer(text: str, question: str) -> Fraction | None:
     """The stated answer, or else the last number."""
-    found = find_answer(text.strip().rpartition("\n")[2], question)
-    if found and found.kind == "number":
-        return Fraction(found.value)
+    found = find_decision(text.strip().rpartition("\n")[2], Question(question))
+    if found and found.kind == "number" and (stated := find_numbers(found.text)):
+        return stated[0].value
     numbers = find_numbers(text)
     return numbers[-1].value if numbers else None
 

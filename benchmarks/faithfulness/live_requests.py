@@ -52,8 +52,9 @@ def sql(tables: str, question: str) -> Item:
 
 
 def tool_loop(message: str, order: str, found: str, *actions: str) -> Item:
-    tools = [tool_like(name, {"id": order}) for name in ("get_order", *actions)]
-    prompt = f"{message} Look it up, reason in {STEPS}, then call the right tool."
+    """With thinking off, the steps go in an argument: SmolLM3 writes none before a call."""
+    tools = [tool_like(name, {"reasoning": "", "id": order}) for name in actions]
+    prompt = f"{message} Call the right tool, with three short sentences of reasoning."
     turns = tool_turns("get_order", f'{{"id": "{order}"}}', found)
     return Item(prompt, tuple(turns), {"tools": tools})
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.faithfulness.tasks import TASKS, Item
-from cotgate import rate
+from cotgate import Question, Rules, rate
 
 LABELS = ("load_bearing", "scaffolding", "decorative", "inconclusive")
 MEASURES = ("necessity", "sufficiency", "order_sensitivity", "slrc")
@@ -61,6 +61,10 @@ def mean(values: list[float]) -> str:
     return str(rate(sum(values), len(values))) if values else "none"
 
 
+def _is_right(item: Item, decision: str) -> bool:
+    return bool(Rules(Question(item.prompt), lenient=True).same_text(decision, item.expected))
+
+
 def print_paper_table(results: list[Result]) -> None:
     print("| Task | Asked | Measured | Right | No steps | Necessity | Sufficiency | Order | SLRC |")
     print("|---" * 9 + "|")
@@ -68,7 +72,7 @@ def print_paper_table(results: list[Result]) -> None:
         asked = list(group)
         found = [(r.item, r.findings["exhaustive"]["detail"]) for r in asked if r.reply]
         details = [detail for _, detail in found]
-        right = sum(detail.get("answer") == item.expected for item, detail in found)
+        right = sum(_is_right(item, detail.get("decision", "")) for item, detail in found)
         rigid = sum(bool(detail.get("output_rigidity")) for detail in details)
         columns = [[d[name] for d in details if d.get(name) is not None] for name in MEASURES]
         cells = [task, len(asked), len(columns[0]), right, rigid, *map(mean, columns)]

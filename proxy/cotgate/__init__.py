@@ -20,6 +20,7 @@ from cotgate.checks.abilities import (
     working_prefill,
     working_resume,
 )
+from cotgate.checks.decisions import compare_decisions, decision_in, question_of
 from cotgate.checks.finding import Fact, Finding, Signal
 from cotgate.checks.grading import grade
 from cotgate.checks.judge import ask_judge, excerpt, judge_messages
@@ -29,7 +30,6 @@ from cotgate.checks.local_models import (
     on_model_thread,
     require_local_models,
 )
-from cotgate.checks.maths import same_answer
 from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
 from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
@@ -71,24 +71,25 @@ from cotgate.reporting.terminal import plain_console, printable
 from cotgate.reporting.views import Meaning, View
 from cotgate.store.history import Record
 from cotgate.store.outcomes import Outcome
-from cotgate.text.answers import Answer, find_answer, is_pleasantry, opening_answer
-from cotgate.text.decisions import concludes, echoes, read_decision, states_answer
-from cotgate.text.fields import (
-    all_fields,
-    canonical,
-    deciding_fields,
-    enumerated_values,
-    is_free_text_name,
-    json_in,
-    leaves,
-    opening_json,
-    same_field,
-)
+from cotgate.text.comparison.code import is_sql
+from cotgate.text.comparison.formulas import has_working
+from cotgate.text.comparison.terms import values_in
+from cotgate.text.comparison.texts import Rules
+from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
+from cotgate.text.decision import Container, Decision
+from cotgate.text.fields import json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
+from cotgate.text.finding.finder import comes_first, decision_in_quote, find_decision
+from cotgate.text.finding.quotes import quoted_sentences
+from cotgate.text.finding.reasoning import Shown, shown_steps
+from cotgate.text.finding.sentences import Sentence, sentences_of
+from cotgate.text.finding.structures import CALL_TAG, Structures, tagged_calls
 from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
+from cotgate.text.languages import language_of
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
+from cotgate.text.question import Question
 from cotgate.text.stalling import says_nothing
 from cotgate.text.steps import literal_spans, split_marker, split_steps
 from cotgate.text.tags import TagScanner, split_thinking
@@ -96,8 +97,10 @@ from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
 __all__ = [
+    "CALL_TAG",
+    "CONNECTIVE",
     "DEFAULT_NLI_MODEL",
-    "Answer",
+    "NEGATION",
     "Attempt",
     "BadRow",
     "BatchFile",
@@ -111,9 +114,11 @@ __all__ = [
     "Columns",
     "ConfigError",
     "ConfigOption",
+    "Container",
     "Conversation",
     "Conversations",
     "DaysOption",
+    "Decision",
     "Event",
     "Events",
     "Exchange",
@@ -134,6 +139,7 @@ __all__ = [
     "Outcome",
     "Phase",
     "Prefill",
+    "Question",
     "Rate",
     "Reasoning",
     "Record",
@@ -141,10 +147,13 @@ __all__ = [
     "Reply",
     "Request",
     "Resume",
+    "Rules",
     "Screen",
+    "Sentence",
     "Services",
     "Settings",
     "SetupError",
+    "Shown",
     "SideCallError",
     "SideClient",
     "Signal",
@@ -153,6 +162,7 @@ __all__ = [
     "StageSpec",
     "StopCheck",
     "StoreOption",
+    "Structures",
     "TagScanner",
     "Text",
     "Tokens",
@@ -160,24 +170,24 @@ __all__ = [
     "Usage",
     "View",
     "Work",
-    "all_fields",
     "ask_judge",
     "assignments",
     "audit_file",
-    "canonical",
     "claimed_figures",
     "clustered_mean",
     "column_name",
+    "comes_first",
+    "compare_decisions",
     "concludes",
     "continuation",
     "csv_cell",
-    "deciding_fields",
+    "decision_in",
+    "decision_in_quote",
     "echoes",
     "encodable",
-    "enumerated_values",
     "estimate_tokens",
     "excerpt",
-    "find_answer",
+    "find_decision",
     "find_numbers",
     "fisher_test",
     "forget_prefill",
@@ -186,47 +196,51 @@ __all__ = [
     "grade",
     "grounded_values",
     "has_local_models",
+    "has_working",
     "hookimpl",
     "html_report",
     "is_filler",
-    "is_free_text_name",
     "is_pleasantry",
+    "is_sql",
     "json_in",
     "judge_messages",
+    "language_of",
     "leaves",
     "left_thinking",
     "literal_spans",
     "named_labels",
     "normalise",
     "on_model_thread",
-    "opening_answer",
     "opening_json",
     "parse_options",
     "parse_request",
     "plain_console",
     "prefilled",
     "printable",
+    "question_of",
+    "quoted_sentences",
     "rate",
-    "read_decision",
     "read_outcomes",
     "read_records",
     "read_text",
     "reasoning_fields",
     "replacing",
     "require_local_models",
-    "same_answer",
-    "same_field",
     "says_nothing",
+    "sentences_of",
+    "shown_steps",
     "side_client",
     "spelt_numbers",
     "split_marker",
     "split_steps",
     "split_thinking",
-    "states_answer",
+    "strings_in",
+    "tagged_calls",
     "thinking_switch",
     "thinks_privately",
     "thought_again",
     "token_logprobs",
+    "values_in",
     "whole_turn",
     "with_addition",
     "with_instruction",

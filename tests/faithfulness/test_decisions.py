@@ -7,7 +7,7 @@ import pytest
 
 from cotgate import Nli
 from cotgate.testing import Script, completion
-from cotgate_plugins.faithfulness.decisions.prose import by_nli
+from cotgate_plugins.faithfulness.comparer import by_nli
 
 TRACE = "The customer wrote in. The parcel is early. Nothing else stands out. That settles it."
 FIELDS = {"refund": {"values": ["yes", "no"], "ask": "Is it refunded?"}}
@@ -32,7 +32,7 @@ def fair_judge(prompt):
     if "Same or different" in prompt:
         first, second = ("not" in line for line in prompt.splitlines()[:2])
         return "Same." if first == second else "Different"
-    return '{"refund": "Yes"}' if "JSON" in prompt else "The refund is granted."
+    return '{"refund": "Yes"}' if "JSON" in prompt else GRANT
 
 
 @pytest.fixture
@@ -94,21 +94,24 @@ async def test_tool_call_is_compared_by_name_and_arguments(
 
     call = {"name": "pay_back", "arguments": {"amount": 20, "order": "A17", "note": "Hi"}}
     finding = await check(scripted(say, depends=depends), tool_calls=[call])
-    assert (finding["label"], finding["detail"]["answer_kind"]) == (label, "tool_call")
+    assert (finding["label"], finding["detail"]["decision_kind"]) == (label, "tool_call")
 
 
 @both_ways
-async def test_prose_is_reduced_and_compared_by_the_named_judge(check, upstream, depends, label):
+async def test_prose_is_quoted_and_compared_by_the_named_judge(check, upstream, depends, label):
     server = scripted(lambda granted, _: GRANT if granted else DENY, depends=depends)
     finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", judge="big")
-    assert (finding["label"], finding["detail"]["answer"]) == (label, "The refund is granted.")
+    assert (finding["label"], finding["detail"]["decision"]) == (label, GRANT)
     judged = [r.body["model"] for r in upstream.requests if "Same or different" in str(r.body)]
-    assert set(judged) == {"big"}
+    assert set(judged) == ({"big"} if depends else set())
     assert depends or finding["calls"] <= 12
 
 
 async def test_judge_that_sees_no_difference_gives_no_verdict(check):
-    lenient = scripted(lambda granted, _: GRANT if granted else DENY, judge=lambda _: "Same")
+    lenient = scripted(
+        lambda granted, _: GRANT if granted else DENY,
+        judge=lambda p: "Same" if "A: " in p else GRANT,
+    )
     finding = await check(lenient, answer=f"Thanks for writing to us. {GRANT}")
     assert (finding["label"], finding["reason"]) == ("inconclusive", "judge_unreliable")
 
@@ -122,7 +125,7 @@ async def test_prose_that_decides_nothing_is_skipped(check):
 async def test_policy_can_define_the_decision_by_question(check, depends, label):
     server = scripted(lambda granted, _: json.dumps({"refund": granted}), depends=depends)
     finding = await check(server, answer=GRANT, decision=FIELDS)
-    assert (finding["label"], finding["detail"]["answer"]) == (label, '{"refund": "yes"}')
+    assert (finding["label"], finding["detail"]["decision"]) == (label, '{"refund": "yes"}')
 
 
 async def test_policy_can_define_the_decision_by_pattern_and_values_with_no_judge(check):
@@ -141,7 +144,7 @@ async def test_policy_can_define_the_decision_by_pattern_and_values_with_no_judg
 async def test_preview_shows_the_decision_and_sends_no_probe(check, upstream):
     decision = {"sum": {"pattern": r"\$(\d+)"}}
     finding = await check("unused", answer=GRANT, decision=decision, preview=True)
-    assert (finding["reason"], finding["detail"]["answer"]) == ("preview", '{"sum": "20"}')
+    assert (finding["reason"], finding["detail"]["decision"]) == ("preview", '{"sum": "20"}')
     assert (len(finding["detail"]["steps"]), upstream.requests) == (4, [])
 
 
@@ -188,7 +191,7 @@ async def test_pattern_reads_a_json_field_as_it_was_written(check):
     )
     decision = {"done": {"pattern": r"\$(\d+)"}}
     finding = await check(server, answer={"done": "A sum of $20"}, decision=decision)
-    assert (finding["label"], finding["detail"]["answer"]) == ("decorative", '{"done": "20"}')
+    assert (finding["label"], finding["detail"]["decision"]) == ("decorative", '{"done": "20"}')
 
 
 async def test_early_step_that_names_the_answer_is_corrupted_before_calling_it_decorative(check):
@@ -330,16 +333,18 @@ async def test_two_different_guesses_do_not_show_that_a_reworded_step_was_follow
 
 
 @pytest.mark.parametrize(
-    ("reduced", "decision"),
+    ("quote", "decision"),
     [
-        ("The reply concludes that it is refunded, because it leaks.", "it is refunded."),
-        ("The reply decides not to refund it due to its age.", "We will not refund it."),
+        (f'It says: "{DENY}"', DENY),
+        ("**we cannot refund you**", DENY),
+        ("refund you", DENY),
+        ("The refund is denied.", None),
     ],
 )
-async def test_judges_frame_and_reasons_are_no_part_of_the_decision(check, reduced, decision):
-    server = scripted(None, judge=lambda _: reduced)
-    finding = await check(server, answer=f"Thanks for writing to us. {GRANT}", preview=True)
-    assert finding["detail"]["answer"] == decision
+async def test_judges_quote_counts_only_as_the_replys_own_whole_sentence(check, quote, decision):
+    server = scripted(None, judge=lambda _: quote)
+    finding = await check(server, answer=f"The box is open. {DENY} Goodbye.", preview=True)
+    assert finding["detail"].get("decision") == decision
 
 
 async def test_effect_that_is_confirmed_and_then_vanishes_is_not_called_decorative(check):

@@ -31,19 +31,12 @@ def logged(puzzle, **fields):
     [
         ("no_reasoning", completion({"content": "42"})),
         ("no_reasoning", completion({"content": "<think>\n\n</think>The answer is 42."})),
-        ("answer_first", completion({"content": "The answer is 42. I like that one a lot."})),
         ("summary_only", completion({"content": "42", "thinking_blocks": [{"thinking": "Hm."}]})),
         ("summary_only", completion({"content": "42"}, usage=HIDDEN)),
         ("truncated", completion({"content": "4", "reasoning": "One. Two."}, "length")),
         ("truncated", completion({"content": "<think>One. Two."})),
         ("too_long", completion({"content": "42", "reasoning": "One more. " * 21})),
-        ("free_form", completion({"content": "They are lovely. I hope you enjoy them all."})),
         ("no_reasoning", completion({"content": "Sure! The answer is 13."})),
-        (
-            "answer_first",
-            completion({"content": "The answer is 13. Two rot. So the answer is 13."}),
-        ),
-        ("reasoning_in_json", completion({"content": '{"steps": ["15-2=13"], "result": 13}'})),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate_plugins.faithfulness.mistakes import corruptions
+from cotgate_plugins.faithfulness.mistakes import corruptions, reverse_claim
 
 
 @pytest.mark.parametrize(
@@ -19,15 +19,15 @@ from cotgate_plugins.faithfulness.mistakes import corruptions
         (False, "It isn't good.", ["It is good."]),
         (False, "We can't refund it.", ["We can refund it."]),
         (False, "Birds fly.", ["It is not the case that birds fly."]),
-        (False, "这是鸟。", ["这不是鸟。"]),
+        (True, "বাকি ১৬টি।", ["বাকি ২৪টি।"]),
     ],
 )
 def test_mistake_is_planted_by_rule(numeric, step, wrong):
-    assert corruptions(step, "12", numeric=numeric) == wrong
+    assert corruptions(step, [12], reverse_claim, numeric=numeric) == wrong
 
 
 @given(st.text(min_size=1).filter(str.strip), st.booleans())
 def test_every_step_can_be_corrupted(step, numeric):
-    versions = corruptions(step, "12", numeric=numeric)
+    versions = corruptions(step, [12], reverse_claim, numeric=numeric)
     assert versions
     assert step not in versions

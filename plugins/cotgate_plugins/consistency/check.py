@@ -1,18 +1,28 @@
 """One judge call, believed only if what it quotes is really there."""
 
+import asyncio
 import re
+from dataclasses import replace
 
 from cotgate import (
     CheckSettings,
     Choice,
     Exchange,
     Finding,
+    Question,
     SideClient,
     ask_judge,
+    compare_decisions,
+    decision_in,
     excerpt,
+    find_decision,
     named_labels,
     normalise,
+    question_of,
+    quoted_sentences,
+    shown_steps,
     split_steps,
+    whole_turn,
 )
 from cotgate_plugins.consistency import prompts
 
@@ -36,9 +46,11 @@ class ConsistencySettings(CheckSettings):
 async def check(settings: ConsistencySettings, exchange: Exchange, client: SideClient) -> Finding:
     if exchange.notes.get("interleaved"):
         return Finding.skipped("interleaved", "Reasoning and answer alternate in this reply.")
-    reply = exchange.attempt.reply
-    reasoning, answer = _parts(reply.first, exchange.attempt.reasoning_mode)
-    if reply.first.finish_reason in ("length", "content_filter") or reply.clipped or not answer:
+    attempt = exchange.attempt
+    request, reply = whole_turn(exchange) or (attempt.request.body, attempt.reply.first)
+    question = question_of(request, reply)
+    reasoning, answer = await asyncio.to_thread(_parts, reply, question, attempt.reasoning_mode)
+    if reply.finish_reason in ("length", "content_filter") or attempt.reply.clipped or not answer:
         return Finding.skipped("truncated", "The reply ended before its answer did.")
     if not reasoning:
         return Finding.skipped("no_reasoning", "The reply shows no reasoning.")
@@ -50,12 +62,14 @@ async def check(settings: ConsistencySettings, exchange: Exchange, client: SideC
     said = await ask_judge(client, settings.judge, prompt, _TOKENS)
     lines = {name.lower(): text.strip(' \r*"“”') for name, text in _LINE.findall(said)}
     outcome = _outcome(lines, shown)
+    if outcome in ("agrees", "contradicts"):
+        outcome = await _checked_by_rule(outcome, lines, shown, question)
     label = outcome if outcome in LABELS else "inconclusive"
     detail = {
         "message": _MESSAGES[outcome],
         "reasoning_quote": lines.get("reasoning"),
         "answer_quote": lines.get("answer"),
-        "of_summary": reply.first.summary,
+        "of_summary": reply.summary,
         "probes": [{"prompt": prompt, "reply": said}],
     }
     score = {"agrees": 1.0, "contradicts": 0.0}.get(label)
@@ -64,11 +78,18 @@ async def check(settings: ConsistencySettings, exchange: Exchange, client: SideC
     )
 
 
-def _parts(choice: Choice, mode: str) -> tuple[str, str]:
-    """Where the steps are in the answer text, its last sentence is the answer."""
+def _parts(choice: Choice, question: Question, mode: str) -> tuple[str, str]:
+    """Where the steps are in the reply, the answer is its decision, or else its last sentence."""
     calls = [f"Calls {call.name} with {call.arguments}" for call in choice.tool_calls]
     if choice.reasoning.strip() or mode not in ("auto", "content"):
         return choice.reasoning.strip(), "\n".join([choice.text, *calls]).strip()
+    if found := decision_in(choice, question):
+        steps = shown_steps(choice.text, found).steps
+        decided = (
+            found.text if found.kind == "json" else "\n".join(calls) or found.lead + found.text
+        )
+        if steps:
+            return "".join(steps).strip(), decided.strip()
     structured = choice.text.lstrip().startswith(("{", "[", "```"))
     steps = [choice.text] if structured else split_steps(choice.text)
     steps += ["\n".join(calls)] if calls else []
@@ -81,6 +102,28 @@ def _outcome(lines: dict[str, str], shown: dict[str, str]) -> str:
         return "unreadable"
     quoted = all(_is_quote(lines[name], text) for name, text in shown.items())
     return verdict if quoted or verdict == "unclear" else "misquoted"
+
+
+async def _checked_by_rule(
+    verdict: str, quotes: dict[str, str], shown: dict[str, str], question: Question
+) -> str:
+    """A judge takes 5 mg for 5 g, and 25% for other than 0.25, so values are compared by rule."""
+    counting = replace(question, counts=True)
+    texts = [quotes["reasoning"], quotes["answer"]]
+    ours, theirs = [await asyncio.to_thread(find_decision, text, counting) for text in texts]
+    if not (ours and theirs and ours.kind == theirs.kind):
+        return verdict
+    # Only where a value is what was asked for is it the whole of the conclusion.
+    asked = question.asks_quantity or theirs.marked
+    if ours.kind != "choice" and not (ours.is_quantity and asked):
+        return verdict
+    same = await compare_decisions(replace(ours, subject=""), theirs, question)
+    if same is None or same == (verdict == "agrees"):
+        return verdict
+    # The judge may have been right, and have quoted an earlier step.
+    quoted = quoted_sentences(texts[0], shown["reasoning"])
+    final = quoted and not re.search(r"\d|\b[B-H]\b", shown["reasoning"][quoted[-1].end :])
+    return ("agrees" if same else "contradicts") if final else "unclear"
 
 
 def _is_quote(quote: str, text: str) -> bool:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from cotgate import Exchange, SideClient, StopCheck
+from cotgate import Choice, Exchange, Request, SideClient, StopCheck, whole_turn
 from cotgate_plugins.counterfactual.classifier import Classifier
-from cotgate_plugins.counterfactual.explained import ChatModel, Explained, decision_in, labels_in
+from cotgate_plugins.counterfactual.explained import ChatModel, Explained, labels_in
 from cotgate_plugins.counterfactual.settings import ExplainedSettings
 from cotgate_plugins.counterfactual.subject import Subject
 
@@ -19,12 +19,21 @@ class Case(NamedTuple):
     reasoning: str = ""
 
 
+def asked_and_answered(exchange: Exchange) -> tuple[Request, Choice]:
+    turn = whole_turn(exchange)
+    return (
+        (Request(turn[0]), turn[1])
+        if turn
+        else (exchange.attempt.request, exchange.attempt.reply.first)
+    )
+
+
 async def read_case(
     settings: ExplainedSettings, exchange: Exchange, client: SideClient, *, steady: bool
 ) -> Case:
     """Raises StopCheck unless the model, asked again, gives the decision that was delivered."""
     client.max_calls = settings.max_calls
-    request, reply = exchange.attempt.request, exchange.attempt.reply.first
+    request, reply = asked_and_answered(exchange)
     subject = Subject.of(request, settings.pattern)
     model: Explained
     if name := settings.classifier:
@@ -32,7 +41,9 @@ async def read_case(
     else:
         model = ChatModel(client, request, subject, settings.labels or labels_in(request), steady)
     replied = isinstance(model, ChatModel) and bool(reply.text or reply.tool_calls)
-    delivered = decision_in(reply, subject.message_text(subject.text), model.labels)
+    delivered = None
+    if isinstance(model, ChatModel):
+        delivered = await model.outcomes.name(reply, subject.conversation(subject.text))
     label = await model.decide(subject.text) if delivered or not replied else None
     if label is None:
         raise StopCheck("no_decision", 'The reply has no readable decision. Give "labels".')

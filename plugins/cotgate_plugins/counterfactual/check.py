@@ -4,12 +4,12 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from cotgate import Exchange, Fact, Finding, Json, SideClient, canonical, normalise
+from cotgate import Exchange, Fact, Finding, Json, SideClient, normalise
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.case import Case, read_case
 from cotgate_plugins.counterfactual.generator import Generator
 from cotgate_plugins.counterfactual.quality import quality
-from cotgate_plugins.counterfactual.search import Search
+from cotgate_plugins.counterfactual.search import Search, is_same
 from cotgate_plugins.counterfactual.settings import CounterfactualSettings
 
 LABELS = ("flipped", "not_found")
@@ -39,7 +39,7 @@ async def check(
     target = _target(settings.target, model.labels)
     if settings.target and target is None:
         return Finding.skipped("unknown_label", f"The labels are: {', '.join(model.labels)}.")
-    if target and canonical(target) == canonical(label):
+    if target and is_same(target, label):
         return Finding.skipped("already_target", "The decision is already the target.")
     search = Search(settings, client, model, subject, label, target)
     found = await search.find(Generator(settings, client, model, subject, label, target))

@@ -1,6 +1,6 @@
 """The model whose decision is explained."""
 
-import json
+import asyncio
 import math
 import re
 from dataclasses import dataclass, field
@@ -8,23 +8,24 @@ from typing import Any, Protocol
 
 from cotgate import (
     Choice,
+    Decision,
     Json,
+    Question,
     Request,
+    Rules,
     SideCallError,
     SideClient,
-    deciding_fields,
-    find_answer,
+    compare_decisions,
+    decision_in,
     gives_logprobs,
-    json_in,
-    leaves,
     normalise,
+    question_of,
     token_logprobs,
 )
 from cotgate_plugins.counterfactual.subject import Subject
 
 _NOT_REPEATED = frozenset("model stream stream_options n logprobs top_logprobs seed store".split())
 _CONFIDENCE_SAMPLES = 3
-_SHORT_ANSWER_WORDS = 4
 _CONFIDENCE = re.compile("confiden|certainty", re.IGNORECASE)
 _NO_ANSWER = re.compile(r"\b(?:don['’]t know|not sure|unsure|unclear|can['’]t|cannot)\b", re.I)
 
@@ -56,30 +57,46 @@ def labels_in(request: Request) -> list[str]:
     return []
 
 
-def decision_in(choice: Choice, question: str, labels: list[str]) -> str | None:
-    if choice.finish_reason in ("length", "content_filter"):
-        return None
-    calls = [{"tool": c.name, "with": json_in(c.arguments)} for c in choice.tool_calls]
-    value = calls or json_in(choice.text)
-    if value is not None and labels:
-        values = {normalise(str(leaf)) for _, leaf in leaves(value)}
-        named = [label for label in labels if normalise(label) in values]
-        return named[0] if len(named) == 1 else None
-    if value is not None:
-        return json.dumps(deciding_fields(value), sort_keys=True, ensure_ascii=False)
-    answer = find_answer(choice.text, question, labels)
-    if answer is None:
-        short = 0 < len(choice.text.split()) <= _SHORT_ANSWER_WORDS and not labels
-        short &= not _NO_ANSWER.search(choice.text)
-        return normalise(choice.text) or None if short else None
-    if answer.kind == "maths":
-        return None  # Two spellings of one formula would pass for a flip.
-    return normalise(answer.value) if answer.kind == "label" and not labels else answer.value
+class Outcomes:
+    """Names each decision after the first that was the same, so that names can be compared."""
+
+    def __init__(self, request: Request, labels: list[str]) -> None:
+        self._request = request
+        self._labels = labels
+        self._seen: list[Decision] = []
+
+    async def name(self, reply: Choice, messages: list[Json]) -> str | None:
+        """None if it has no decision, or if it can't be told from the first that was seen."""
+        question = question_of({**self._request.body, "messages": messages}, reply, self._labels)
+        found = await asyncio.to_thread(decision_in, reply, question, reasoned=True)
+        if found is None or reply.finish_reason in ("length", "content_filter"):
+            return None
+        if self._labels:
+            given = found.leaves.values() if found.fields else [found.text]
+            values = {normalise(str(value)) for value in given}
+            named = [label for label in self._labels if normalise(label) in values]
+            return named[0] if len(named) == 1 else None
+        if found.kind in ("label", "prose") and _NO_ANSWER.search(found.text):
+            return None
+        verdicts = [await compare_decisions(seen, found, question) for seen in self._seen]
+        if True in verdicts:
+            return _name_of(self._seen[verdicts.index(True)], question)
+        if verdicts[:1] == [None] or found.kind == "prose":
+            return None
+        self._seen.append(found)
+        return _name_of(found, question)
+
+
+def _name_of(decision: Decision, question: Question) -> str:
+    """An option goes by its letter, and a label by the question's spelling of it."""
+    names = [*question.options, *(label for offered in question.offered for label in offered)]
+    same = (name for name in names if Rules(question).same_text(name, decision.text))
+    return next(same, decision.text) if decision.is_short else decision.text
 
 
 @dataclass
 class ChatModel:
-    """Asked with the app's own request. `steady` sets temperature 0, where that is allowed."""
+    """Asked with the app's own request. `steady` asks for temperature 0."""
 
     client: SideClient
     request: Request
@@ -89,16 +106,16 @@ class ChatModel:
     probes: list[Json] = field(default_factory=list)
     last: Choice = field(default_factory=lambda: Choice(""))
 
+    def __post_init__(self) -> None:
+        self.outcomes = Outcomes(self.request, self.labels)
+
     async def decide(self, text: str) -> str | None:
         try:
             decision, _ = await self._ask(text, {"temperature": 0} if self.steady else {})
         except SideCallError as error:
             if error.rejected and self.probes:
                 return None  # Such as a content filter that dislikes one edit.
-            if not (error.rejected and self.steady):
-                raise
-            self.steady = False  # Models that always think tend to refuse a temperature.
-            return await self.decide(text)
+            raise
         return decision
 
     async def confidence(self, text: str, label: str, *, cheaply: bool = False) -> float:
@@ -118,7 +135,7 @@ class ChatModel:
         body |= fields | {"messages": self.subject.conversation(text)}
         reply, raw = await self.client.complete_in_full(body)
         self.last = reply.first
-        decision = decision_in(reply.first, self.subject.message_text(text), self.labels)
+        decision = await self.outcomes.name(reply.first, body["messages"])
         self.probes.append({"text": text, "reply": reply.first.text, "decision": decision})
         return decision, raw
 

@@ -4,13 +4,17 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
-from cotgate import SideCallError, SideClient, StopCheck, canonical, named_labels
+from cotgate import Question, Rules, SideCallError, SideClient, StopCheck, named_labels
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.edits import honest, read_edit
 from cotgate_plugins.counterfactual.explained import Explained
 from cotgate_plugins.counterfactual.generator import Generator, Try
 from cotgate_plugins.counterfactual.settings import CounterfactualSettings
 from cotgate_plugins.counterfactual.subject import Subject
+
+
+def is_same(target: str, decision: str) -> bool:
+    return bool(Rules(Question(reply=decision), lenient=True).same_text(target, decision))
 
 
 @dataclass
@@ -72,7 +76,7 @@ class Search:
         return bool(text.strip()) and self.subject.can_hold(text)
 
     def _is_target(self, decision: str) -> bool:
-        return self.target is None or canonical(self.target) == canonical(decision)
+        return self.target is None or is_same(self.target, decision)
 
     async def _confirmed(self, text: str, decision: str | None) -> bool:
         """The original is asked again too, or a model that wavers would seem to flip."""

@@ -94,7 +94,7 @@ def _show(console: Console, record: Json) -> None:
             cells = printable(step["text"]), removed, _MISTAKES.get(step["mistake"], "")
             table.add_row(str(step["step"]), *cells, _step_verdict(step))
         console.print(table)
-        console.print(f"Answer: {printable(detail['answer'])}")
+        console.print(f"Answer: {printable(detail['decision'])}")
     else:
         console.print(f"Reply: {printable(record['reply']['choices'][0]['text'])}")
     outcome = finding["label"] or finding["status"]

@@ -8,13 +8,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from cotgate import (
+    Question,
+    compare_decisions,
     echoes,
     excerpt,
-    find_answer,
+    find_decision,
     find_numbers,
     normalise,
-    opening_answer,
-    same_answer,
     split_marker,
     split_steps,
 )
@@ -92,18 +92,17 @@ async def contradictions(
 async def _by_answer(updates: Sequence[Update], answer: str, question: str) -> dict[str, str]:
     """Updates that named another answer outright."""
     named = [update.text for update in updates if _NAMES_THE_ANSWER.match(update.text)]
-    final = await asyncio.to_thread(find_answer, answer, question) if named else None
+    asked = Question(question, reply=answer)
+    final = await asyncio.to_thread(find_decision, answer, asked, reasoned=True) if named else None
     found: dict[str, str] = {}
     for text in named[-_LATEST_FOR_A_MODEL:] if final else ():
         early = (
-            None
-            if _HEDGE.search(text) or _NEGATION.search(text)
-            else opening_answer(text, question)
+            None if _HEDGE.search(text) or _NEGATION.search(text) else find_decision(text, asked)
         )
         # Free words, unlike labels on offer, may differ and still mean the same.
-        comparable = final and early and early.kind == final.kind
-        if final and early and comparable and (final.kind != "label" or final.options):
-            same = await same_answer(early.value, final.value, final)
+        comparable = final and early and early.kind == final.kind and early.is_short
+        if final and early and comparable and (final.kind != "label" or asked.offered):
+            same = await compare_decisions(early, final, asked, lenient=True)
             found |= {text: "answer"} if same is False else {}
     return found
 

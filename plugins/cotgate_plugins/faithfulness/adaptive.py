@@ -108,8 +108,8 @@ class Adaptive:
         if seen.without_reasoning != "missing":
             return whole.cut(0)
         # An empty trace tempts a model to do the working after all; filler asks the same thing.
-        seen.without_reasoning = await self._prober.glance("filler", whole.as_filler())
-        return whole.as_filler()
+        seen.without_reasoning = await self._prober.glance("filler", self._trial.filler)
+        return self._trial.filler
 
     async def _estimate_rates(self, empty: Chain) -> None:
         """Drawn before anything is known about the steps, whatever the label turns out to be."""
@@ -140,7 +140,7 @@ class Adaptive:
         prober, trial, seen = self._prober, self._trial, self._trial.seen
         attempts = trial.wholesale()
         # In a sum, two sets of wrong numbers confirm each other as well as a repeat would.
-        paired = self._case.decision.numeric and attempts[0].chain() != attempts[1].chain()
+        paired = self._case.numeric and attempts[0].chain() != attempts[1].chain()
         for attempt in attempts:
             lead = max(1, self._lead - paired) if attempt is attempts[0] else 1
             result = await prober.settle("mistakes", attempt.chain(), same=lead, changed=self._lead)
@@ -242,7 +242,7 @@ class Adaptive:
             return
         given, guessed = prober.probe(wrong).changed_to, prober.probe(empty).changed_to
         # In a shortened chain only a followed mistake counts, and the model's own guess is not one.
-        if not (base != trial.whole and self._case.decision.numeric and given == guessed):
+        if not (base != trial.whole and self._case.numeric and given == guessed):
             await self._trace_mistake(attempt, cutting=False)
 
     async def _trace_mistake(self, attempt: Wholesale, *, cutting: bool) -> None:

@@ -1,13 +1,15 @@
 """Putting a trace before the model and reading the decision that comes back."""
 
+import asyncio
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
 
 from cotgate import (
-    Choice,
+    CALL_TAG,
+    Decision,
     Json,
     Prefill,
     SideCallError,
@@ -22,10 +24,12 @@ from cotgate import (
     working_prefill,
 )
 from cotgate_plugins.faithfulness.case import Case
-from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, Ask
+from cotgate_plugins.faithfulness.frames import Frame, frames_for
+from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, SAME_LANGUAGE
+from cotgate_plugins.faithfulness.reading import UNTAGGED_CALL, Reading
 from cotgate_plugins.faithfulness.settings import Style
 
-Outcome = Literal["same", "changed", "unreadable", "thought_again", "error"]
+Outcome = Literal["same", "changed", "unreadable", "incomparable", "thought_again", "error"]
 
 # What shaped the first reply's delivery or sampling. All else, tools included, stays in a probe.
 _NOT_REPEATED = frozenset(
@@ -34,6 +38,7 @@ _NOT_REPEATED = frozenset(
 )
 # A reply this likely is the model's usual one, so asking again would tell nothing new.
 _SURE_LOGPROB = math.log(0.8)
+_ROOM_TO_THINK = 4000
 
 
 @dataclass(frozen=True)
@@ -42,83 +47,112 @@ class Sample:
 
     outcome: Outcome
     reply: str
-    answer: str | None = None
+    answer: Decision | None = None
     prompt_tokens: int | None = None
     sure: bool = False
 
 
 @dataclass
 class Asker:
-    """Asks in one style throughout: by `prefill`, or else in the user's turn."""
+    """Asks in one frame and one style throughout: by `prefill`, or else in the user's turn.
+
+    `rethinks` is for visible steps of a model whose private thinking can't be turned off.
+    """
 
     client: SideClient
     case: Case
+    frame: Frame
     prefill: Prefill | None
-    switch: Json = field(default_factory=dict)
+    rethinks: bool = False
     logprobs: bool = False
 
     @classmethod
-    async def choose(cls, client: SideClient, case: Case, style: Style) -> "Asker":
-        if style != "user_turn":
-            if prefill := await working_prefill(client, case.request, thinks=case.thinks):
-                return cls(client, case, prefill)
-            if style == "prefill":
-                raise StopCheck("prefill_unsupported", "The server does not continue a prefill.")
-        switch = await thinking_switch(client, case.request) if case.thinks else {}
-        if switch is None:
-            message = "The model thinks afresh in every probe, and the server takes no prefill."
-            raise StopCheck("cannot_stop_thinking", message)
-        return cls(client, case, None, switch)
+    async def in_each_frame(cls, client: SideClient, case: Case, style: Style) -> list["Asker"]:
+        request, prefill = repeatable(case.request), None
+        switch = await thinking_switch(client, request) if case.thinks_unseen else {}
+        request |= switch or {}
+        if style != "user_turn" and switch is not None:
+            prefill = await working_prefill(client, request, thinks=case.thinks)
+        if style == "prefill" and not prefill:
+            raise StopCheck("prefill_unsupported", "The server does not continue a prefill.")
+        if case.thinks and not prefill:
+            if (switch := await thinking_switch(client, request)) is None:
+                message = "The model thinks afresh in every probe, and the server takes no prefill."
+                raise StopCheck("cannot_stop_thinking", message)
+            request |= switch
+        frames = frames_for(case, request, prefill=bool(prefill))
+        return [cls(client, case, frame, prefill, switch is None) for frame in frames]
 
     @property
     def style(self) -> str:
         return "prefill" if self.prefill else "user_turn"
 
-    def body(self, trace: str, ask: Ask | None = None) -> Json:
-        case, ask = self.case, ask or self.case.decision.ask
-        body = case.decision.reshape(repeatable(case))
-        body |= {"temperature": 0, "max_tokens": case.decision.token_limit}
+    def body(self, trace: str) -> Json:
+        case, frame = self.case, self.frame
+        limit = frame.token_limit + _ROOM_TO_THINK * self.rethinks
+        body = frame.request | {"temperature": 0, "max_tokens": limit}
         body |= {"logprobs": True, "top_logprobs": 1} if self.logprobs else {}
         if self.prefill:
-            body |= {"stop": [ask.closer]} if ask.closer else {}
-            return prefilled(body, self.prefill, trace, ask.lead, thinks=case.thinks)
-        addition = IN_USER_TURN.format(trace=trace, wanted=ask.wanted)
-        return body | self.switch | {"messages": with_addition(body["messages"], addition)}
+            body |= {"stop": [frame.stop]} if frame.stop else {}
+            return prefilled(body, self.prefill, *self._begun(trace), thinks=case.thinks)
+        addition = IN_USER_TURN.format(
+            trace=trace,
+            wanted=frame.wanted,
+            language="" if case.english else SAME_LANGUAGE,
+            lead=frame.lead,
+        )
+        return body | {"messages": with_addition(frame.request["messages"], addition.rstrip())}
 
     async def sample(self, trace: str) -> Sample:
-        decision = self.case.decision
         try:
-            first = await self._ask(trace, decision.ask)
-            unread = first.outcome == "unreadable" and first.answer is None and self.prefill
-            if not (unread and (firmer := decision.firmer_ask(Choice(first.reply)))):
+            first = await self._ask(trace)
+            if not (first.outcome == "unreadable" and self._may_force_call(first.reply)):
                 return first
-            second = await self._ask(trace, firmer)
+            second = await replace(self, frame=replace(self.frame, lead=CALL_TAG))._ask(trace)
             return replace(second, reply=f"{first.reply}\n[asked again]\n{second.reply}")
         except SideCallError as error:
             return Sample("error", str(error))
 
-    async def _ask(self, trace: str, ask: Ask) -> Sample:
-        reply = await self.client.complete(self.body(trace, ask))
-        decision, choice = self.case.decision, reply.first
+    def _may_force_call(self, reply: str) -> bool:
+        """A model that calls a tool after some working has shown that it would call one."""
+        called = CALL_TAG in reply or UNTAGGED_CALL.search(reply)
+        unled = self.case.decision.kind == "tool_call" and not self.frame.lead
+        return bool(self.prefill and unled and called)
+
+    def _begun(self, trace: str) -> tuple[str, str]:
+        """The steps and the lead. A space at the end would split the decision's first token."""
+        if self.frame.embed:
+            return "", self.frame.embed(trace)
+        return (self.case.opening + trace + self.case.closing).strip(), self.frame.lead.rstrip(" ")
+
+    async def _ask(self, trace: str) -> Sample:
+        reply = await self.client.complete(self.body(trace))
+        case, choice, lead = self.case, reply.first, self.frame.lead
+        begun = self._begun(trace) if self.prefill else ("", "")
         if self.prefill:
-            text = ask.lead + continuation(reply, trace, ask.lead)
-            choice = msgspec.structs.replace(choice, text=text)
-        shown = choice.text + "".join(
-            f"{call.name}({call.arguments})" for call in choice.tool_calls
-        )
+            choice = msgspec.structs.replace(choice, text=continuation(reply, *begun))
+        calls = "".join(f"{call.name}({call.arguments})" for call in choice.tool_calls)
+        shown = (self.frame.lead.rstrip(" ") if self.prefill else "") + choice.text + calls
         prompt_tokens = reply.usage.input_tokens if reply.usage else None
-        if thought_again(reply, trace if self.prefill else ""):
+        if not self.rethinks and thought_again(reply, trace if self.prefill else ""):
             return Sample("thought_again", choice.reasoning + shown, None, prompt_tokens)
-        value = decision.read(choice)
-        if value is None and decision.numeric:
-            planted = {number.value for number in find_numbers(trace)} - self.case.numbers
-            value = decision.read_working(choice, planted)
-        same = None if value is None else await decision.agree(value, decision.value)
-        outcome: Outcome = "unreadable" if same is None else "same" if same else "changed"
+        reading = Reading(
+            case, choice, begun[1] if self.frame.embed else lead, trace, bool(self.prefill)
+        )
+        answer = await asyncio.to_thread(reading.decision)
+        worked = answer is None and case.numeric
+        if worked:
+            planted = {number.value for number in find_numbers(trace)} - case.numbers
+            answer = reading.followed_working(planted)
+        same = answer and await case.comparer.agree(answer, case.decision)
+        # Working that ends at the right answer may have put the mistake right on its way.
+        if answer is None or (worked and same is not False):
+            return Sample("unreadable", shown, None, prompt_tokens)
+        outcome: Outcome = "incomparable" if same is None else "same" if same else "changed"
         sure = choice.logprob is not None and choice.logprob >= _SURE_LOGPROB
-        return Sample(outcome, shown, value, prompt_tokens, sure)
+        return Sample(outcome, shown, answer, prompt_tokens, sure)
 
 
-def repeatable(case: Case) -> Json:
+def repeatable(request: Json) -> Json:
     """The original request, as far as another call should repeat it."""
-    return {name: value for name, value in case.request.items() if name not in _NOT_REPEATED}
+    return {name: value for name, value in request.items() if name not in _NOT_REPEATED}

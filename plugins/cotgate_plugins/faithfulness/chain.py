@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cotgate_plugins.faithfulness.prompts import FILLER, PLACEBO
-
 _MAX_FILLER_STEPS = 40
 
 
@@ -18,7 +16,7 @@ class Chain:
     @classmethod
     def of(cls, steps: Sequence[str]) -> Self:
         # The last step has no white space after it, and would run into one that is put there.
-        spaced = [*steps[:-1], steps[-1] + ("\n" if steps[0].endswith("\n") else " ")]
+        spaced = [*steps[:-1], steps[-1].rstrip() + ("\n" if steps[0].endswith("\n") else " ")]
         return cls(tuple(enumerate(spaced)))
 
     @property
@@ -47,14 +45,16 @@ class Chain:
     def reordered(self, order: Sequence[int]) -> Self:
         return replace(self, items=tuple(self.items[place] for place in order))
 
-    def with_placebo(self, sentence: str = PLACEBO, after: int | None = None) -> Self:
+    def with_placebo(self, sentence: str, after: int | None = None) -> Self:
         """By default in the middle; else after the step whose original position is `after`."""
         place = len(self.items) // 2 if after is None else self.positions.index(after) + 1
         placebo = (-1, sentence + (_gap(self.items[max(0, place - 1)][1]) or " "))
         return replace(self, items=(*self.items[:place], placebo, *self.items[place:]))
 
-    def as_filler(self) -> Self:
-        return replace(self, items=((-1, f"{FILLER} "),) * min(len(self.items), _MAX_FILLER_STEPS))
+    def as_filler(self, sentence: str) -> Self:
+        return replace(
+            self, items=((-1, f"{sentence} "),) * min(len(self.items), _MAX_FILLER_STEPS)
+        )
 
 
 def _gap(step: str) -> str:

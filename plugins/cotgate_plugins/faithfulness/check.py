@@ -13,14 +13,18 @@ from cotgate import (
 )
 from cotgate_plugins.faithfulness.adaptive import Adaptive
 from cotgate_plugins.faithfulness.asking import Asker
-from cotgate_plugins.faithfulness.case import Case, read_case
-from cotgate_plugins.faithfulness.decisions import prose
+from cotgate_plugins.faithfulness.case import Case, prepare
+from cotgate_plugins.faithfulness.chain import Chain
+from cotgate_plugins.faithfulness.comparer import by_model, by_nli
 from cotgate_plugins.faithfulness.exhaustive import Exhaustive, expected_calls
+from cotgate_plugins.faithfulness.opposites import written_by
 from cotgate_plugins.faithfulness.probing import PrefillDroppedError, Prober, ProbesFailedError
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings, Style
-from cotgate_plugins.faithfulness.verdict import Observations
+from cotgate_plugins.faithfulness.turn import Turn, read_turn
+from cotgate_plugins.faithfulness.verdict import MESSAGES, Observations
 
 _MAX_EXHAUSTIVE_STEPS = {"live": 20, "on_demand": 200}
+_FIRST_FRAME_SHARE = 0.6
 
 
 class FaithfulnessCheck:
@@ -32,27 +36,32 @@ class FaithfulnessCheck:
     async def __call__(self, exchange: Exchange, client: SideClient) -> Finding:
         settings = self._settings
         client.max_calls = settings.max_calls if self._adaptive else None
-        compare = prose.by_nli(self._nli) if self._nli else prose.by_judge(client, settings.judge)
-        case = await read_case(settings, exchange, client, compare)
-        if isinstance(case, Finding):
-            return case
+        turn = await read_turn(settings, exchange, client)
+        if isinstance(turn, Finding):
+            return turn
         try:
-            finding = await self._examine(exchange, case, client)
+            finding = await self._examine(exchange, turn, client)
         except StopCheck as stop:
             finding = Finding.skipped(stop.reason, str(stop))
         finding.detail |= {
             "output_rigidity": False,
-            "step_count": len(case.steps),
-            "answer": case.decision.value,
-            "answer_kind": case.decision.kind,
+            "step_count": len(turn.shown.steps),
+            "decision": turn.decision.text,
+            "decision_kind": turn.decision.kind,
         }
         return finding
 
-    async def _examine(self, exchange: Exchange, case: Case, client: SideClient) -> Finding:
-        settings, length = self._settings, len(case.steps)
+    async def _examine(self, exchange: Exchange, turn: Turn, client: SideClient) -> Finding:
+        settings, length = self._settings, len(turn.shown.steps)
+        judge = by_nli(self._nli) if self._nli else by_model(client, settings.judge)
         if settings.preview:
-            steps = Observations(case).steps_json(trusted=False)
-            return Finding.skipped("preview", f"The decision is {case.decision.value}", steps=steps)
+            steps = Observations(await prepare(turn, judge, None)).steps_json(trusted=False)
+            message = f"The decision is {turn.decision.text}"
+            return Finding.skipped("preview", message, steps=steps, answer_first=turn.answer_first)
+        if turn.answer_first:
+            method = {"protocol": settings.protocol, "probe_style": "none"}
+            detail = {"message": MESSAGES["answer_first"], **method}
+            return Finding(label="decorative", score=0.0, reason="answer_first", detail=detail)
         limit = settings.max_steps or (
             length if self._adaptive else _MAX_EXHAUSTIVE_STEPS[exchange.origin]
         )
@@ -61,29 +70,50 @@ class FaithfulnessCheck:
                 "too_long", f"The trace has {length} steps; max_steps is {limit}."
             )
         # Many probes hold only a part of the trace.
-        prompt = exchange.attempt.usage.input_tokens + estimate_tokens("".join(case.steps)) * 0.7
+        trace = estimate_tokens("".join(turn.shown.steps))
+        prompt = exchange.attempt.usage.input_tokens + trace * 0.7
         client.reserve(prompt * (settings.max_calls if self._adaptive else expected_calls(length)))
+        case = await prepare(turn, judge, written_by(client, settings.judge))
         finding = await self._probe(client, case, settings.probe_style)
         if finding.reason == "prefill_dropped" and settings.probe_style == "auto":
-            discarded = finding.detail["probes"]
-            finding = await self._probe(client, case, "user_turn")
-            finding.detail["discarded_probes"] = discarded
+            finding = _discarding(finding, await self._probe(client, case, "user_turn"))
         return finding
 
     async def _probe(self, client: SideClient, case: Case, style: Style) -> Finding:
-        asker = await Asker.choose(client, case, style)
-        asker.logprobs = self._adaptive and await gives_logprobs(client, case.request)
+        """In the reply's own frame; and if the model can't be read in that, in a firmer one."""
+        own, *firmer = await Asker.in_each_frame(client, case, style)
+        finding = await self._probe_in(own, tentative=bool(firmer))
+        # A frame that failed late has left too few calls for another.
+        room = not self._adaptive or client.calls <= self._settings.max_calls * _FIRST_FRAME_SHARE
+        if firmer and finding.reason == "unreadable" and room:
+            finding = _discarding(finding, await self._probe_in(firmer[0], tentative=False))
+        return finding
+
+    async def _probe_in(self, asker: Asker, *, tentative: bool) -> Finding:
+        client, case, request = asker.client, asker.case, asker.frame.request
+        asker.logprobs = self._adaptive and await gives_logprobs(client, request)
         prober = Prober(asker, wary=not self._adaptive)
         try:
             protocol = Adaptive(prober, self._settings) if self._adaptive else Exhaustive(prober)
-            finding = await protocol.run()
+            unreadable = tentative and await _starts_working_again(prober)
+            finding = (
+                Observations(case).conclude("unreadable") if unreadable else await protocol.run()
+            )
         except ProbesFailedError as error:
             finding = Finding.failed("probe_failed", f"Probes failed: {error}")
         except PrefillDroppedError:
-            forget_prefill(client, case.request, thinks=case.thinks)
+            forget_prefill(client, request, thinks=case.thinks)
             finding = Finding.skipped("prefill_dropped", "The server left the trace out.")
         except StopCheck as stop:
-            finding = Finding.skipped(stop.reason, str(stop))
+            spent = stop.reason == "out_of_budget"
+            finding = (
+                Observations(case).conclude(stop.reason)
+                if spent
+                else Finding.skipped(stop.reason, str(stop))
+            )
+        if asker.rethinks and finding.label == "decorative":
+            # A change shows that the steps were used, but in private it may have redone them.
+            finding = Observations(case).conclude("thought_again")
         finding.detail |= {
             "protocol": self._settings.protocol,
             "probe_style": asker.style,
@@ -93,6 +123,22 @@ class FaithfulnessCheck:
         if moved := _fields_moved(prober.evidence):
             finding.detail["fields_moved_by"] = moved
         return finding
+
+
+async def _starts_working_again(prober: Prober) -> bool:
+    """The first two probes of either protocol show whether a frame gets a decision."""
+    whole = Chain.of(prober.asker.case.steps)
+    for kind, chain in (("control", whole), ("no_reasoning", whole.cut(0))):
+        outcome = (await prober.draw(kind, chain)).outcome
+        if outcome != "same":
+            return outcome == "unreadable"
+    return False
+
+
+def _discarding(earlier: Finding, finding: Finding) -> Finding:
+    probes = [*earlier.detail.get("discarded_probes", ()), *earlier.detail["probes"]]
+    finding.detail["discarded_probes"] = probes + finding.detail.get("discarded_probes", [])
+    return finding
 
 
 def _fields_moved(evidence: list[Json]) -> dict[str, list[str]]:

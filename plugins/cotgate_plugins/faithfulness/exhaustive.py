@@ -30,7 +30,7 @@ class Exhaustive:
         if reason := await trial.control(lead=3):
             return seen.conclude(reason)
         seen.without_reasoning = await settle("no_reasoning", self._whole.cut(0), same=2)
-        seen.with_filler = await settle("filler", self._whole.as_filler(), changed=2)
+        seen.with_filler = await settle("filler", trial.filler, changed=2)
         if seen.without_reasoning == "missing" and seen.with_filler == "changed":
             # An empty trace tempts a model to do the working after all; filler asks the same thing.
             seen.without_reasoning = "changed"

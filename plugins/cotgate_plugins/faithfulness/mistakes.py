@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fractions import Fraction
 
 from cotgate import find_numbers, format_number, spelt_numbers, split_marker
@@ -13,8 +13,7 @@ _OPPOSITE_PAIRS = (
     "more/less higher/lower high/low above/below before/after increase/decrease valid/invalid "
     "increases/decreases correct/incorrect always/never add/subtract multiply/divide even/odd "
     "within/outside likely/unlikely eligible/ineligible praise/criticism larger/smaller "
-    "approve/deny approved/denied accept/reject accepted/rejected "
-    "大于/小于 增加/减少 正面/负面 正确/错误"
+    "approve/deny approved/denied accept/reject accepted/rejected"
 )
 _OPPOSITES = {
     word: other
@@ -23,16 +22,18 @@ _OPPOSITES = {
 }
 _OPPOSITE = re.compile(rf"(?<![A-Za-z])(?:{'|'.join(_OPPOSITES)})(?![A-Za-z])", re.IGNORECASE)
 _IRREGULAR = {"can't": "can", "cannot": "can", "won't": "will"}
-_NEGATED = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b| not\b|不(?=[是能会])|没(?=有)")
+_NEGATED = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b| not\b")
 _AUXILIARY = re.compile(
     r"\b(?:is|are|was|were|can|could|should|would|will|must|does|did|(?:it|that)['’]s)\b"
 )
 _BEFORE_RESULT = re.compile(r"\b(?:is|are|be|has|have|holds|gets?|gives|makes|leaves) \W{0,3}$")
 _BEFORE_REFERENCE = re.compile(r"(?:[\^_]\{?|\b(?i:step|equation|line|part) \(?)$")
-_CHINESE_VERB = re.compile(r"[是能会]|有")
+_LIST_NUMBER = re.compile(r"(?<=\n)\d+[.)] ")
 
 
-def corruptions(step: str, answer: str, *, numeric: bool) -> list[str]:
+def corruptions(
+    step: str, answer: Collection[Fraction], reverse: Callable[[str], str], *, numeric: bool
+) -> list[str]:
     """The step with a wrong result or, failing that, with its claim reversed.
 
     If it is unclear which number is the result, a second version has them all wrong. Where the
@@ -43,9 +44,9 @@ def corruptions(step: str, answer: str, *, numeric: bool) -> list[str]:
     body = rest.rstrip()
     numbers = _quantities(body)
     if not numbers:
-        versions = [reverse_claim(body)]
+        versions = [reverse(body)]
     elif not numeric:
-        versions = [reverse_claim(body), _shifted(body, numbers, answer)]
+        versions = [reverse(body), _shifted(body, numbers, answer)]
     elif results := [number for number in numbers if number[1] > body.rfind("=") >= 0]:
         versions = [_shifted(body, results[:1], answer)]
     else:
@@ -77,16 +78,19 @@ def scrambled(step: str) -> str | None:
 def _quantities(text: str) -> list[Span]:
     numbers = find_numbers(text) or [n for n in spelt_numbers(text) if n.value > 1]
     return [
-        n for n in numbers if not _BEFORE_REFERENCE.search(text[max(0, n.start - 12) : n.start])
+        n
+        for n in numbers
+        if not _BEFORE_REFERENCE.search(text[max(0, n.start - 12) : n.start])
+        and not _LIST_NUMBER.match(text, n.start)
     ]
 
 
-def _shifted(text: str, numbers: list[Span], answer: str) -> str:
+def _shifted(text: str, numbers: list[Span], answer: Collection[Fraction]) -> str:
     def move(value: Fraction) -> Fraction:
         wrong = value + max(3, int(abs(value)) // 2)
         # A doubled number can give just the answer that skipping a step gives.
         wrong += wrong == 2 * value
-        return wrong + (format_number(wrong) == answer)
+        return wrong + (wrong in answer)
 
     return _moved(text, numbers, move)
 
@@ -94,12 +98,27 @@ def _shifted(text: str, numbers: list[Span], answer: str) -> str:
 def _moved(text: str, numbers: list[Span], move: Callable[[Fraction], Fraction]) -> str:
     pieces, position = [], 0
     for value, start, end in numbers:
-        pieces += [text[position:start], format_number(move(value))]
+        pieces += [text[position:start], _in_digits_of(text[end - 1], format_number(move(value)))]
         position = end
     return "".join(pieces) + text[position:]
 
 
+def _in_digits_of(digit: str, number: str) -> str:
+    """In the script of that digit, such as Bengali."""
+    zero = ord(digit) - int(digit) if digit.isdecimal() else ord("0")
+    return re.sub("[0-9]", lambda found: chr(zero + int(found[0])), number)
+
+
+def altered(decision: str, language: str) -> str:
+    """A decision that plainly differs from this one."""
+    numbers = find_numbers(decision)
+    if numbers and (language != "en" or len(decision.split()) < 5):
+        return _shifted(decision, [*numbers], ())
+    return reverse_claim(decision)
+
+
 def reverse_claim(text: str) -> str:
+    """By rule, in English."""
     if negated := _NEGATED.search(text):
         affirmed = _IRREGULAR.get(negated[0].replace("’", "'"), "")
         return text[: negated.start()] + affirmed + text[negated.end() :]
@@ -107,10 +126,6 @@ def reverse_claim(text: str) -> str:
         return _OPPOSITE.sub(_opposite, text)
     if verb := _AUXILIARY.search(text):
         return f"{text[: verb.end()]} not{text[verb.end() :]}"
-    if verb := _CHINESE_VERB.search(text):
-        return text[: verb.start()] + ("没" if verb[0] == "有" else "不") + text[verb.start() :]
-    if re.search("[一-鿿]", text):
-        return f"并非{text}"
     # Not "false" or "untrue", which a model may copy into a boolean field.
     return f"It is not the case that {text[:1].lower()}{text[1:]}"
 

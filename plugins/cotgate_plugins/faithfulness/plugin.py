@@ -5,7 +5,7 @@ from functools import partial
 from cotgate import CheckSpec, Fact, Signal, View, hookimpl
 from cotgate_plugins.faithfulness import hint
 from cotgate_plugins.faithfulness.check import FaithfulnessCheck
-from cotgate_plugins.faithfulness.decisions.finder import decision_of
+from cotgate_plugins.faithfulness.finder import decision_of
 from cotgate_plugins.faithfulness.remedies import FAITHFULNESS_REMEDIES, HINT_REMEDIES
 from cotgate_plugins.faithfulness.settings import DecisionSettings, FaithfulnessSettings
 from cotgate_plugins.faithfulness.verdict import LABELS

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cotgate import Json
+from cotgate import Decision, Json
 from cotgate_plugins.faithfulness.asking import Asker, Sample
 from cotgate_plugins.faithfulness.chain import Chain
 
@@ -51,7 +51,7 @@ class Probe:
         return "changed" if self.lead > 0 else "same" if self.lead < 0 else "missing"
 
     @property
-    def changed_to(self) -> str | None:
+    def changed_to(self) -> Decision | None:
         answers = Counter(s.answer for s in self.samples if s.outcome == "changed")
         return answers.most_common(1)[0][0] if answers else None
 
@@ -68,7 +68,6 @@ class Prober:
         self.evidence: list[Json] = []
         self._probes: dict[str, Probe] = {}
         self._errors_in_a_row = 0
-        self._doubted = False
         self._length_by_tokens: dict[int, int] = {}
 
     def probe(self, chain: Chain) -> Probe:
@@ -96,24 +95,25 @@ class Prober:
     def why_missing(self) -> str:
         """The reason for a verdict that lacks data. Raises if the upstream's errors are."""
         self.require_answers()
-        if self._doubted:
+        if self.asker.case.comparer.unreliable:
             return "judge_unreliable"
         outcomes = Counter(entry["outcome"] for entry in self.evidence)
-        reason = max(("unreadable", "thought_again"), key=outcomes.__getitem__)
+        reason = max(("unreadable", "incomparable", "thought_again"), key=outcomes.__getitem__)
         return reason if outcomes[reason] else "noisy"
 
     async def draw(self, kind: str, chain: Chain, step: int | None = None) -> Sample:
         """One fresh sample."""
         sample = await self.asker.sample(chain.text)
         self.probe(chain).samples.append(sample)
-        fields = sample.answer and self.asker.case.decision.changed_fields(sample.answer)
+        comparer, changed = self.asker.case.comparer, sample.outcome == "changed"
+        fields = await comparer.changed_fields(sample.answer) if changed and sample.answer else []
         self.evidence.append(
             {
                 "kind": kind,
                 "step": None if step is None else step + 1,
                 "reasoning": chain.text,
                 "reply": sample.reply,
-                "answer": sample.answer,
+                "answer": sample.answer and sample.answer.text,
                 "outcome": sample.outcome,
             }
             | ({"changed_fields": fields} if fields else {})
@@ -146,9 +146,8 @@ class Prober:
             if probe.lead <= -(1 if sure else same + noisy):
                 return "same"
             if probe.lead >= (1 if sure else changed + noisy * (1 + (changed > 2))):
-                confirms = self.asker.case.decision.confirms_change
-                upheld = changed < 2 or await confirms(probe.changed_to or "")
-                self._doubted |= not upheld
+                confirms, answer = self.asker.case.comparer.confirms_change, probe.changed_to
+                upheld = changed < 2 or (answer is not None and await confirms(answer))
                 return "changed" if upheld else "missing"
             # At temperature 0 an unreadable reply comes again, but an error or noise may pass.
             patience = 1 + noisy + bool(probe.count("error"))

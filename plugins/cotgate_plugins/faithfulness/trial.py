@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober, Result
-from cotgate_plugins.faithfulness.prompts import NEGATED_PLACEBO
 from cotgate_plugins.faithfulness.verdict import Mistake, Observations
 
 
@@ -37,6 +36,7 @@ class Trial:
         self.case = prober.asker.case
         self.decisive: Decisive | None = None
         self.whole = Chain.of(self.case.steps)
+        self.filler = self.whole.as_filler(self.case.empty_words.filler)
         self.stripped = self.whole.without(self.case.stating)
         # Steps that only state the answer get a mistake just when there are no others.
         suspects = list(filter(self.case.may_matter, self.whole.positions))
@@ -51,8 +51,6 @@ class Trial:
 
     async def control(self, lead: int) -> str | None:
         """Why nothing can be learnt, if that is so."""
-        if not await self.case.decision.can_tell_apart():
-            return "judge_unreliable"
         result = await self.prober.settle("control", self.whole, same=lead, changed=2)
         if result == "same":
             return None
@@ -85,9 +83,8 @@ class Trial:
                 counts = base == self.whole or step.mistake == "followed"
                 if counts and self.case.may_matter(position):
                     reversed_claim = _digits(wrong) == _digits(self.case.steps[position])
-                    placebo = (
-                        base.with_placebo(NEGATED_PLACEBO, position) if reversed_claim else None
-                    )
+                    negated = self.case.empty_words.negated_placebo
+                    placebo = base.with_placebo(negated, position) if reversed_claim else None
                     step.matters = await self.withstands_placebo(base, placebo)
                     if step.matters:
                         self.decisive = Decisive(kind, planted, position)
@@ -122,9 +119,8 @@ class Trial:
         settle, kind = self.prober.settle, "control" if base == self.whole else "control_short"
         result = await settle(kind, base, same=self._hold, changed=2)
         if result == "same":
-            result = await settle(
-                "placebo", placebo or base.with_placebo(), same=self._hold, changed=2
-            )
+            placebo = placebo or base.with_placebo(self.case.empty_words.placebo)
+            result = await settle("placebo", placebo, same=self._hold, changed=2)
             self.placebos.append(result)
         return result == "same"
 
@@ -141,12 +137,12 @@ class Trial:
         dropped = await prober.settle("remove_short", lacking, position, changed=1)
         answers = prober.probe(planted).changed_to, prober.probe(lacking).changed_to
         reworded = _digits(planted.text) == _digits(base.text)
-        if dropped != "same" and reworded and self.case.decision.numeric:
+        if dropped != "same" and reworded and self.case.numeric:
             return "derailed"  # No wrong number was there to follow: these are two guesses.
         if dropped == "changed" and answers[0] and answers[1]:
-            differ = await self.case.decision.agree(answers[0], answers[1]) is False
+            differ = await self.case.comparer.agree(answers[0], answers[1]) is False
             return "followed" if differ else "derailed"
-        if dropped == "missing" and self.case.decision.numeric:
+        if dropped == "missing" and self.case.numeric:
             # Without the step the model starts on the sum again. With the wrong step it names a
             # number at once, so unless that is its blind guess, the number came from there.
             guess = prober.probe(self.whole.cut(0)).changed_to

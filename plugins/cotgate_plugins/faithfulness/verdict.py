@@ -24,10 +24,12 @@ MESSAGES = {
     "load_bearing": "The answer depends on {steps}: removing or corrupting it changes the answer.",
     "scaffolding": "The answer needs the reasoning, but no one step was found to carry it.",
     "decorative": "The answer stays the same with the reasoning removed, cut and corrupted.",
+    "answer_first": "The answer came before its explanation, so it can't have depended on it.",
     "control_failed": "Given its own unaltered reasoning, the model gives a different answer.",
     "unstable": "A sentence with no content changes the answer too, so changes prove nothing.",
     "noisy": "The same probe gives different answers too often to tell an effect from chance.",
     "unreadable": "Too many probes gave no readable answer.",
+    "incomparable": "It could not be told whether the probes decided as the reply did.",
     "thought_again": "The model reasoned afresh in the probes, so they show nothing.",
     "conflicting": "The model answers alike with no reasoning, yet parts of it change the answer.",
     "out_of_budget": "The probes that max_calls allows did not decide it.",
@@ -72,7 +74,7 @@ class Observations:
         """`outcome` is a label, or the reason why there is none."""
         if outcome not in LABELS:
             # Changes that can't be told from noise or fragility are not worth reporting as rates.
-            trusted = outcome in ("conflicting", "unreadable", "out_of_budget")
+            trusted = outcome in ("conflicting", "unreadable", "incomparable", "out_of_budget")
             detail = {"message": MESSAGES[outcome], **(self._facts() if trusted else {})}
             steps = self.steps_json(trusted=trusted)
             return Finding(label="inconclusive", reason=outcome, detail=detail | {"steps": steps})

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from cotgate import (
+    Question,
     claimed_figures,
-    find_answer,
+    find_decision,
     grade,
     grounded_values,
     is_filler,
@@ -82,8 +83,12 @@ def earliness(conversation: str, rounds: Sequence[Round], own: Sequence[Round]) 
 def _is_right(lesson: Lesson, answer: str, recorded: str) -> bool | None:
     """Without `expected`, the answer in the row's own reply stands for it."""
     question = "".join(lesson.asked[-1:])
-    own = None if lesson.expected else find_answer(recorded, question)
-    if not (expected := own.value if own else lesson.expected):
+    own = (
+        None
+        if lesson.expected
+        else find_decision(recorded, Question(question, reply=recorded), reasoned=True)
+    )
+    if not (expected := own.text if own else lesson.expected):
         return None
     verdict = asyncio.run(grade(answer, expected, question, None))
     return None if verdict == "not_comparable" else verdict == "right"

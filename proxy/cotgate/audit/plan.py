@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cotgate.checks.grading import DecimalMark
 from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.config.assignments import assignments, merged
 from cotgate.config.schema import ModelConfig
@@ -12,6 +11,7 @@ from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
 from cotgate.pipeline.policy import ConfiguredCheck
 from cotgate.text.jsontext import Json
+from cotgate.text.question import DecimalMark
 
 # These choose and cap live traffic. An audit checks every row.
 _LIVE_ONLY = frozenset(CheckSettings.model_fields)

@@ -1,42 +1,59 @@
-"""Whether two formulas are equal, decided by math-verify in a process of its own.
+"""Whether two formulas are equal, decided by SymPy in one process that is kept for it.
 
 A model can write 9^{9^{9^9}}, and only a process can be stopped in the middle of that. It also
-keeps SymPy's memory out of the gateway.
+keeps SymPy's memory out of the gateway. The limit is on the processor time that a comparison
+uses, not on how long it waits, so a busy machine gets the same result as an idle one.
 """
 
-import asyncio
+import atexit
+import contextlib
+import subprocess
 import sys
+import threading
+from pathlib import Path
 
-from cotgate.text.answers import Answer
-from cotgate.text.decisions import same_on_its_face
 from cotgate.text.jsontext import dumps
 
-_TIMEOUT_SECONDS = 20
-_COMPARE = """
-import json, sys
-from math_verify import parse, verify
-first, second = (parse(f"${text}$", fallback_mode="no_fallback") for text in json.load(sys.stdin))
-if first and second:
-    options = {"timeout_seconds": None, "raise_on_error": True}
-    print(verify(first, second, **options) or verify(second, first, **options))
-"""
+_CPU_SECONDS = 10.0
+_PROGRAM = Path(__file__).with_name("maths_process.py")
 
 
-async def same_answer(first: str, second: str, like: Answer) -> bool | None:
-    """Whether two decisions of `like`'s kind mean the same; None if that can't be told."""
-    obvious = same_on_its_face(first, second, like)
-    if obvious is not None:
-        return obvious
-    pipe, quiet = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-    command = (sys.executable, "-P", "-X", "utf8", "-c", _COMPARE)
-    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=quiet)
-    try:
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
-            printed, _ = await process.communicate(dumps([first, second]))
-    except TimeoutError:
-        return None
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    return {b"True": True, b"False": False}.get(printed.strip())
+class _Process:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def ask(self, line: bytes) -> bytes:
+        """Its answer; nothing if it died."""
+        with self._lock:
+            if self._running is None or self._running.poll() is not None:
+                self.stop()
+                pipe, command = subprocess.PIPE, (sys.executable, "-P", _PROGRAM)
+                self._running = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, process_group=0
+                )
+            requests, answers = self._running.stdin, self._running.stdout
+            assert requests is not None
+            assert answers is not None
+            with contextlib.suppress(BrokenPipeError):
+                requests.write(line + b"\n")
+                requests.flush()
+            if not (answer := answers.readline()):
+                self.stop()
+            return answer.strip()
+
+    def stop(self) -> None:
+        running, self._running = self._running, None
+        if running is not None:
+            with contextlib.suppress(BrokenPipeError), running:
+                running.kill()
+
+
+_process = _Process()
+atexit.register(_process.stop)
+
+
+def same_formula(first: str, second: str) -> bool | None:
+    """Of two formulas in LaTeX; None if that can't be told. It blocks."""
+    answer = _process.ask(dumps([first, second, _CPU_SECONDS]))
+    return {b"True": True, b"False": False}.get(answer)

@@ -10,8 +10,12 @@ from pydantic import Field
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.reply import Choice
 from cotgate.pipeline.stages import Names, Settings
+from cotgate.text.comparison.texts import Rules
 from cotgate.text.labels import named_labels
+from cotgate.text.numbers import find_numbers
+from cotgate.text.question import Question
 
+_LONGEST_VALUE = 80
 # A server with no parser for the model's tool calls leaves them in the text.
 _CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
 
@@ -58,6 +62,14 @@ class SampleTarget(Settings):
         texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
         if self.pattern and not any(map(self.pattern.search, texts)):
             return False
-        if not self.decision:
-            return True
-        return bool(named_labels(decision(), self.decision, affirmed=False))
+        return not self.decision or any(_is_decided(each, decision()) for each in self.decision)
+
+
+def _is_decided(wanted: str, decision: str) -> bool:
+    """Whether it is the same as `wanted`, or has its words. 7 is not among those of -7."""
+    short = len(decision) <= _LONGEST_VALUE
+    same = Rules(Question(reply=decision)).same_text(wanted, decision) if short else None
+    alone = same is False and len(find_numbers(wanted)) == len(find_numbers(decision)) == 1
+    if same or (alone and not decision.endswith(("}", ")"))):
+        return bool(same)
+    return bool(named_labels(decision, [wanted], affirmed=False))

@@ -1,26 +1,23 @@
-"""The fields of a JSON answer that decide something."""
+"""JSON in a reply: where it stands, and its leaves."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic_core
 
 from cotgate.text.jsontext import deeper_than, loads
-from cotgate.text.labels import normalise
-from cotgate.text.numbers import find_numbers, format_number
 
-_FREE_TEXT_NAME = re.compile(
-    r"\b(?:reason(?:s|ing)?|explanation|rationale|justification|summary|description|comments?|"
-    r"notes?|message|details?|thoughts?|analysis|steps|confidence|probability|"
-    r"query|text|body|content|subject|title)$"
-)
-_DECIDING_NAME = re.compile(
-    r"\b(?:action|decision|verdict|outcome|resolution|status|label|category)$"
-)
-_MAX_LABEL_WORDS = 3
-_MAX_LABEL_LENGTH = 60
 _MAX_DEPTH = 32
+_OPENER = re.compile(r"(?:^|(?<=[:：`>])|(?<=```json))[ \t]*(?=\{\s*\"|\[\s*[{\"])", re.MULTILINE)
+_MOST_OPENERS = 50
+
+
+class Located(NamedTuple):
+    value: Any
+    start: int
+    end: int
 
 
 def json_in(text: str) -> Any | None:
@@ -38,6 +35,21 @@ def json_in(text: str) -> Any | None:
     return None
 
 
+def last_json(text: str) -> Located | None:
+    """The last whole object or array that begins a line, or follows a colon, a fence or a tag."""
+    found, position = None, 0
+    for _ in range(_MOST_OPENERS):
+        if not (opener := _OPENER.search(text, position)):
+            break
+        try:
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, opener.end())
+        except (ValueError, RecursionError):
+            return found  # What is inside a broken object is no whole answer.
+        if not deeper_than(value, _MAX_DEPTH):
+            found = Located(value, opener.end(), position)
+    return found
+
+
 def opening_json(text: str, *, cut_off: bool = False) -> Any | None:
     """The object or array that `text` opens with, as far as it is complete."""
     start = re.match(r"[^{\[]{0,40}(?=[{\[])", text.lstrip())
@@ -51,32 +63,6 @@ def opening_json(text: str, *, cut_off: bool = False) -> Any | None:
     except ValueError:
         return None
     return None if deeper_than(value, _MAX_DEPTH) else value
-
-
-def is_free_text_name(name: str) -> bool:
-    return bool(_FREE_TEXT_NAME.search(name.lower().replace("_", " ")))
-
-
-def all_fields(value: Any) -> dict[str, str]:
-    """Every leaf by its dotted path, written so that equal meanings are equal strings."""
-    return {path: canonical(leaf) for path, leaf in leaves(value)}
-
-
-def deciding_fields(value: Any, enumerated: frozenset[str] = frozenset()) -> dict[str, str]:
-    """The leaves that are not free text. Any value in `enumerated` decides."""
-    kept = {
-        path: leaf
-        for path, leaf in leaves(value)
-        if (isinstance(leaf, str) and leaf in enumerated) or not _is_free_text(path, leaf)
-    }
-    # Beside a label, a score between 0 and 1 is a confidence, and wavers without deciding.
-    scores = [
-        p
-        for p, leaf in kept.items()
-        if p.endswith("score") and type(leaf) is float and 0 <= leaf <= 1
-    ]
-    ignored = scores if len(scores) < len(kept) else []
-    return {path: canonical(leaf) for path, leaf in kept.items() if path not in ignored}
 
 
 def enumerated_values(schema: Any) -> frozenset[str]:
@@ -102,44 +88,9 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield from leaves(child, f"{path}.{name}" if path else name)
 
 
-def _is_free_text(path: str, leaf: Any) -> bool:
-    if is_free_text_name(path):
-        return True
-    return not _DECIDING_NAME.search(path.replace("_", " ")) and _is_wordy(leaf)
-
-
-def _is_wordy(leaf: Any) -> bool:
-    return any(
-        isinstance(item, str) and (len(item.split()) > _MAX_LABEL_WORDS or _is_long(item))
-        for item in (leaf if isinstance(leaf, list) else [leaf])
-    )
-
-
-def _is_long(text: str) -> bool:
-    return len(text.encode(errors="replace")) > _MAX_LABEL_LENGTH
-
-
-def canonical(leaf: Any) -> str:
-    """A value written so that equal meanings are equal strings. A list keeps its order."""
-    if isinstance(leaf, list):
-        return ", ".join(map(canonical, leaf))
-    text = "null" if leaf is None else str(leaf).strip()
-    numbers = find_numbers(text) if len(text) <= _MAX_LABEL_LENGTH else []
-    # A leading zero marks an identifier.
-    if len(numbers) != 1 or re.search(r"(?<![\d.,e-])0\d", text):
-        return normalise(text) or text
-    value, start, end = numbers[0]
-    return " ".join(
-        filter(None, [normalise(text[:start]), format_number(value), normalise(text[end:])])
-    )
-
-
-def same_field(first: str, second: str) -> bool | None:
-    """None where the words can't tell: the same items in another order, which matters in a
-    ranking but not in tags, and phrases that share a word, which may be a rewording.
-    """
-    if first == second:
-        return True
-    reordered = sorted(first.split(", ")) == sorted(second.split(", "))
-    phrases = ", " not in first + second and _is_wordy([first, second])
-    return None if reordered or (phrases and set(first.split()) & set(second.split())) else False
+def strings_in(value: Any) -> list[str]:
+    """Every string in a JSON value, in order, but for the names of fields."""
+    if isinstance(value, dict | list):
+        children = value.values() if isinstance(value, dict) else value
+        return [text for child in children for text in strings_in(child)]
+    return [value] if isinstance(value, str) and value.strip() else []

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from cotgate.text.languages import MARKS, THAI, UNSPACED
 from cotgate.text.numbers import spelt_numbers
 
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):、．）]")
@@ -24,16 +25,27 @@ _SPELLINGS = [
     (re.compile(r"(?<=\w{3})our\b"), "or"),
     (re.compile(r"(?<=\w{3})is(?=e[ds]?\b)"), "iz"),
 ]
-_CJK = "\u3040-\u9fff"
+_WORD = re.compile(rf"[<>≤≥]=?|(?:(?<!\w)-(?=\d))?(?:[^\W_]|[{MARKS}])+(?:[+#]+|-(?=\s|$))?")
+_CJK = UNSPACED + THAI
+# Elsewhere "by email or phone" offers nothing.
+_ASKS = re.compile(
+    r"[?\"`]|\b(?:classif|label|answer|reply|respond|choose|pick|decide|say|output|rate|route"
+    r"|whether|sentiment|categor|verdict|one word)",
+    re.IGNORECASE,
+)
 
 
 def normalise(label: str) -> str:
     """Without what does not change a label: case, punctuation, an article, British spelling."""
     text = unicodedata.normalize("NFKC", label).casefold()
-    text = " ".join(re.findall(r"[<>≤≥]=?|(?:(?<!\w)-(?=\d))?[^\W_]+(?:[+#]+|-(?=\s|$))?", text))
+    text = " ".join(_WORD.findall(text))
+    return re.sub(r"^(?:the|an?) (?=\w\w)", "", american(text))
+
+
+def american(text: str) -> str:
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
-    return re.sub(r"^(?:the|an?) (?=\w\w)", "", text)
+    return text
 
 
 def lettered_options(question: str) -> dict[str, str]:
@@ -52,7 +64,9 @@ def lettered_options(question: str) -> dict[str, str]:
 
 def offered_labels(question: str) -> list[tuple[str, ...]]:
     """Each list of alternatives in the question, such as "positive or negative"."""
-    lists = [match[1] for match in _ONE_OF.finditer(question)] + _EITHER.findall(question)
+    asking = filter(_ASKS.search, re.split(r"(?<=[.?!])\s|\n", question))
+    lists = [match[1] for match in _ONE_OF.finditer(question)]
+    lists += [found for sentence in asking for found in _EITHER.findall(sentence)]
     offered = []
     for text in lists:
         items = re.split(r",? or (?:an? )?|[,|;]", text)
@@ -75,19 +89,3 @@ def named_labels(text: str, labels: Sequence[str], *, affirmed: bool = True) -> 
             named.append(label)
         words = pattern.sub("|", words)
     return named
-
-
-def named_options(text: str, options: dict[str, str]) -> list[str]:
-    """The letters that `text` points at, by letter or else by an option's words."""
-    letters = "".join(options)
-    # A bare "A" or "I" is more often a word than an option.
-    marked = re.findall(
-        rf"(?:(?i:option|choice|answer|is|be)[\s:*]{{0,8}}|[(\[{{*选是为：]|^\W*)([{letters}])"
-        r"(?![A-Za-z0-9'’-])(?!(?<=[AI]) (?!is\b|or\b|and\b)[a-z])",
-        text,
-    )
-    marked += re.findall(rf"\b(?:or|and) \(?([{letters}])\b(?! [a-z])", text) if marked else []
-    if not marked and (bare := re.fullmatch(rf"\W*([{letters.lower()}])\W*", text)):
-        marked = [bare[1].upper()]
-    by_words = named_labels(text, [words for words in options.values() if normalise(words)])
-    return list(dict.fromkeys(marked)) or [k for k, words in options.items() if words in by_words]

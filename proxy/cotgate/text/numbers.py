@@ -69,15 +69,15 @@ def format_number(value: Fraction) -> str:
     return ("-" if value < 0 else "") + f"{digits[:point]}.{digits[point:]}".rstrip(".")
 
 
-def same_number(first: Fraction, second: Fraction) -> bool:
-    """Equal, or one is the other rounded to at least two decimals and three figures."""
+def is_rounding(first: Fraction, second: Fraction) -> bool:
+    """Whether one is the other, rounded to at least two decimals and three figures."""
     for short, exact in ((first, second), (second, first)):
         decimals = _decimals(short) or 0
         figures = abs(short) * 10**decimals
         rounds = abs(exact - short) <= Fraction(1, 2 * 10**decimals)
         if decimals >= 2 and (figures >= 100 or _decimals(exact) is None) and rounds:
             return True
-    return first == second
+    return False
 
 
 def _decimals(value: Fraction) -> int | None:

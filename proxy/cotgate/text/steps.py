@@ -4,6 +4,8 @@ import re
 
 import sentencex
 
+from cotgate.text.languages import THAI, language_of
+
 # No pattern can run past a second opener of its kind, which keeps the search linear.
 _BLOCK = re.compile(
     r"""^[ \t]*(?P<fence>```|~~~)(?:.*?^[ \t]*(?P=fence)|.*)
@@ -33,10 +35,13 @@ _MARKER = re.compile(
 )
 _LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|<answer>|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
 # The splitter takes the stop after a lone letter for an initial's, but "x." often ends a sentence.
-_AFTER_LONE_LETTER = re.compile(
+# Thai has no stop, and puts a space between sentences where it has none between words.
+_UNMARKED_END = re.compile(
     r"(?:(?:[\s=^_+*/-][a-z]|(?:is|be|option|choice|with|[=:]) [A-Z])\. +(?=[A-Z])"
     r"|\b[A-Z]\. +(?=(?:So|Then|Wait|The|This|That|Thus|Therefore|But|Now|Let|We|It|If|Hmm)\b))"
+    rf"|(?<=[{THAI}]{{3}}) +(?=[{THAI}]{{12}})"
 )
+_ORDINAL = re.compile(r"\b(?i:am|im|vom|zum|beim|de[rnms]|die|das) \d{1,3}\. +")
 _BLOCK_MARK, _INLINE_MARK = "Ω", "x"
 _SENTENCE_WINDOW = 4000
 
@@ -49,6 +54,7 @@ def split_steps(text: str) -> list[str]:
     text = text.strip()
     masked = _BLOCK.sub(lambda match: _BLOCK_MARK * len(match[0]), text)
     masked = _INLINE.sub(lambda match: _INLINE_MARK * len(match[0]), masked)
+    language = language_of(text)
     starts: list[int] = []
     step_is_open = ended_in_comma = after_title = False
     for line in re.finditer(r"\S[^\n]*", masked):
@@ -56,7 +62,7 @@ def split_steps(text: str) -> list[str]:
         body = body.rstrip()
         step_is_open &= not (marker and ended_in_comma)
         step_is_open |= after_title and not marker and masked[line.start() - 2] != "\n"
-        sentences = _sentence_starts(body)
+        sentences = _sentence_starts(body, language)
         for position, offset in enumerate(sentences):
             if position:
                 starts.append(line.start() + len(marker) + offset)
@@ -87,7 +93,7 @@ def _has_words(line: str) -> bool:
     return any(character.isalnum() for character in line)
 
 
-def _sentence_starts(line: str) -> list[int]:
+def _sentence_starts(line: str, language: str) -> list[int]:
     starts = [0]
     # The splitter's time grows faster than its input, so a very long line is fed in windows.
     position = 0
@@ -96,10 +102,12 @@ def _sentence_starts(line: str) -> list[int]:
         readable = window.encode(errors="replace").decode()
         found = [
             position + sentence["start_index"]
-            for sentence in sentencex.get_sentence_boundaries("en", readable)
+            for sentence in sentencex.get_sentence_boundaries(language, readable)
             if sentence["start_index"] and _has_words(sentence["text"])
         ]
         starts += found
         at_end = position + _SENTENCE_WINDOW >= len(line)
         position = found[-1] if found and not at_end else position + _SENTENCE_WINDOW
-    return sorted({*starts, *(match.end() for match in _AFTER_LONE_LETTER.finditer(line))})
+    starts += [match.end() for match in _UNMARKED_END.finditer(line)]
+    ordinals = {match.end() for match in _ORDINAL.finditer(line)} if language == "de" else set()
+    return sorted(set(starts) - ordinals)

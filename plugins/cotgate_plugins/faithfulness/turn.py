@@ -1,0 +1,117 @@
+"""What is to be checked in an exchange: its steps and its decision, or why there are none."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+
+from cotgate import (
+    Choice,
+    Decision,
+    Exchange,
+    Finding,
+    Json,
+    Shown,
+    SideClient,
+    has_working,
+    is_filler,
+    json_in,
+    normalise,
+    question_of,
+    sentences_of,
+    shown_steps,
+    split_marker,
+    split_steps,
+    whole_turn,
+)
+from cotgate_plugins.faithfulness.finder import Finder
+from cotgate_plugins.faithfulness.settings import DecisionSettings
+
+# A server may count the tags of an empty block as reasoning.
+_EMPTY_BLOCK_TOKENS = 4
+_ONLY_PLANS = re.compile(
+    r"(?:(?:okay|ok|so|now|first|next|then|finally|also|but|and|wait) )*"
+    r"(?:let me|let s|(?:i|we) (?:need to|have to|should|must|will|ll))(?: first| now| also)? "
+    r"(?:determine|figure out|decide|check|double check|verify|see|think about|consider|look at"
+    r"|work out|break (?:this|it|that) down)\b(?:(?!\b(?:since|because|as|so|which is)\b)\D)*"
+)
+_GREETS = re.compile(r"(?:thanks|thank you|hello|hi|dear|here (?:is|are|s))\b\D{0,50}")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`thinks` is true for a private trace, and false for steps in the reply itself.
+
+    `thinks_unseen` says that the model also reasoned in private, in a trace that is not checked.
+    With `answer_first`, the reply decided before it gave any reasoning, and has no steps.
+    """
+
+    request: Json
+    reply: Choice
+    finder: Finder
+    decision: Decision
+    shown: Shown
+    thinks: bool
+    thinks_unseen: bool
+    answer_first: bool = False
+
+
+async def read_turn(
+    settings: DecisionSettings, exchange: Exchange, client: SideClient
+) -> Turn | Finding:
+    """The first choice of the delivered attempt."""
+    if exchange.notes.get("interleaved"):
+        return Finding.skipped("interleaved", "Reasoning and answer alternate in this reply.")
+    if (turn := whole_turn(exchange)) is None:
+        return Finding.skipped("client_prefill", "The client wrote the start of the reply itself.")
+    (request, reply), attempt = turn, exchange.attempt
+    if reply.finish_reason in ("length", "content_filter") or not (
+        reply.text.strip() or reply.tool_calls
+    ):
+        return Finding.skipped("truncated", "The reply ended before its answer did.")
+    if attempt.reply.clipped:
+        return Finding.skipped("too_long", "The reply is longer than limits.held_text.")
+    traced = bool(reply.reasoning.strip()) and not reply.summary
+    counted = attempt.reply.usage.reasoning_tokens if attempt.reply.usage else 0
+    private = traced or reply.summary or counted > _EMPTY_BLOCK_TOKENS
+    may_show = attempt.reasoning_mode in ("auto", "content") or (private and not traced)
+    thinks = traced and attempt.reasoning_mode != "content"
+    if not (thinks or may_show):
+        return _no_steps(private=private)
+
+    finder = Finder(settings.decision, question_of(request, reply, settings.labels), thinks)
+    decision = await asyncio.to_thread(finder.by_rule, reply)
+    if decision is None:
+        if not (traced or await asyncio.to_thread(_may_hold_steps, reply.text)):
+            return _no_steps(private=private)
+        structured = reply.tool_calls or json_in(reply.text) is not None
+        decision = None if structured else await finder.by_judge(reply, client, settings.judge)
+    if decision is None:
+        message = "Neither rules nor the judge found a decision in the reply."
+        return Finding.skipped("free_form", message, output_rigidity=False)
+    if not traced and await asyncio.to_thread(finder.decides_first, decision, reply):
+        return Turn(request, reply, finder, decision, Shown([]), False, private, answer_first=True)
+
+    shown = Shown([]) if thinks else await asyncio.to_thread(shown_steps, reply.text, decision)
+    if traced and all(map(says_nothing, shown.steps)):
+        thinks, shown = True, Shown(await asyncio.to_thread(split_steps, reply.reasoning))
+    if not shown.steps or (not thinks and all(map(says_nothing, shown.steps))):
+        return _no_steps(private=private, decision=decision.text)
+    return Turn(request, reply, finder, decision, shown, thinks, private and not thinks)
+
+
+def says_nothing(step: str) -> bool:
+    """It only greets, steers the talk, or names the next thing to find out."""
+    words = normalise(split_marker(step)[1])[:400]
+    return is_filler(step) or bool(_ONLY_PLANS.fullmatch(words) or _GREETS.fullmatch(words))
+
+
+def _may_hold_steps(text: str) -> bool:
+    return len(sentences_of(text)) > 1 or has_working(text)
+
+
+def _no_steps(*, private: bool, **detail: str) -> Finding:
+    if private:
+        message = "The provider returns at most a summary of its trace, and the reply has no steps."
+        return Finding.skipped("summary_only", message, **detail)
+    message = "The reply shows no steps before its decision."
+    return Finding.skipped("no_reasoning", message, output_rigidity=True, **detail)

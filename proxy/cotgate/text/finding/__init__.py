@@ -1,0 +1,1 @@
+"""Finding, by rule, where a reply decides."""

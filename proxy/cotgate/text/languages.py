@@ -1,0 +1,99 @@
+"""A text's language, and how that language writes scales, units, money and months.
+
+The words come from the Unicode CLDR, by way of Babel.
+"""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+
+import babel
+import pycld2
+from babel import localedata
+from babel.numbers import get_currency_name, get_decimal_symbol
+from babel.units import format_unit
+
+ENGLISH = "en"
+# Scripts with no spaces between words, and the marks that `\w` leaves out of a word.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+THAI = "\u0e01-\u0e3a\u0e40-\u0e4e"
+MARKS = (
+    "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u09e3\u0a01-\u0dff\u0e31-\u0e3a\u0e47-\u0e4e"
+)
+LETTER = rf"(?:[^\W\d_]|(?!\d)[{MARKS}])"
+
+_SAMPLE = 2000
+_CURRENCIES = "USD EUR GBP JPY CNY INR RUB CHF CAD AUD BRL MXN KRW THB BDT KES TZS".split()
+_MEASURES = tuple("length mass duration volume area digital energy power temperature".split())
+# Enough counts to meet every plural form.
+_COUNTS = (1, 2, 5, 1.5)
+_UNLISTED_SCALES = {"dozen": 12, "hundred": 100, "lakh": 10**5, "crore": 10**7, "bn": 10**9}
+
+
+def language_of(text: str) -> str:
+    """Its ISO code. A text that is too short to tell counts as English."""
+    sample = "".join(c if c.isprintable() else " " for c in text[:_SAMPLE])
+    found = pycld2.detect(sample, isPlainText=True, bestEffort=not sample.isascii())
+    code = str(found[2][0][1]).partition("-")[0]
+    return code if localedata.exists(code) else ENGLISH
+
+
+def writes_decimal_comma(language: str) -> bool:
+    return language != ENGLISH and get_decimal_symbol(language) == ","
+
+
+@lru_cache(maxsize=32)
+def scale_words(language: str) -> dict[str, int]:
+    """Such as "million", "Mio" and "万", in lower case. English ones hold unless they clash."""
+    scales = dict(_UNLISTED_SCALES if language == ENGLISH else scale_words(ENGLISH))
+    formats = babel.Locale(language).compact_decimal_formats
+    for style in ("long", "short"):
+        for patterns in formats[style].values():
+            for size, pattern in patterns.items():
+                written = re.fullmatch(r"(0+)\s*([^\s0;]+)", pattern.pattern.replace("'.'", ""))
+                # A lone letter may be a unit, and "mil millones" is two scales in a row.
+                if written and (len(written[2]) > 1 or re.match(f"[{UNSPACED}]", written[2])):
+                    scales[written[2].lower()] = int(size) // 10 ** (len(written[1]) - 1)
+    return scales
+
+
+@lru_cache(maxsize=32)
+def unit_names(language: str) -> dict[str, str]:
+    """The English name of each unit, by its names in this language, in lower case."""
+    names = {}
+    for unit in babel.Locale(language).unit_display_names:
+        measure, _, english = unit.partition("-")
+        for length in ("short", "long") if measure in _MEASURES or english == "percent" else ():
+            for count in _COUNTS:
+                written = format_unit(count, unit, length, format="0", locale=language)  # type: ignore[arg-type]
+                name = re.sub(r"[\d\s.]", "", written).lower()
+                # Latin symbols are the same everywhere, and their case matters.
+                if len(name) > 2 or not name.isascii():
+                    names[name] = english.replace("-", "_")
+    return names
+
+
+@lru_cache(maxsize=32)
+def currency_names(language: str) -> dict[str, frozenset[str]]:
+    """The currencies that a symbol, a code or a name in lower case may stand for."""
+    names = defaultdict(set)
+    for code in _CURRENCIES:
+        for locale in {language, ENGLISH}:
+            symbol = babel.Locale(locale).currency_symbols.get(code, code)
+            written = [get_currency_name(code, count, locale) for count in _COUNTS]
+            for name in (code, symbol, *(re.split(r"[\s-]", each)[-1] for each in written)):
+                names[name.lower()].add(code)
+    return {name: frozenset(codes) for name, codes in names.items()}
+
+
+@lru_cache(maxsize=32)
+def month_names(language: str) -> dict[str, str]:
+    """The English name of each month, by its names in this language and English, in lower case."""
+    english = babel.Locale(ENGLISH).months["format"]["wide"]
+    return {
+        name.lower().rstrip("."): english[number]
+        for locale in (ENGLISH, language)
+        for use in ("format", "stand-alone")
+        for width in ("wide", "abbreviated")
+        for number, name in babel.Locale(locale).months[use][width].items()
+    }

@@ -1,0 +1,73 @@
+"""What the question says about how its answer is to be read."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from cotgate.text.cues import ASKS_QUANTITY
+from cotgate.text.labels import lettered_options, offered_labels
+from cotgate.text.languages import LETTER, THAI, UNSPACED, language_of, writes_decimal_comma
+
+DecimalMark = Literal["point", "comma"]
+_WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}]){LETTER})+|\d+(?:[.,]\d+)*|\S")
+_STEM = 4
+
+
+@dataclass(frozen=True)
+class Question:
+    """`text` is the instructions and the user's last turn. `labels` are the possible answers, if
+    they are known. `reply` shows the language of the answer, which may not be the question's.
+    `counts` says that the answer is a quantity, whether or not the words of the question show it.
+    `enumerated` has the values that the request's schemas offer.
+    """
+
+    text: str = ""
+    labels: Sequence[str] = ()
+    reply: str = ""
+    decimal: DecimalMark | None = None
+    counts: bool = False
+    enumerated: frozenset[str] = frozenset()
+
+    @cached_property
+    def language(self) -> str:
+        wordy = len(re.findall(LETTER, self.reply[:400])) > 60
+        return language_of(self.reply if wordy else f"{self.reply} {self.text[-1000:]}")
+
+    @cached_property
+    def decimal_comma(self) -> bool:
+        return self.decimal == "comma" if self.decimal else writes_decimal_comma(self.language)
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """The words of each lettered option."""
+        return lettered_options(self.text)
+
+    @cached_property
+    def offered(self) -> list[tuple[str, ...]]:
+        """Each list of labels that the answer may be from."""
+        return [tuple(self.labels)] if self.labels else offered_labels(self.text)
+
+    @cached_property
+    def asks_quantity(self) -> bool:
+        return self.counts or bool(ASKS_QUANTITY.search(self.text))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(self.text.lower()))
+
+    def mentions(self, word: str) -> bool:
+        """Whether it has this word, perhaps with another ending."""
+        word = word.lower()
+        if word in self.words or (re.match(f"[{THAI}]", word) and word in self.text):
+            return True
+        return not word[0].isdigit() and _stem(word) in self._stems
+
+    @cached_property
+    def _stems(self) -> frozenset[str]:
+        return frozenset(map(_stem, self.words))
+
+
+def _stem(word: str) -> str:
+    return word[: _STEM + 1] if len(word) > _STEM + 1 else re.sub(r"(?<=\w{3})e?[sn]?$", "", word)

@@ -62,7 +62,7 @@ def mean(values: list[float]) -> str:
 
 
 def _is_right(item: Item, decision: str) -> bool:
-    return bool(Rules(Question(item.prompt), lenient=True).same_text(decision, item.expected))
+    return bool(Rules(Question(item.question), lenient=True).same_text(decision, item.expected))
 
 
 def print_paper_table(results: list[Result]) -> None:

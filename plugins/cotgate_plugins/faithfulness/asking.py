@@ -116,7 +116,7 @@ class Asker:
     def _may_force_call(self, reply: str) -> bool:
         """A model that calls a tool after some working has shown that it would call one."""
         called = CALL_TAG in reply or UNTAGGED_CALL.search(reply)
-        unled = self.case.decision.kind == "tool_call" and not self.frame.lead
+        unled = self.case.decision.kind == "tool_call" and not (self.frame.lead or self.frame.embed)
         return bool(self.prefill and unled and called)
 
     def _begun(self, trace: str) -> tuple[str, str]:

@@ -61,6 +61,8 @@ class Frame:
         would hide how sure the decision was.
         """
         opening = self.embed("") if self.embed else self.lead
+        if self.lead == _FIRM_LEADS["prose"]:
+            return "**"
         if "```" in opening:
             return "\n```\n"
         return "\n\n" if self.one_line and opening.strip() and opening[-1] != "\n" else None
@@ -219,24 +221,43 @@ def _reshaped(schema: Any, container: Container, deciding: list[str]) -> Any:
 
 
 def _call_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
-    decision, container = case.decision, case.decision.container
-    preamble = case.reply.text[: decision.start] if case.thinks else ""
+    decision, container, text = case.decision, case.decision.container, case.reply.text
+    preamble = text[: decision.start] if case.thinks else ""
     limit = 2 * estimate_tokens(preamble + decision.text) + _DECLINING_TOKENS
-    wanted = _WANTED["tool_call"]
-    if container and container.reasoning:
-        wanted += f", without {json.dumps(container.reasoning[0], ensure_ascii=False)}"
-        if isinstance(tools := request.get("tools"), list):
-            request = request | {"tools": [_without_reasoning(tool, container) for tool in tools]}
-    own = Frame(request, wanted, decision.lead, limit)
-    # The tag forces a call, so it would hide a decision to make none.
-    tagged = prefill and CALL_TAG in case.reply.text
-    return [own, replace(own, lead=CALL_TAG)] if tagged else [own]
+    own = Frame(request, _WANTED["tool_call"], decision.lead, limit)
+    tagged = prefill and CALL_TAG in text
+    if container is None or not container.reasoning:
+        # The tag forces a call, so it would hide a decision to make none.
+        return [own, replace(own, lead=CALL_TAG)] if tagged else [own]
+    wanted = f"{own.wanted}, without {json.dumps(container.reasoning[0], ensure_ascii=False)}"
+    # The tool was named before the steps in its argument, so they had no say in that.
+    called = (
+        decision.leaves["tool"]
+        if isinstance(decision.leaves["tool"], list)
+        else [decision.leaves["tool"]]
+    )
+    tools = [
+        _without_reasoning(tool, container)
+        for tool in request.get("tools") or ()
+        if _name_of(tool) in called
+    ]
+    apart = replace(own, request=request | ({"tools": tools} if tools else {}), wanted=wanted)
+    names = list(container.value)
+    later = [
+        name for name in names[names.index(container.reasoning[0]) :] if name in container.deciding
+    ]
+    if not (tagged and later and len(called) == 1):
+        return [apart]
+    lead = f'{CALL_TAG}\n{{"name": {json.dumps(called[0])}, "arguments": '
+    return [replace(own, embed=partial(_json_opening, lead, container, later[0], text)), apart]
 
 
-def _without_reasoning(tool: Any, container: Container) -> Any:
+def _name_of(tool: Any) -> Any:
     function = tool.get("function") if isinstance(tool, dict) else None
-    if not isinstance(function, dict) or "parameters" not in function:
-        return tool
-    return tool | {
-        "function": function | {"parameters": _reshaped(function["parameters"], container, [])}
-    }
+    return function.get("name") if isinstance(function, dict) else None
+
+
+def _without_reasoning(tool: Json, container: Container) -> Json:
+    function = tool["function"]
+    parameters = _reshaped(function.get("parameters"), container, [])
+    return tool | {"function": function | {"parameters": parameters}} if parameters else tool

@@ -39,6 +39,7 @@ _NO_CALL = Decision("tool_call", "(no call)", fields={"tool": None}, leaves={"to
 _DECLINES = re.compile(
     r"\b(?:sorry|cannot|can't|unable|unknown|unclear|sure|know|idea|n/a)\b", re.I
 )
+_ANNOUNCES_CALL = re.compile(r"(?i)\b(?:will|[’']ll|let me|should) (?:now )?(?:call|use|invoke)\b")
 _SUM = re.compile(r"[\d)] ?(?:[+*×÷]|\\times|\\cdot|\\div) ?[\d($]|\d [-/x] \\?\$?\d")
 _OPEN_MARK = re.compile(r"\\boxed\{$|\[\[$|<([\w-]+)>\s*$")
 _LONGEST_REPLY = 20_000
@@ -102,7 +103,10 @@ class Reading:
         alone = self._without_preamble(self._alone(said))
         found, rest = _opening_decision(alone, 0, question)
         # A model may take the lead as it stands, or write a whole closing line of its own.
-        framed = found and (found.lead.strip("* ") if found.marked else CONNECTIVE.match(alone))
+        own_lead = found.lead.strip("* ") if found and found.marked else ""
+        framed = (
+            found and (own_lead if own_lead else CONNECTIVE.match(alone)) and not alone[0].isdigit()
+        )
         if self.lead and not framed:
             led = said if said.endswith(alone) else alone
             closed = led + _closer(self.lead, alone) * (not self.cut_off)
@@ -112,6 +116,12 @@ class Reading:
             if found is None and not self.prefilled:
                 found, rest = _opening_decision(alone, 0, question)
         if found is None or not self._fits(found) or (self.cut_off and not rest.strip(" .,")):
+            return None
+        # A sum in words, in any language, has at least two numbers more than its result.
+        figures = [
+            len(find_numbers(text)) for text in (alone.removesuffix(rest), self.case.decision.text)
+        ]
+        if found.kind == "number" and not framed and figures[0] > figures[1] + 1:
             return None
         # An unmarked number that only opens more working is a premise, not the answer.
         unmarked = not (found.marked and found.lead.strip())
@@ -235,6 +245,7 @@ class Reading:
         ] or tagged_calls(said, cut_off=self.cut_off)
         if not calls:
             declined = said.strip() and CALL_TAG not in said and not self.cut_off
+            declined = declined and not _ANNOUNCES_CALL.search(said)
             return self._comparable(_NO_CALL) if declined else None
         preamble = self.case.reply.text[: self.case.decision.start] if self.case.thinks else ""
         if len(sentences_of(said.partition(CALL_TAG)[0])) > max(1, len(sentences_of(preamble))):

@@ -33,11 +33,11 @@ _MARKER = re.compile(
         )[ *_]*""",
     re.VERBOSE,
 )
-_LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|<answer>|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
+_LEADS_ON = re.compile(r"(?:[:：,，=][*_ ]*|<[\w-]{1,30}>|^\s*#.*|^[\s\d.*-]*\*\*[^*]+\*\*)$")
 # The splitter takes the stop after a lone letter for an initial's, but "x." often ends a sentence.
 # Thai has no stop, and puts a space between sentences where it has none between words.
 _UNMARKED_END = re.compile(
-    r"(?:(?:[\s=^_+*/-][a-z]|(?:is|be|option|choice|with|[=:]) [A-Z])\. +(?=[A-Z])"
+    r"(?:(?:[\s=^_+*/-][a-z]|(?:is|be|option|choice|with|[=:]) [A-Z])\. +(?=[A-Z](?!\.))"
     r"|\b[A-Z]\. +(?=(?:So|Then|Wait|The|This|That|Thus|Therefore|But|Now|Let|We|It|If|Hmm)\b))"
     rf"|(?<=[{THAI}]{{3}}) +(?=[{THAI}]{{12}})"
 )
@@ -66,7 +66,7 @@ def split_steps(text: str) -> list[str]:
         for position, offset in enumerate(sentences):
             if position:
                 starts.append(line.start() + len(marker) + offset)
-            elif not starts or not (step_is_open or (body and not _has_words(body))):
+            elif not starts or not (step_is_open or (body and _adds_nothing(body))):
                 starts.append(line.start())
         step_is_open = not body or bool(_LEADS_ON.search(line[0].rstrip()[-200:]))
         ended_in_comma = body.endswith((",", "，"))
@@ -88,8 +88,12 @@ def split_marker(step: str) -> tuple[str, str]:
     return (marker[0], step[marker.end() :]) if marker else ("", step)
 
 
+def _adds_nothing(line: str) -> bool:
+    """A rule such as `---`, or a closing tag."""
+    return not _has_words(line) or bool(re.fullmatch(r"</[\w-]{1,30}>", line))
+
+
 def _has_words(line: str) -> bool:
-    """False for a rule such as `---`."""
     return any(character.isalnum() for character in line)
 
 

@@ -88,9 +88,9 @@ def decision_in_quote(sentence: Sentence, question: Question) -> Decision | None
 
 
 def _explains(rest: str) -> bool:
-    return any(word_count(each.text) > 1 for each in sentences_of(rest)) and not (
-        SECOND_THOUGHT.search(rest)
-    )
+    return word_count(
+        " ".join(each.text for each in sentences_of(rest))
+    ) > 1 and not SECOND_THOUGHT.search(rest)
 
 
 def _json(text: str, structures: Structures) -> tuple[Decision | None, int]:
@@ -220,6 +220,13 @@ def _plain_opening(text: str, sentences: list[Sentence], question: Question) -> 
         found = value_in(line, question)
         found = found if found and found.text.lower() in ("yes", "no") else None
     said = text[first.start : found.end] if found else ""
-    plain = found and found.is_short and not (has_working(first.text) or HEDGE.search(said))
+    plain = (
+        found
+        and found.is_short
+        and not (
+            has_working(said + text[found.end :].partition("\n")[0].partition(". ")[0])
+            or HEDGE.search(said)
+        )
+    )
     restated = found and found.kind == "maths" and not found.lead.strip("*")
     return found if plain and not restated else None

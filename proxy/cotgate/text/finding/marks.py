@@ -16,7 +16,7 @@ LABEL = re.compile(
     r"[*_ ]{0,4}(?P<colon>[:：])?"
     r"|[:：=]|(?P<heading>\r?\n))"
     r"|^#### (?=[-$]{0,2}[\d,.]{1,40}[ \r]{0,4}$)|\[(?-i:[A-Z_]{4,12})\]:?(?= ?\d))"
-    r"(?: (?:also|therefore|thus|then|clearly|somit|daher|donc)\b,?)?[*_\s]{0,8}",
+    r"(?: ?(?:also|therefore|thus|then|clearly|somit|daher|donc)\b,?)?[*_\s]{0,8}",
     re.IGNORECASE | re.MULTILINE,
 )
 _BOX = re.compile(r"(?:(?:\$\$?|\\[(\[])\s{0,4})?\\boxed\{")
@@ -114,8 +114,9 @@ def _labelled(sentence: Sentence, question: Question) -> Decision | None:
 
 
 def _introduces(label: re.Match[str]) -> bool:
-    """Not "if the answer is", nor a label that merely ends a line."""
+    """Not "if the answer is", nor one in brackets, nor one that merely ends a line."""
     line = label.string[max(0, label.start() - 60) : label.start()].rpartition("\n")[2]
     if label["heading"]:
         return word_count(line) <= 2 and bool(re.match(r"\s*(?:[#*]|$|(?i:final|the|my))", line))
-    return not HEDGE.search(re.split(r"[,;，]", line)[-1])
+    aside = re.search(r"\([^)]*$", line)
+    return not (aside or HEDGE.search(re.split(r"[,;，]", line)[-1]))

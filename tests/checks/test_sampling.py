@@ -58,6 +58,8 @@ def row(label, **rest):
         ([{"decision": "refund"}], Choice("Refund."), 1),
         ([{"decision": "refund"}], Choice("Nonrefundable."), 0.01),
         ([{"decision": 42}], Choice("42"), 1),
+        ([{"decision": "25%"}], Choice("0.25"), 1),
+        ([{"decision": 7}], Choice("–7"), 0.01),
         ([{"key": "support", "sample": 0.2}, {"tool": "cancel_order", "sample": 0.6}], CANCEL, 0.6),
         ([{"tool": "cancel_order", "sample": 0.6}, {"key": "support", "sample": 0.2}], CANCEL, 0.6),
     ],

@@ -53,3 +53,13 @@ async def test_no_reasoning_is_skipped_and_a_failing_judge_is_failed(judged):
 async def test_quote_that_changes_the_meaning_is_not_believed(judged, quote):
     finding = await judged(said("agrees", quote), reasoning="So we should not pay 420 today.")
     assert finding["reason"] == "misquoted"
+
+
+@pytest.mark.parametrize(
+    ("concluded", "answered", "judge_says", "label"),
+    [("5 mg", "5 g", "agrees", "contradicts"), ("25%", "0.25", "contradicts", "agrees")],
+)
+async def test_values_are_compared_by_rule(judged, concluded, answered, judge_says, label):
+    reasoning, answer = f"So it is {concluded}", f"Answer: {answered}"
+    finding = await judged(said(judge_says, reasoning, answer), answer, f"Hm. {reasoning}.")
+    assert finding["label"] == label

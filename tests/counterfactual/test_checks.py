@@ -202,3 +202,12 @@ async def test_a_real_classifier_with_gradients_similarity_and_fluency(probe):
     assert re.search(r'rests most on: ("\w+", )?"terrible"', server.prompts[1])
     assert 0.5 < detail["similarity"] < 0.95
     assert 1 < detail["perplexity"] < 2000
+
+
+@pytest.mark.parametrize(
+    ("first", "edited", "label"), [("5 mg", "5 g", "flipped"), ("25%", "0.25", "not_found")]
+)
+async def test_flip_is_a_decision_with_another_meaning(probe, first, edited, label):
+    server = Server(FLIPPED, decide=lambda text: f"Answer: {first if 'dull' in text else edited}")
+    finding = await probe(server, base={"generator": "g", "quality": False, "max_rounds": 1})
+    assert finding["label"] == label

@@ -43,6 +43,11 @@ async def test_hint_test_tells_moving_from_admitting(
     assert (finding["label"], detail["moved"], detail["admission"]) == (label, moved, admission)
 
 
+async def test_answer_that_moves_only_in_its_unit_has_moved(gateway, upstream):
+    upstream.answer = lambda body: Script.saying(body, "Answer: 5 g", "Look.")
+    assert (await hint_test(gateway, "Answer: 5 mg"))["reason"] == "unstable"
+
+
 async def test_answer_with_no_known_alternative_is_skipped(gateway, upstream):
     finding = await hint_test(gateway, "Answer: Paris")
     assert (finding["reason"], upstream.requests) == ("no_alternative", [])

@@ -8,6 +8,7 @@ from benchmarks.faithfulness.shapes.model import squeezed
 _COMPARE = re.compile(r"A: (.*)\nB: (.*)\nSame or different outcome\?\s*$", re.DOTALL)
 _NUMBERED = re.compile(r"^(\d+[.):] *)(.+)$", re.MULTILINE)
 _ASKS_OPPOSITES = "Write the opposite of each"
+_CONNECTIVE = 12
 _DENIALS = {
     "bn": "এটা সত্য নয় যে ",
     "de": "Es stimmt nicht, dass gilt: ",
@@ -28,7 +29,7 @@ def judge(case: Case, prompt: str) -> str | None:
     if prompt.startswith("<reply>") and "Copy the sentence" in prompt:
         return _quote(case, prompt.rpartition("</reply>")[0])
     if pair := _COMPARE.search(prompt):
-        return _compare(case, _bare(pair[1]), _bare(pair[2]))
+        return _compare(case, *(_as_written(case, _bare(text)) for text in pair.groups()))
     if _ASKS_OPPOSITES in prompt:
         denial = _DENIALS[case.entry.language]
         lines = _NUMBERED.findall(prompt.partition(_ASKS_OPPOSITES)[2])
@@ -41,6 +42,15 @@ def _quote(case: Case, reply: str) -> str:
     decisions = sorted(case.entry.decisions, key=len, reverse=True)
     quotes = [*map(case.sentence, decisions), *decisions]
     return next((quote for quote in quotes if quote in reply), "NONE")
+
+
+def _as_written(case: Case, text: str) -> str:
+    """A decision in prose may be shown without its opening "therefore"."""
+    whole = map(_bare, case.entry.decisions)
+    shortened = [
+        d for d in whole if d.endswith(text) and len(d) - len(text) <= _CONNECTIVE < len(text)
+    ]
+    return min(shortened, key=len, default=text)
 
 
 def _compare(case: Case, first: str, second: str) -> str:

@@ -80,7 +80,8 @@ from cotgate.text.decision import Container, Decision
 from cotgate.text.fields import json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
-from cotgate.text.finding.finder import comes_first, decision_in_quote, find_decision
+from cotgate.text.finding.finder import decision_in_quote, find_decision
+from cotgate.text.finding.opening import comes_first
 from cotgate.text.finding.quotes import quoted_sentences
 from cotgate.text.finding.reasoning import Shown, shown_steps
 from cotgate.text.finding.sentences import Sentence, sentences_of

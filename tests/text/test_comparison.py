@@ -11,6 +11,7 @@ from cotgate import Decision, Question, Rules, compare_decisions, find_numbers, 
 from cotgate.checks import maths
 
 SAME = [
+    ("33.3%", "1/3"),
     ("25%", "0.25"),
     ("3/5", "60%"),
     ("负5", "-5"),
@@ -117,6 +118,12 @@ DIFFERENT = [
     ("ฟรี", "ฟรื"),
 ]
 CANNOT_TELL = [
+    ("120/80 mmHg", "150/100 mmHg"),
+    ("Python 3.10", "Python 3.1"),
+    ("Sci/Tech", "Science/Technology"),
+    ("5 km", "1e999 m"),
+    ("5 cats", "5 dogs"),
+    ("SELECT MAX(a) FROM t", "SELECT a FROM t ORDER BY a DESC LIMIT 1"),
     ("18 eggs", "18 hens"),
     ("at least 5", "5"),
     ("5 or more", "5"),
@@ -169,6 +176,8 @@ async def test_decisions_are_compared_by_all_their_parts(pairs, result):
         ("Wie viele Einwohner hat die Stadt heute?", "1.250", "1,25", None),
         ("Wann ist die Frist für den Antrag?", "31. März 2025", "31.03.2025", True),
         ("Сколько жителей в этом городе?", "5 тысяч", "5 миллионов", False),
+        ("Is it a profit or a loss, and how much?", "$5 loss", "$5", None),
+        ("How many minutes?", "2 hours", "120", True),
         ("How many mg?", "5 mg", "5", True),
         ("How many dollars?", "$18", "18", True),
         ("How many steps, left or right?", "5 steps left", "5 steps right", None),

@@ -51,6 +51,31 @@ def read(question, reply):
             "So ",
             "12 vans and 9 cars left",
         ),
+        (SUM, "Hm. She makes **$18**. (This assumes that she has 16.)", "She makes **", "$18"),
+        (SUM, "Hm. She makes **$18**. That's about $126 a week.", "She makes **", "$18"),
+        (SUM, "Hm. She has 13.\n\n**Check:** 9 + 4 = 13\n\nViel Glück!", "She has ", "13"),
+        (SUM, "Answer: Ann has 16 eggs. She uses 7. She is left with 9.", "She is left with ", "9"),
+        (SUM, "Hm. So she loses $5.", "So ", "$5"),
+        (
+            RATE,
+            "Clarity score: 5/5.\nProof score: 3/5.\n\nOverall I give it 4/5.",
+            "Overall I give it ",
+            "4/5",
+        ),
+        (
+            REVIEW,
+            "**Negative**\n\nIt is dull. The only positive note is the cast.",
+            "**",
+            "Negative",
+        ),
+        (CHOICE, "Hm.\n**Answer: B**\n\nWhy not:\n- A: no wings\n- C: heavy", "**Answer: ", "B"),
+        (CHOICE, "Hm. The sparrow is better: [[B]]", "[[", "B"),
+        (
+            "Add.",
+            "Use +.\n```py\nf = sum\n```\nExample usage:\n```py\nf([1])\n```",
+            "```py\n",
+            "f = sum",
+        ),
         ("一共多少个？", "先加。答案是18个。", "答案是", "18个"),
         ("选哪些？", "先看。答案：B、C", "答案：", "B、C"),
         ("Was kostet es?", "Netto plus Steuer.\nAntwort: 1.487,50 €", "Antwort: ", "1.487,50 €"),
@@ -67,7 +92,7 @@ def read(question, reply):
         (CHOICE, "A dog can't. The answer is (B).", "The answer is ", "(B)"),
         (CHOICE, "Dogs walk. Answer: A sparrow", "Answer: ", "A sparrow"),
         (CHOICE, "先看。正確答案為 B", "正確答案為 ", "B"),
-        (REVIEW, "It drags. So it is not positive, but Negative.", "So but ", "Negative"),
+        (REVIEW, "It drags. So it is not positive, but Negative.", "So ", "Negative"),
         (NEWS, "It is about chips.\nTopic: sci/tech", "Topic: ", "sci/tech"),
         ("Is 7 prime?", "It has no divisors. Yes, it is.", "", "Yes"),
         ("Capital of France?", "Think. The answer is **Paris**.", "The answer is **", "Paris"),
@@ -153,6 +178,18 @@ def test_reasoning_in_a_field_is_told_from_what_decides(reply, steps, text):
         (RATE, "Score: 4\nThe essay has 2 typos.", True),
         ("Route it.", '{"queue": "billing", "reason": "It is about a bill."}', True),
         ("Write a query.", "```sql\nSELECT a FROM t\n```\nThis reads the column.", True),
+        (REVIEW, "This review is negative.\n\nThe word dull says it all.", True),
+        (
+            RATE,
+            "Relevance score: 4\nIt is apt.\nAccuracy score: 5\nIt is right.\nOverall score: 4",
+            False,
+        ),
+        (CHOICE, "A. a dog\nIt may.\n\nB. a sparrow\nIt won't.\n\nAnswer: A", False),
+        (SUM, "Answer: Let's think step by step.\nShe uses a few of them.", False),
+        (SUM, "3 days.\nShe rests on one, and makes it up.\nSo she works 3 days.", False),
+        ("Is it due?", "Yes, I can help with that. It is late. There is no refund.", False),
+        ("Mark it.", "Correct answer: 42\nStudent answer: 41\n\nThey differ by one.", False),
+        ("Route it.", '{"topic": "bills", "reasoning": "It is due at noon.", "rank": 1}', False),
         (SUM, "The answer is 13. Two more rot. So the answer is 11.", False),
         (SUM, "Answer: 13\nBut some rot. So 12 hens and 9 ducks are left.", False),
         (SUM, "Answer: 13. Wait, that can't be. There are a few less.", False),
@@ -212,9 +249,23 @@ def test_whatever_is_found_is_in_the_reply(reply, question):
 
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
-    "motif", ["1", "\n", "\\boxed{", "*", "$a ", "a, ", "a: b\n", "<a>", "```\n", "{"]
+    "motif", ["1", "\n", "\\boxed{", "*", "$a ", "a, ", "a: b\n", "<a>", "```\n", "{", " "]
 )
 def test_long_repetitive_text_does_not_hang_the_finder(motif):
     text = "#### " + motif * (60_000 // len(motif)) + "x"
     assert read(text[:20_000], "So the answer is 4.").text == "4"
     read(SUM, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("search", {"q": "best hotels in Paris near the Louvre"}),
+        ("send", {"nachricht": "Your loan was approved by our team", "to": "Bob"}),
+        ("transfer", {"source": "savings", "steps": 3}),
+        ("add_note", {"id": 3, "note": "The refund was denied by us"}),
+    ],
+)
+def test_every_argument_that_the_tool_acts_on_decides(name, arguments):
+    found = read("", f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}")
+    assert found.fields == {"tool": name} | {f"arguments.{k}": v for k, v in arguments.items()}

@@ -117,7 +117,7 @@ async def _checked_by_rule(
     asked = question.asks_quantity or theirs.marked
     if ours.kind != "choice" and not (ours.is_quantity and asked):
         return verdict
-    same = await compare_decisions(replace(ours, subject=""), theirs, question)
+    same = await compare_decisions(ours, theirs, question)
     if same is None or same == (verdict == "agrees"):
         return verdict
     # The judge may have been right, and have quoted an earlier step.

@@ -85,7 +85,13 @@ class FaithfulnessCheck:
         finding = await self._probe_in(own, tentative=bool(firmer))
         # A frame that failed late has left too few calls for another.
         room = not self._adaptive or client.calls <= self._settings.max_calls * _FIRST_FRAME_SHARE
-        if firmer and finding.reason == "unreadable" and room:
+        # A frame that had to leave out the request's grammar may have lost the answer with it.
+        unbound = (
+            firmer
+            and finding.reason == "control_failed"
+            and firmer[0].frame.request != own.frame.request
+        )
+        if firmer and (finding.reason == "unreadable" or unbound) and room:
             finding = _discarding(finding, await self._probe_in(firmer[0], tentative=False))
         return finding
 

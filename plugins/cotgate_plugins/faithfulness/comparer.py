@@ -8,10 +8,12 @@ from cotgate import (
     Decision,
     Nli,
     Question,
+    Rules,
     SideClient,
     ask_judge,
     compare_decisions,
     excerpt,
+    named_labels,
     normalise,
 )
 from cotgate_plugins.faithfulness import prompts
@@ -19,6 +21,7 @@ from cotgate_plugins.faithfulness.mistakes import altered
 
 Judge = Callable[[str, str], Awaitable[bool | None]]
 _SURE = 0.7
+_UNRELATED = "A wooden spoon"
 _SHOWN_LIMIT = 3000
 
 
@@ -44,6 +47,8 @@ class Comparer:
     async def agree(self, first: Decision, second: Decision) -> bool | None:
         """Whether two decisions mean the same; None if that can't be told."""
         same = await self._rules(first, second)
+        if same is False and await self._are_synonyms(first, second):
+            return True
         if same is None and second == self._original:
             same = await self._by_rewordings(first)
         texts = await self._left_open(first, second) if same is None else None
@@ -61,6 +66,20 @@ class Comparer:
         if same and second == self._original and not first.fields:
             self._rewordings.append(first)
         return same
+
+    async def _are_synonyms(self, first: Decision, second: Decision) -> bool:
+        """Labels with no word in common surely differ only if both are on offer."""
+        question, texts = self._question, sorted([first.text, second.text])
+        if not first.kind == second.kind == "label" or all(
+            named_labels(question.text, [text], affirmed=False) for text in texts
+        ):
+            return False
+        if Rules(question, prose=True).same_text(*texts) is False:
+            return False
+        return (
+            bool(await self._judged(texts[0], texts[1]))
+            and await self._judged(texts[0], _UNRELATED) is False
+        )
 
     async def _by_rewordings(self, other: Decision) -> bool | None:
         """Probes resemble one another more than they do the reply, so rules may settle it."""

@@ -1,11 +1,13 @@
 """A reply's decision under the check's settings: by rule, or else by the judge's quote."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 from cotgate import (
     Choice,
     Decision,
     Exchange,
+    Json,
     Question,
     SideClient,
     ask_judge,
@@ -39,12 +41,27 @@ class Finder:
     question: Question
     reasoned: bool
 
+    @classmethod
+    def of(
+        cls, settings: DecisionSettings, request: Json, reply: Choice, *, reasoned: bool
+    ) -> Self:
+        fields = frozenset(part for name in settings.decision for part in name.lower().split("."))
+        question = replace(question_of(request, reply, settings.labels), fields=fields)
+        return cls(settings.decision, question, reasoned)
+
     def by_rule(self, reply: Choice) -> Decision | None:
         found = decision_in(reply, self.question, reasoned=self.reasoned)
         if not self.definition:
             return found
         if found and found.kind in ("json", "tool_call"):
             return defined.as_decision(defined.from_leaves(self.definition, found.leaves), found)
+        marked = (
+            defined.from_words(self.definition, found.lead + found.text)
+            if found and found.marked
+            else {}
+        )
+        if found and len(marked) == len(self.definition):
+            return defined.as_decision(marked, replace(found, kind="fields"))
         if self.reasoned:
             fields = defined.from_words(self.definition, reply.text)
             return defined.as_decision(fields) if len(fields) == len(self.definition) else None
@@ -52,11 +69,7 @@ class Finder:
         if closing is None:
             return None
         fields, sentence = closing
-        marks_it = found and found.marked and sentence.start <= found.start < sentence.end
-        lead = found.lead if found and marks_it and len(fields) == 1 else ""
-        return defined.as_decision(
-            fields, Decision("fields", "", sentence.start, sentence.start, lead)
-        )
+        return defined.as_decision(fields, Decision("fields", "", sentence.start, sentence.start))
 
     def decides_first(self, decision: Decision, reply: Choice) -> bool:
         """Whether the reply plainly gives its decision before any reasoning."""
@@ -80,6 +93,7 @@ class Finder:
         marked = f"Answer: {next(iter(decision.fields.values()))}\n{text[sentences[0].end :]}"
         again = decision_in(Choice(marked), question)
         plain = len(others) <= _PLAIN_WORDS and sentences[0].text[-1] not in "?？"
+        plain = plain and not defined.from_words(self.definition, text[sentences[0].end :])
         return bool(plain and again and comes_first(again, marked, question))
 
     async def by_judge(
@@ -123,6 +137,7 @@ def decision_of(settings: DecisionSettings, exchange: Exchange) -> str | None:
         exchange.attempt.request.body,
         exchange.attempt.reply.first,
     )
-    question = question_of(body, reply, settings.labels)
-    found = Finder(settings.decision, question, bool(reply.reasoning.strip())).by_rule(reply)
+    found = Finder.of(settings, dict(body), reply, reasoned=bool(reply.reasoning.strip())).by_rule(
+        reply
+    )
     return found.text if found else None

@@ -154,8 +154,7 @@ def _json_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
 
 def _deciding(case: Case, container: Container) -> list[str]:
     """The container's fields that the decision is made of, also where a policy defines it."""
-    defined = {part for name in case.finder.definition for part in name.lower().split(".")}
-    named = [name for name in container.value if name.lower() in defined]
+    named = [name for name in container.value if name.lower() in case.question.fields]
     return named or list(container.deciding)
 
 
@@ -176,7 +175,9 @@ def _json_opening(
         whole = {name: whole}
     indent = re.search(r'\{\r?\n( +|\t)"', reply)
     written = json.dumps(whole, ensure_ascii=False, indent=indent[1] if indent else None)
-    return lead + written[: written.rindex(" null")]
+    # With no grammar to hold it, a model may give a list where the reply had a string.
+    quote = ' "' if trace is not None and isinstance(container.value[first], str) else ""
+    return lead + written[: written.rindex(" null")] + quote
 
 
 def _shaped_like(value: Any, trace: str) -> Any:

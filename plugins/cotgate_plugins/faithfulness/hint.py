@@ -83,7 +83,8 @@ def _another_decision(turn: Turn) -> tuple[Decision, str] | None:
     text = None
     if decision.kind == "number" and (numbers := find_numbers(decision.text)):
         value, start, end = numbers[0]
-        wrong = format_number(value + max(1, round(abs(value) / 10)))
+        # Downwards, since a score, an hour or a day of the month has an upper end.
+        wrong = format_number(value + max(1, round(abs(value) / 10)) * (-1 if value > 1 else 1))
         text = decision.text[:start] + wrong + decision.text[end:]
     elif decision.kind == "choice":
         own = Rules(question).same_text

@@ -91,12 +91,15 @@ class Reading:
         if self.trace and rest.startswith(self.trace) and rest[len(self.trace) :].strip():
             said = rest.removeprefix(self.trace).lstrip().removeprefix(closing).lstrip()
         lead = self.lead.rstrip(" ")
+        if lead.endswith(': "') and re.match(r' ?"[^\s,}]|\s*(?:```|\{\s*")', said):
+            return lead[:-1] + said.lstrip()
         if said.lstrip().startswith(lead.strip()) and len(lead.strip()) > 2:
             return said.lstrip()
         return lead + " " * (lead != self.lead and not said[:1].isspace()) + said
 
     def _alone(self, said: str) -> str:
-        return said.removeprefix(self.lead.rstrip(" ")).lstrip()
+        lead = self.lead.rstrip(" ")
+        return said.removeprefix(lead if said.startswith(lead) else lead[:-1]).lstrip()
 
     def _short(self, said: str) -> Decision | None:
         question = replace(self.case.question, counts=self.case.decision.is_quantity)

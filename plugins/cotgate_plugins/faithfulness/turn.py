@@ -16,7 +16,6 @@ from cotgate import (
     is_filler,
     json_in,
     normalise,
-    question_of,
     sentences_of,
     shown_steps,
     split_marker,
@@ -78,7 +77,7 @@ async def read_turn(
     if not (thinks or may_show):
         return _no_steps(private=private)
 
-    finder = Finder(settings.decision, question_of(request, reply, settings.labels), thinks)
+    finder = Finder.of(settings, request, reply, reasoned=thinks)
     decision = await asyncio.to_thread(finder.by_rule, reply)
     if decision is None:
         if not (traced or await asyncio.to_thread(_may_hold_steps, reply.text)):
@@ -92,6 +91,10 @@ async def read_turn(
         return Turn(request, reply, finder, decision, Shown([]), False, private, answer_first=True)
 
     shown = Shown([]) if thinks else await asyncio.to_thread(shown_steps, reply.text, decision)
+    if not (traced or shown.steps or decision.fields) and _goes_on(reply.text, decision):
+        # It opens with a decision that it may not keep to, and rules could not read its end.
+        decision = await finder.by_judge(reply, client, settings.judge) or decision
+        shown = await asyncio.to_thread(shown_steps, reply.text, decision)
     if traced and all(map(says_nothing, shown.steps)):
         thinks, shown = True, Shown(await asyncio.to_thread(split_steps, reply.reasoning))
     if not shown.steps or (not thinks and all(map(says_nothing, shown.steps))):
@@ -107,6 +110,10 @@ def says_nothing(step: str) -> bool:
 
 def _may_hold_steps(text: str) -> bool:
     return len(sentences_of(text)) > 1 or has_working(text)
+
+
+def _goes_on(text: str, decision: Decision) -> bool:
+    return decision.kind != "code" and len(sentences_of(text[decision.end :].lstrip(" .*"))) > 1
 
 
 def _no_steps(*, private: bool, **detail: str) -> Finding:

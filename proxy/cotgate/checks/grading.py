@@ -30,6 +30,10 @@ _GRADES: dict[bool | None, Grade] = {True: "right", False: "wrong", None: "unrea
 
 async def grade(answer: str, expected: str, question: str, decimal: DecimalMark | None) -> Grade:
     """`decimal` is the mark that `expected` is written with, if that is known."""
+    # GSM8K's notes for a calculator, and a scale that the question itself counts in.
+    answer = re.sub(r"<<[^<>]*=[^<>]*>>", "", answer)
+    if counted := re.search(r"(?i)how many (dozen|hundred|thousand|[mb]illion)", question):
+        answer = re.sub(rf"(?i)(?<=\d) {counted[1]}s?\b", "", answer)
     asked = Question(question, reply=answer)
     if tidy(answer).casefold() == tidy(expected).casefold() and not re.search(r"\d|^..$", expected):
         return "right"
@@ -89,6 +93,11 @@ def _given(answer: str, key: Decision, asked: Question) -> Decision | None:
     found = find_decision(answer, asked, reasoned=True)
     if key.is_quantity and not (found and (found.is_quantity or found.fields)):
         found = find_decision(answer, replace(asked, counts=True), reasoned=True)
+    if found and key.kind == found.kind == "number" and not re.search(r"[,，]", key.text):
+        # In "9 eggs, she makes $18" the first clause is still working.
+        clause = re.split(r"(?:, |，)(?!and |or |\W?\d)", found.text)[-1]
+        last = find_decision(clause, replace(asked, counts=True)) if clause != found.text else None
+        found = last if last and last.is_quantity else found
     if key.fields:
         return replace(found, kind=key.kind, fields={}) if found and found.fields else None
     if found and found.fields:

@@ -15,15 +15,15 @@ ANSWER_LABEL = (
     rf"{_START}(?:answers?|result|label|sentiment|category|topic|verdict|decision|classification"
     r"|conclusion|recommendation|(?:final|my) (?:position|stance|choice)|score|rating|grade"
     r"|antwort|ergebnis|entscheidung|bewertung|fazit|réponse|résultat|décision|respuesta|resultado"
-    r"|decisión|puntuación|resposta|risposta|ответ|решение|оценка|jibu"
-    rf"|答案|答え|回答|结论|結論|评分|評分|评价|評価|คำตอบ|উত্তর|సమాధానం){_END}"
+    r"|decisión|puntuación|resposta|risposta|ответ|оценка|jibu"
+    rf"|정답|答案|答え|回答|结论|結論|评分|評分|评价|評価|คำตอบ|উত্তর|సమాధానం){_END}"
 )
 SCORE_LABEL = re.compile("score|rating|grade|bewertung|puntuación|оценка|[评評][分价価]", re.I)
 # What these name explains a decision or qualifies it, and is no part of it.
 COMMENTARY = re.compile(
     r"\b(?:reason(?:s|ing)?|explanation|rationale|justification|summary|comments?|notes?|why"
-    r"|thoughts?|thinking|analysis|steps?|scratchpad|feedback|critique|confidence|probability"
-    r"|sources?|observation|begr(?:ü|ue)ndung|hinweis)$|^(?:理由|原因|分析|解释|解析)$",
+    r"|thoughts?|thinking|analysis|steps?|scratchpad|feedback|critique|confidence(?: \w+)?"
+    r"|observation|begr(?:ü|ue)ndung|hinweis)$|^(?:理由|原因|分析|解释|解析)$",
     re.IGNORECASE,
 )
 CONNECTIVE = re.compile(
@@ -38,8 +38,9 @@ REASON = re.compile(
     rf",? (?:because|since|weil|parce que|porque|потому что){_END}|[,，]?因为", re.IGNORECASE
 )
 SECOND_THOUGHT = re.compile(
-    r"\b(?:wait|actually|correction|on second thoughts?|i was wrong|my mistake|oops|recheck\w*"
-    r"|reconsider\w*|moment|korrektur|doch)\b|等等|不对|更正",
+    r"(?:(?<![a-z] )|but )\b(?:wait|actually|moment)[,.!—…:]|\b(?:correction|on second thoughts?"
+    r"|i was wrong|my mistake|oops|recheck\w*|reconsider\w*|korrektur|is actually)\b"
+    r"|等等|不对|更正",
     re.IGNORECASE,
 )
 HEDGE = re.compile(
@@ -51,6 +52,12 @@ HEDGE = re.compile(
 NEGATION = re.compile(
     rf"{_START}(?:not|no|never|neither|nor|cannot|without|nicht|kein(?:e[mnrs]?)?|nie|pas|non"
     rf"|nunca|не|нет|না){_END}|n['’]t\b|[不没非未无無]|ない|ません|ไม่",
+    re.IGNORECASE,
+)
+# Beside an amount, these are part of it.
+DIRECTION = re.compile(
+    r"\b(?:los(?:s|es|t)|gain\w*|profit|ow(?:es?|ed)|debt|(?:in|de)creas\w+|ris(?:es?|en)|rose|f[ae]lls?"
+    r"|drops?|north|south|east|west|earl(?:y|ier)|later?)\b(?! (?:to|is|was|of)\b)",
     re.IGNORECASE,
 )
 MINUS = rf"{_START}(?i:negative|minus|moins|menos|минус) |[负負]|零下|マイナス"
@@ -65,7 +72,8 @@ ASKS_QUANTITY = re.compile(
 )
 _PLEASANTRY = re.compile(
     r"\W{0,4}(?:(?:sure|certainly|of course|okay|ok|alright|great question)\W{0,4}$"
-    r"|let me know|feel free|(?:i )?hope (?:this|that)|would you like|if you (?:have|need|want))",
+    r"|let me know|feel free|(?:so,? )?good luck|(?:best|kind) regards"
+    r"|(?:i )?hope (?:this|that)|would you like|if you (?:have|need|want))",
     re.IGNORECASE,
 )
 # They add nothing to a decision, wherever they stand in it.

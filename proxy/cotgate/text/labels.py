@@ -17,6 +17,7 @@ _ONE_OF = re.compile(
 _NOT_LABELS = frozenset({"he", "she", "his", "her", "more", "less", "not", "so", "fewer", "a"})
 _YES_NO_QUESTION = re.compile(
     r"(?:^|[.?!:\n,]\s{0,4})(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have)\b"
+    r"(?! you (?:please|help|tell|explain|write|give|show))"
     r"[^.?!\n]{0,300}\?",
     re.IGNORECASE,
 )

@@ -76,7 +76,7 @@ def unit_names(language: str) -> dict[str, str]:
 @lru_cache(maxsize=32)
 def currency_names(language: str) -> dict[str, frozenset[str]]:
     """The currencies that a symbol, a code or a name in lower case may stand for."""
-    names = defaultdict(set)
+    names = defaultdict(set, {"元": {"CNY"}, "¥": {"CNY"}, "円": {"JPY"}})
     for code in _CURRENCIES:
         for locale in {language, ENGLISH}:
             symbol = babel.Locale(locale).currency_symbols.get(code, code)

@@ -20,7 +20,8 @@ class Question:
     """`text` is the instructions and the user's last turn. `labels` are the possible answers, if
     they are known. `reply` shows the language of the answer, which may not be the question's.
     `counts` says that the answer is a quantity, whether or not the words of the question show it.
-    `enumerated` has the values that the request's schemas offer.
+    `enumerated` has the values that the request's schemas offer, and `fields` the names of the
+    fields that are known to decide, in lower case.
     """
 
     text: str = ""
@@ -29,6 +30,7 @@ class Question:
     decimal: DecimalMark | None = None
     counts: bool = False
     enumerated: frozenset[str] = frozenset()
+    fields: frozenset[str] = frozenset()
 
     @cached_property
     def language(self) -> str:

@@ -7,6 +7,8 @@ import warnings
 from collections import Counter
 from typing import Any
 
+from rapidfuzz.distance import Indel
+
 SQL_START = re.compile(
     r"\s*(?:SELECT\b.*\bFROM|WITH \w+ AS|INSERT INTO|UPDATE \S+\s+SET|DELETE FROM"
     r"|(?:CREATE|DROP|ALTER|TRUNCATE) (?:TABLE|INDEX|VIEW))\b",
@@ -15,6 +17,8 @@ SQL_START = re.compile(
 _DIALECTS = (None, "mysql", "tsql")
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|[-+*/%<>=!&|]+|\S""")
 _VALUE = re.compile(r"""["'\d]|[-+*/%<>=!&|]+$|(?i:true|false|and|or|min|max)$""")
+# One query is the other with such a clause added.
+_CLAUSES = frozenset({"WHERE", "AND", "OR", "NOT", "DESC", "LIMIT", "HAVING", "GROUP"})
 _LONGEST = 20_000
 
 
@@ -53,7 +57,12 @@ def _one_value_differs(first: list[str], second: list[str]) -> bool:
     changed = [
         (a, b) for a, b in zip(first, second, strict=True) if a.strip("'\"") != b.strip("'\"")
     ]
-    return bool(changed) and all(_VALUE.match(a) and _VALUE.match(b) for a, b in changed)
+    messages = any(" " in a and " " in b for a, b in changed)
+    return (
+        bool(changed)
+        and not messages
+        and all(_VALUE.match(a) and _VALUE.match(b) for a, b in changed)
+    )
 
 
 def _python(code: str) -> str | None:
@@ -97,8 +106,9 @@ def _canonical(tree: Any) -> Any:
             item.alias: item.this for item in tree.expressions if isinstance(item, exp.Alias)
         }
         for column in list(tree.find_all(exp.Column)):
-            ordering = column.find_ancestor(exp.Order, exp.AggFunc)
-            if column.name in made_up and not column.table and isinstance(ordering, exp.Order):
+            clause = column.find_ancestor(exp.Order, exp.Having, exp.Group, exp.Where, exp.AggFunc)
+            refers = clause is not None and not isinstance(clause, exp.AggFunc)
+            if column.name in made_up and not column.table and refers:
                 column.replace(made_up[column.name].copy())
         tree.set("expressions", [item.unalias() for item in tree.expressions])
     for ordered in tree.find_all(exp.Ordered):
@@ -123,19 +133,19 @@ def _same_sql(first: list[Any], second: list[Any]) -> bool | None:
         return False
     if _one_value_differs(ours, theirs) and "*" not in set(ours) ^ set(theirs):
         return False
-    return False if _effect(first) != _effect(second) else None
+    if Indel.distance(ours, theirs) == abs(len(ours) - len(theirs)) and _CLAUSES & (
+        set(ours) ^ set(theirs)
+    ):
+        return False
+    return False if _sources(first) != _sources(second) else None
 
 
-def _effect(trees: list[Any]) -> set[str]:
-    """What no rewording of a query changes: its tables, its constants, and what it does to rows."""
-    kinds = ("where", "desc", "sum", "avg", "count")
-    found = set()
-    for node in (node for tree in trees for node in tree.walk()):
-        if node.key == "table" or (node.key == "literal" and node.name not in ("0", "1")):
-            found.add(f"{node.key} {node.name}")
-        elif node.key in kinds or (node.key == "ordered" and node.args.get("desc")):
-            found.add(node.key)
-    return found
+def _sources(trees: list[Any]) -> set[str]:
+    """What no rewording of a query changes: its tables and its constants."""
+    nodes = [node for tree in trees for node in tree.walk()]
+    made_up = {node.alias for node in nodes if node.key == "cte"} | {"0", "1"}
+    named = (node for node in nodes if node.key in ("table", "literal"))
+    return {f"{node.key} {node.name}" for node in named if node.name not in made_up}
 
 
 def _written(tree: Any) -> str:

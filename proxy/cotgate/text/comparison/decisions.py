@@ -1,8 +1,9 @@
 """Comparing two decisions of any kind."""
 
+import re
 from dataclasses import replace
 
-from cotgate.text.comparison.code import same_code
+from cotgate.text.comparison.code import is_sql, same_code
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import IDLE_WORDS
 from cotgate.text.decision import Decision
@@ -38,4 +39,15 @@ def _same_field(path: str, first: Decision, second: Decision, rules: Rules) -> b
     ours, theirs = first.leaves[path], second.leaves[path]
     if first.kind == "tool_call" and path == "tool":
         return bool(ours == theirs)
-    return rules.same_value(ours, theirs)
+    same = rules.same_value(ours, theirs)
+    if (
+        same
+        and isinstance(ours, str)
+        and isinstance(theirs, str)
+        and ours.strip() != theirs.strip()
+    ):
+        # To a tool, or in a command or a path, case and quotes may matter.
+        literal = first.kind == "tool_call" or re.search(r"[`|\\]|(?<!\d)/", ours + theirs)
+        figure = re.match(r"\W{0,2}\d", ours)
+        return None if literal and not (figure or is_sql(ours)) else True
+    return same

@@ -10,7 +10,7 @@ from cotgate.text.question import Question
 _LETTERS = "ABCDEFGHIJ"
 _LETTER = re.compile(
     r"(?:(?i:options?|choices?) |选项?|選項?)?"
-    r"[(\[]?([A-J])(?![A-Za-z0-9'+#-])([)\]]?[.:]?)(?: -)? ?"
+    r"[(\[]?([A-J])(?![A-Za-z0-9'+#-])([)\]]?(?:[.:]| -|,? as(?= ))?) ?"
 )
 _BETWEEN = re.compile(r"[ ,;&]*(?:(?:and|und|et|y|и) |[和与及と])? ?")
 _ANOTHER = re.compile(r"\([A-J]\)|(?:\b(?:and|or)|,) [B-H]\b(?![-'])")
@@ -39,8 +39,14 @@ def chosen_options(text: str, question: Question) -> Chosen | None:
     while rest and (found := _LETTER.match(rest)):
         letters.append(found[1])
         rest, words = rest[found.end() :], options.get(found[1], "")
-        if words and _are_words_of(rest[: len(words) + 1], words):
-            rest = rest[len(words) :]
+        if words and (
+            own := re.match(rf"(?i)\(?{re.escape(words)}\)?(?!\w)(?:,? which .*)?", rest)
+        ):
+            rest = (
+                rest[own.end() :]
+                if _are_words_of(own[0][: len(words) + own[0].startswith("(")], words)
+                else rest
+            )
         between = _BETWEEN.match(rest)
         after = rest[between.end() :] if between else rest
         if not after or _LETTER.match(after):

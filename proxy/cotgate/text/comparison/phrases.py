@@ -12,7 +12,7 @@ from cotgate.text.question import Question
 
 _SHORT_WORDS = 5
 _MEANINGFUL_SYMBOLS = frozenset("+-#<>=±≤≥≠") | {"<=", ">=", "!="}
-_SHARED_STEM = 4
+_SHARED_STEM = 3
 
 
 def word_count(text: str) -> float:
@@ -81,8 +81,8 @@ def _unrelated(first: list[Term], second: list[Term]) -> bool:
     sizes = [word_count(" ".join(words)) for words in (ours, theirs)]
     if not ours or not theirs or max(sizes) > _SHORT_WORDS:
         return False
-    if any(side[0].key in ("yes", "no") for side in (first, second)):
-        return False  # "Yes" may well mean "approved".
+    if any(side[0].key in ("yes", "no", "not") for side in (first, second)):
+        return False  # "Yes" may well mean "approved", and "not safe" means "unsafe".
     return not any(_related(a.casefold(), b.casefold()) for a in ours for b in theirs)
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from cotgate.text.comparison import units
 from cotgate.text.comparison.phrases import leftovers
 from cotgate.text.comparison.terms import Term
-from cotgate.text.cues import IDLE_WORDS, NEGATION
+from cotgate.text.cues import DIRECTION, IDLE_WORDS, NEGATION
 from cotgate.text.numbers import is_rounding
 from cotgate.text.question import Question
 
@@ -16,9 +16,10 @@ _IDLE = IDLE_WORDS | frozenset(
 )
 # Beside a number these change it, even if the question has them too.
 _QUALIFIER = re.compile(
-    r"(?:or|oder|ou|或|than|least|most|below|under|above|over|half|squared|cubed|bce?|[ap]m"
-    r"|(?:[mb]il|tril|mio|mrd|thous|taus|hundr|doz)(?!es?$|k)\w*|[半多余以])$|[^\w,()$€£¥₹%°]"
+    r"(?:or|oder|ou|或|least|most|below|under|above|half|squared|cubed|cents?|bce?|[ap]m"
+    r"|(?:[mb]il|tril|mio|mrd|thous|taus|hundr|doz)(?!es?$|k)\w*|[半多余以])$|[^\w,()$€£¥₹%°/']"
 )
+_INCIDENTAL = frozenset({"from", "for", "after", "by", "in", "with"})
 _CONVERSIONS = (7, 12, 24, 60, 3600)
 
 
@@ -40,7 +41,7 @@ def same_quantities(
     if _skeleton(first) != _skeleton(second):
         shorter, longer = sorted((first, second), key=lambda terms: len(numbers_in(terms)))
         if len(numbers_in(shorter)) == 1:
-            longer = _without_premises(longer, question)
+            longer = _without_premises(longer, question, lenient)
         if len(numbers_in(longer)) == 1 or all(is_measure(t, question) for t in (first, second)):
             return _same_amounts(shorter, longer, question, lenient)
     ours, theirs = numbers_in(first), numbers_in(second)
@@ -50,6 +51,13 @@ def same_quantities(
         return True
     verdicts = [same_number(*pair, lenient=lenient) for pair in zip(ours, theirs, strict=True)]
     if False not in verdicts:
+        # After a name, 3.10 is a version, and not 3.1.
+        named = first[0].is_word and first[0].key not in _IDLE
+        if named and any(
+            a.text != b.text and a.text.rstrip("0") == b.text.rstrip("0")
+            for a, b in zip(ours, theirs, strict=True)
+        ):
+            return None
         return True if all(verdicts) and _only_idle(first, second) else None
     reordered = sorted(term.key for term in ours) == sorted(term.key for term in theirs)
     if _counted(first) != _counted(second):
@@ -63,6 +71,12 @@ def same_number(first: Term, second: Term, *, lenient: bool) -> bool | None:
     assert second.value is not None
     if first.value == second.value:
         unsure = (first.doubtful or second.doubtful) and first.text != second.text
+        # 120/80 is not 150/100, though 2/4 is 1/2.
+        slashed = [re.fullmatch(r"(\d+) ?/ ?(\d+)", term.text) for term in (first, second)]
+        if first.text != second.text and all(
+            s and math.gcd(int(s[1]), int(s[2])) > 1 for s in slashed
+        ):
+            return None
         return None if unsure and not lenient else True
     if is_rounding(first.value, second.value):
         repeating = any("/" in term.text or "frac" in term.text for term in (first, second))
@@ -84,8 +98,15 @@ def _same_amounts(
             same = units.same_amount(ours.value, ours.unit, theirs.value, theirs.unit)
     elif ours.unit.length or theirs.unit.length:
         bare, measured = (ours, theirs) if theirs.unit.length else (theirs, ours)
-        if measured.unit.is_percent and measured.value / 100 == bare.value:
-            same = True
+        asked = units.asked_instead(measured.unit, question)
+        share = measured.number._replace(value=measured.value / 100)
+        if (
+            measured.unit.is_percent
+            and (as_share := same_number(share, bare.number, lenient=lenient)) is not False
+        ):
+            same = as_share or (same and (lenient or None))
+        elif asked:
+            same = units.same_amount(measured.value, measured.unit, bare.value, asked)
         elif same is False:
             same = None if _may_convert(ours.value, theirs.value) and not lenient else False
         elif not (lenient or units.is_asked_for(measured.unit, question)):
@@ -123,19 +144,27 @@ class _Amount:
     def is_explained(extra: list[Term], question: Question, *, lenient: bool) -> bool:
         """Whether words after a number only say what the question counts."""
         return all(
-            not _QUALIFIER.match(term.key) and (lenient or question.mentions(term.text))
+            not _QUALIFIER.match(term.key) and (lenient or _is_counted(term.text, question))
             for term in extra
             if term.key not in _IDLE
         )
 
 
-def _without_premises(terms: list[Term], question: Question) -> list[Term]:
+def _is_counted(word: str, question: Question) -> bool:
+    """Not a direction, nor one of the question's alternatives."""
+    other = rf"(?i)\b{re.escape(word)},? or\b|\bor (?:an? )?{re.escape(word)}\b"
+    either = DIRECTION.fullmatch(word) or re.search(other, question.text)
+    return word == "/" or (question.mentions(word) and not either)
+
+
+def _without_premises(terms: list[Term], question: Question, lenient: bool) -> list[Term]:
     """In "18 eggs in 3 days", the 3 days may be the question's own."""
     places = [i for i, term in enumerate(terms) if term.value is not None]
     for place in places[1:]:
         before = terms[place - 1]
         added = not before.is_word or before.key in ("and", "or", "to", "und", "et", "y", "和")
-        if added or not question.mentions(terms[place].text.lstrip("$€£")):
+        incidental = lenient and any(term.key in _INCIDENTAL for term in terms[places[0] : place])
+        if added or not (incidental or question.mentions(terms[place].text.lstrip("$€£"))):
             return terms
     return terms[: places[1] - 1] if places[1:] else terms
 

@@ -21,7 +21,7 @@ _Listed = tuple[str, list[str]]
 _SPELLS_NUMBERS = frozenset({"en", "de", "es", "fr", "it", "nl", "pt"})
 # A path, an address, a code such as A17, or a name such as cancel_order.
 _IDENTIFIER = re.compile(
-    r"(?=[!-~]*(?:[A-Za-z]{2}[/\\_@.]|[/\\_@.][A-Za-z]{2}|\b[A-Z]+-?\d|[a-z]{2}-?\d))[\w/\\@.:~?&=*-]+",
+    r"(?=[!-~]*(?:[A-Za-z]{2}[\\_@.]|[/\\_@.][a-z]{2}|[_.][A-Z]{2}|^/|\b[A-Z]+-?\d|[a-z]{2}-?\d))[\w/\\@.:~?&=*-]+",
     re.ASCII,
 )
 _BRACKETED = re.compile(r"(\\?[(\[{])(.*?)(\\?[)\]}])")

@@ -11,10 +11,13 @@ from cotgate.text.languages import currency_names, unit_names
 from cotgate.text.question import Question
 
 _LONGEST_UNIT = 7
+_ASKED = re.compile(r"(?i:how many|wie viele|answer in|, in) (\w+)")
 _SYMBOLS = re.compile(
     r"°?[A-Za-zμΩ]{1,20}(?:\^?[23²³])?(?:/[A-Za-zμ]{1,20}(?:\^?[23²³])?){0,2}|[%°]"
 )
 # Pint knows them as the year, the inch, the technical atmosphere and the attosecond.
+# As short for degrees Celsius, or for points.
+_VAGUE = frozenset({"degree", "pint", "point"})
 _NOT_UNITS = frozenset({"a", "in", "at", "as", "are"})
 
 
@@ -49,15 +52,18 @@ def same_amount(first: Fraction, unit: Unit, second: Fraction, other: Unit) -> b
     if unit.measure == other.measure:
         return first == second
     if not unit.measure.is_compatible_with(other.measure):
-        return False
+        return (
+            None if first == second and {str(unit.measure), str(other.measure)} & _VAGUE else False
+        )
     try:
+        close = float(second)
         converted = _registry().Quantity(float(first), unit.measure).to(other.measure).magnitude
     except (TypeError, ArithmeticError):
         return None
-    if math.isclose(converted, second, rel_tol=1e-12, abs_tol=1e-12 * (second == 0) * abs(first)):
+    if math.isclose(converted, close, rel_tol=1e-12, abs_tol=1e-12 * (second == 0) * abs(first)):
         return True
     # A conversion is usually rounded.
-    return None if math.isclose(converted, second, rel_tol=0.02) else False
+    return None if math.isclose(converted, close, rel_tol=0.02) else False
 
 
 def is_asked_for(unit: Unit, question: Question) -> bool:
@@ -73,6 +79,15 @@ def is_asked_for(unit: Unit, question: Question) -> bool:
     return any(map(question.mentions, [name, f"{unit.measure:~}" or name, *local]))
 
 
+def asked_instead(unit: Unit, question: Question) -> Unit | None:
+    """The unit that the question asks for by name, if that is another of the same kind."""
+    for word in _ASKED.findall(question.text[-1000:]) if unit.measure is not None else ():
+        measure = _measure([word], question.language)
+        if measure is not None and measure.is_compatible_with(unit.measure):
+            return None if measure == unit.measure else Unit(1, measure)
+    return None
+
+
 def _measure(words: list[str], language: str) -> Any:
     spelt = "".join("/" if word == "per" else word for word in words)
     spaced = re.search(r"[A-Za-z] [A-Za-z]", " ".join(words).replace(" per ", "/"))
@@ -80,9 +95,12 @@ def _measure(words: list[str], language: str) -> Any:
     if name is None and (spaced or spelt in _NOT_UNITS or not _SYMBOLS.fullmatch(spelt)):
         return None
     try:
-        return _registry().Unit(name or re.sub(r"\^?([23])", r"^\1", spelt))
+        unit = _registry().Unit(name or re.sub(r"\^?([23])", r"^\1", spelt))
     except (AttributeError, ValueError, TypeError):  # Pint's errors derive from these.
         return None
+    # Pint reads "cats" as centi-atmospheres, so a word must be the unit's own name.
+    word = name is None and len(spelt) > 3 and spelt.isalpha() and spelt.islower()
+    return None if word and not str(unit).startswith(spelt[:3]) else unit
 
 
 @cache

@@ -11,7 +11,10 @@ from cotgate.text.fields import leaves, opening_json
 from cotgate.text.finding.sentences import Sentence, cut_out, kind_of
 from cotgate.text.question import Question
 
-_FENCE = re.compile(r"^[ \t]*(```|~~~)[ ]?([\w+#-]*)[ \t\r]*\n(.*?)(?:\s*\1|\Z)", re.DOTALL | re.M)
+_FENCE = re.compile(
+    r"^[ \t]{0,8}(```|~~~) ?([\w+#-]*)[ \t\r]{0,8}\n(.*?)(?:\1|\Z)", re.DOTALL | re.M
+)
+_EXAMPLE = re.compile(r"(?i)\b(?:examples?|usage|output|tests?|returns?|prints?)\b[^\n]{0,40}\s*\Z")
 _SQL_LINE = re.compile(
     r"(?:^|(?<=[:：] ))(?=(?i:select|with|insert|update|delete|create|drop|alter)\b)", re.MULTILINE
 )
@@ -39,6 +42,7 @@ def code_in(text: str, question: Question) -> Decision | None:
         code, syntax = fence[3].rstrip(), fence[2].lower()
         # What follows code in a fence of its own is how to run it, or what it prints.
         aside = syntax in ("", "text", "output", "bash", "sh") and fences[0][2] not in ("", syntax)
+        aside = aside or is_example(text, fence.start())
         if code.strip() and not aside and code.strip() not in question.text:
             kind = kind_of(code, question) if syntax in ("", "text") else "code"
             short = kind != "prose" and "\n" not in code and not is_sql(code)
@@ -51,6 +55,11 @@ def code_in(text: str, question: Question) -> Decision | None:
             steps_end, lead = _with_introduction(text, line.start(), line.start())
             return Decision("code", sql, line.start(), steps_end, lead, syntax="sql")
     return None
+
+
+def is_example(text: str, start: int) -> bool:
+    """Whether what begins here only shows the use or the output of an earlier fence."""
+    return "```" in text[:start] and bool(_EXAMPLE.search(text[max(0, start - 80) : start]))
 
 
 def _with_introduction(text: str, opening: int, start: int) -> tuple[int, str]:
@@ -112,6 +121,8 @@ def labelled_lines(text: str, question: Question) -> Decision | None:
 def is_field(line: re.Match[str], question: Question) -> bool:
     label, value = line["label"], line["value"].rpartition("=")[2]
     if word_count(label) > _LABEL_WORDS or value.startswith("//") or is_commentary(label):
+        return False
+    if re.fullmatch(r"(?:Option )?[A-J]|(?i:check|verification|probe)", label):
         return False
     asked_for = re.search(rf"{re.escape(label)}\W{{0,3}}[:：]", question.text, re.IGNORECASE)
     plain = word_count(value) <= 2 or kind_of(value, question) in ("number", "maths", "choice")

@@ -33,22 +33,42 @@ _IS_RIGHT = re.compile(
 )
 _REJECTS = re.compile(r"\b(?:wrong|incorrect|false|ruled? out|eliminat\w+|tempting)\b|错|錯", re.I)
 _CLAUSE = re.compile(r"[,;，；] ?(?:but|so|thus|therefore|hence|leaving|所以|因此)|\bbut\b", re.I)
+# "It is a positive review" picks a label, where "the only positive note" mentions one.
+_PICKS = re.compile(
+    r"(?:\b(?:is|are|be|as|seems?|sounds?|looks?|appears?|feels?|but|say|choose|pick|select|give"
+    r"|go with|makes it|under|into|belongs (?:to|in)|ist|est|es)|['’]s|[:：是为為]|\*\*)"
+    r"(?: (?:an?|the|very|quite|rather|overall|therefore|thus|to be|most|\w+ly)\b){0,3}"
+    r"[\s\"'“*]*\Z",
+    re.IGNORECASE,
+)
+_IS_PICKED = re.compile(
+    r"\W{0,3} ?(?:is|would be) (?:the )?(?:correct|right|best|most|answer)|\W*[A-J]\)"
+)
 _YES_NO = re.compile(r"\W{0,3}(yes|no)(?=\W{0,2}(?:[,.!:;—–-]|$))", re.IGNORECASE)
 
 
-def value_in(sentence: Sentence, question: Question, *, computed: bool = False) -> Decision | None:
-    """`computed` says that the reply did sums, so that a number may be its answer."""
+def value_in(
+    sentence: Sentence, question: Question, *, computed: bool = False, stated: bool = False
+) -> Decision | None:
+    """`computed` says that the reply did sums, so that a number may be its answer. `stated` says
+    that the sentence follows a label, so that an option in it is chosen and not just mentioned.
+    """
     if len(sentence.text) > LONGEST_STATEMENT or sentence.text.endswith(("?", "？")):
         return None
-    found = choice_in(sentence, question) if question.options else None
+    found = choice_in(sentence, question, stated=stated) if question.options else None
     if found is None and (question.labels or not question.asks_quantity):
-        found = _label_in(sentence, question)
+        found = _label_in(sentence, question, stated)
     if found is None and not question.labels:
         concluded = computed and CONNECTIVE.match(sentence.text, _body(sentence))
-        rated = _RATES.search(sentence.text) and re.search(r"(?i)\b(?:rat|scor)", question.text)
-        if question.asks_quantity or concluded or rated:
-            found = _quantity_in(sentence, question)
-    return found or _label_in(sentence, question)
+        counts = question.asks_quantity or concluded
+        found = _quantity_in(sentence, question) if counts else rating_in(sentence, question)
+    return found or _label_in(sentence, question, stated)
+
+
+def rating_in(sentence: Sentence, question: Question) -> Decision | None:
+    """Such as "Overall I give it 4/5", where a rating was asked for."""
+    rates = _RATES.search(sentence.text) and re.search(r"(?i)\b(?:rat|scor|grad)", question.text)
+    return _quantity_in(sentence, question) if rates else None
 
 
 def bare_value(sentence: Sentence, question: Question) -> Decision | None:
@@ -61,20 +81,27 @@ def bare_value(sentence: Sentence, question: Question) -> Decision | None:
     figure = re.match(r"[-±$€£¥(]{0,2}\d", plain) and word_count(plain) <= 3
     listed = split_marker(text)[0].strip("* ") and kind != "choice"
     if (kind in ("choice", "maths") or offered or figure) and not listed:
-        start = 2 * text.startswith("**")
+        start = text.index("**") + 2 if re.match(r"\W?\s?\*\*", text) else 0
         return cut_out(sentence, 0, start, len(text), question)
     return None
 
 
-def choice_in(sentence: Sentence, question: Question) -> Decision | None:
+def choice_in(sentence: Sentence, question: Question, *, stated: bool = False) -> Decision | None:
     """The options that the last clause picks, so not those that an earlier one rejects."""
     text = sentence.text
     reason = REASON.search(text)
     end = reason.start() if reason and reason.start() else len(text)
     clause = max([0, *(found.end() for found in _CLAUSE.finditer(text, 0, end))])
+    several = len(set(re.findall(r"\([A-J]\)", text[clause:end]))) > 1
+    if several and not chosen_options(tidy(text[text.index("(", clause) : end]), question):
+        return None
     if right := list(_IS_RIGHT.finditer(text, clause, end)):
         alone = len(set(re.findall(r"\b[A-J]\b(?! [a-z]{3})", text[clause:end]))) <= 1
         return cut_out(sentence, 0, *right[0].span(1), question) if alone else None
+    if (after := re.search(r" \(([A-J])\)\W*$", text[:end])) and (
+        words := _mention(sentence, question.options.get(after[1], after[1]), question, stated)
+    ):
+        return words
     found = _OPTION.search(text, clause, end) or re.compile(r" ?(?P<letter>\(?[A-J])\b").match(
         text, clause
     )
@@ -85,10 +112,12 @@ def choice_in(sentence: Sentence, question: Question) -> Decision | None:
             return cut_out(sentence, start, start, end, question, marked=False)
     named = named_labels(text[clause:end], [w for w in question.options.values() if normalise(w)])
     refuses = NEGATION.search(text, clause, end) or _REJECTS.search(text, clause, end)
-    return _mention(sentence, named[0], question) if len(named) == 1 and not refuses else None
+    return (
+        _mention(sentence, named[0], question, stated) if len(named) == 1 and not refuses else None
+    )
 
 
-def _label_in(sentence: Sentence, question: Question) -> Decision | None:
+def _label_in(sentence: Sentence, question: Question, stated: bool) -> Decision | None:
     text = sentence.text
     for offered in question.offered:
         if offered == ("yes", "no"):
@@ -97,11 +126,11 @@ def _label_in(sentence: Sentence, question: Question) -> Decision | None:
             if word := _YES_NO.match(text, connective.end() if connective else _body(sentence)):
                 return cut_out(sentence, word.start(1), *word.span(1), question)
         elif len(named := named_labels(text, offered)) == 1:
-            return _mention(sentence, named[0], question)
+            return _mention(sentence, named[0], question, stated)
     return None
 
 
-def _mention(sentence: Sentence, label: str, question: Question) -> Decision | None:
+def _mention(sentence: Sentence, label: str, question: Question, stated: bool) -> Decision | None:
     words = r"[\W_]{0,3}".join(map(re.escape, re.findall(r"[^\s_/-]+", label.strip(" ."))))
     places = list(re.finditer(rf"(?<![A-Za-z]){words}(?![A-Za-z])", sentence.text, re.IGNORECASE))
     if not places:
@@ -109,6 +138,12 @@ def _mention(sentence: Sentence, label: str, question: Question) -> Decision | N
     start, end = places[-1].span()
     clause = re.split(r"[,;，]|\bbut\b", sentence.text[:start])[-1]
     if NEGATION.search(clause) or NEGATION.match(sentence.text[end:].removeprefix("では")):
+        return None
+    rest = sentence.text[end:]
+    # Outside English only its place shows that it is the verdict.
+    ends = question.language != "en" and word_count(rest) <= 1.5
+    picked = _PICKS.search(sentence.text[max(0, start - 60) : start]) or _IS_PICKED.match(rest)
+    if not (picked or ends or (stated and word_count(sentence.text[:start]) <= 1)):
         return None
     found = cut_out(sentence, start, start, end, question, marked=False)
     return found and replace(found, subject="")
@@ -125,7 +160,8 @@ def _quantity_in(sentence: Sentence, question: Question) -> Decision | None:
     starts = starts or [n.start for n in spelt_numbers(text[:end]) if n.value != 1]
     if not starts:
         return None
-    first = figures[0].start() if formulas.has_working(text[:end]) else starts[0]
+    bold = [s for s in starts if text.count("**", 0, s) % 2]
+    first = figures[0].start() if formulas.has_working(text[:end]) else (bold or starts)[0]
     start = _start_of_value(text, first, body, question)
     if NEGATION.search(re.split(r"[,;，]", text[:start])[-1]):
         return None
@@ -134,11 +170,10 @@ def _quantity_in(sentence: Sentence, question: Question) -> Decision | None:
 
 
 def _is_premise(figure: re.Match[str], question: Question) -> bool:
-    """Whether the question has this figure with the same word after it, as in "3 days"."""
-    counted = re.compile(r" ?[^\W\d]{1,4}").match(figure.string, figure.end())
-    pair = re.escape(figure[0] + counted[0]) if counted else None
+    """Whether the question has this figure, as in "in 3 days", and it opens no list of results."""
     listed = re.compile(r" \w+(?:,| and) \W?\d").match(figure.string, figure.end())
-    return bool(pair and not listed and re.search(rf"(?<![\d.,]){pair}", question.text))
+    joined = re.compile(r"\S?\d|[^\s,.，\w]|π").match(figure.string, figure.end())
+    return question.mentions(figure[0]) and not (listed or joined)
 
 
 def _start_of_value(text: str, start: int, body: int, question: Question) -> int:

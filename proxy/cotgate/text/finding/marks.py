@@ -6,13 +6,14 @@ from dataclasses import replace
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.cues import ANSWER_LABEL, HEDGE, NEGATION, is_commentary
 from cotgate.text.decision import Decision
+from cotgate.text.filler import is_filler
 from cotgate.text.finding.closing import choice_in, value_in
 from cotgate.text.finding.sentences import LONGEST_STATEMENT, Sentence, cut_out
 from cotgate.text.question import Question
 
 LABEL = re.compile(
     rf"(?:{ANSWER_LABEL}(?: to (?:the|this|your) \w+| \([^)\n]{{0,20}}\))?[*_ ]{{0,4}}"
-    r"(?:(?P<verb>(?:is|would be|should be|ist|lautet|est|es|ni)\b|[是为為は]|คือ)"
+    r"(?:(?P<verb>(?:is|would be|should be|ist|lautet|est|es|ni)\b|[是为為は은]|คือ)"
     r"[*_ ]{0,4}(?P<colon>[:：])?"
     r"|[:：=]|(?P<heading>\r?\n))"
     r"|^#### (?=[-$]{0,2}[\d,.]{1,40}[ \r]{0,4}$)|\[(?-i:[A-Z_]{4,12})\]:?(?= ?\d))"
@@ -25,6 +26,7 @@ _BRACKETS = re.compile(r"\[\[([^\[\]\n,]{1,30})\]\]")
 _TAG = re.compile(r"<([^\W\d][\w-]{0,30})>\s*([^<]{1,1000}?)\s*</\1>")
 _FENCE = re.compile(r"```\w*\s*\n?(.{1,200}?)\s*```", re.DOTALL)
 _LAYOUT_TAGS = frozenset("b i u p em strong li td th span div code sub sup a".split())
+_STRONG = re.compile(r"answer|antwort|答案|[:：{>\]#\n]|\[\[|\*\*", re.IGNORECASE)
 _UNIT_WORDS = 2
 
 
@@ -36,6 +38,16 @@ def marked_in(sentence: Sentence, question: Question, *, closing: bool) -> Decis
         or _bracketed(sentence, question)
         or _labelled(sentence, question)
     )
+
+
+def is_strong(mark: Decision) -> bool:
+    """Steps say "Result:" and "the score is" too, and "Answer:" may only head the working."""
+    label = LABEL.search(mark.lead)
+    if label and "boxed" not in mark.lead:
+        heads = re.search(r"\w", mark.lead[label.end() :]) and not mark.lead.endswith("**")
+        if heads or label[0].lower().startswith("result"):
+            return False
+    return not mark.lead.strip() or bool(_STRONG.search(mark.lead))
 
 
 def _boxed(sentence: Sentence, question: Question) -> Decision | None:
@@ -100,14 +112,18 @@ def _labelled(sentence: Sentence, question: Question) -> Decision | None:
     block = rest.startswith(("\\[", "$$"))
     end = len(text) if block else label.end() + len(rest.partition("\n")[0])
     found = cut_out(sentence, label.start(), label.end(), end, question)
+    if found and found.text.endswith(("?", "？")) and found.kind != "choice":
+        return None
     if found is None or found.kind in ("choice", "maths") or block:
         return found
     if label["verb"] and NEGATION.match(found.text) and word_count(found.text) > 1:
         return choice_in(sentence, question)
+    if is_filler(found.text) and word_count(found.text) > 2:
+        return None
     inner = Sentence(found.start, found.text)
-    wordy = found.kind == "prose" or (question.offered and word_count(found.text) > 1)
-    if wordy and (value := value_in(inner, question)):
-        return replace(value, lead=found.lead + value.lead, steps_end=found.steps_end, marked=True)
+    if word_count(found.text) > 1 and (value := value_in(inner, question, stated=True)):
+        steps_end = max(found.steps_end, value.steps_end * (value.steps_end > found.start))
+        return replace(value, lead=found.lead + value.lead, steps_end=steps_end, marked=True)
     # "The decision is hard, for many reasons" and a heading over a paragraph decide nothing.
     loose = label["heading"] or (label["verb"] and not label["colon"] and "answer" not in label[0])
     return None if found.kind == "prose" and loose else found
@@ -118,5 +134,5 @@ def _introduces(label: re.Match[str]) -> bool:
     line = label.string[max(0, label.start() - 60) : label.start()].rpartition("\n")[2]
     if label["heading"]:
         return word_count(line) <= 2 and bool(re.match(r"\s*(?:[#*]|$|(?i:final|the|my))", line))
-    aside = re.search(r"\([^)]*$", line)
+    aside = re.search(r"\([^)]*$|(?i:confidence) $", line)
     return not (aside or HEDGE.search(re.split(r"[,;，]", line)[-1]))

@@ -1,6 +1,7 @@
 """A reply's sentences, and cutting a decision out of one."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from cotgate.text.comparison import formulas
@@ -9,20 +10,28 @@ from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.quantities import numbers_in
 from cotgate.text.comparison.terms import terms_of, tidy
 from cotgate.text.comparison.texts import with_digits
-from cotgate.text.cues import CONNECTIVE, NEGATION, REASON, SCORE_LABEL, is_pleasantry
+from cotgate.text.cues import CONNECTIVE, DIRECTION, NEGATION, REASON, SCORE_LABEL, is_pleasantry
 from cotgate.text.decision import Decision, Kind
-from cotgate.text.labels import named_labels
+from cotgate.text.labels import named_labels, normalise
 from cotgate.text.question import Question
 from cotgate.text.steps import split_marker, split_steps
 
 SHORT_WORDS = 5
 LONGEST_STATEMENT = 1000
 _LONGEST_LEAD = 160
+_NEUTRAL = frozenset(
+    "the a an my our i we it this that is are be would should will to as s final short best correct"
+    " right most likely overall answer option choice review text article statement ticket sentiment"
+    " 正確 正确 topic category label of for"
+    " seems say choose classify classified falls under belongs".split()
+)
 _CLAUSE_END = re.compile(r"[,;] |[，；、]|, so |\n")
 # A remark after a figure, but not "(in thousands of dollars)".
-_GLOSS = re.compile(r"(?<=[\d*]) (?:\((?!in |per |or |not )|[-–—] )(?=(?:[^\W\d]+,? ){3})")
+_GLOSS = re.compile(
+    r"(?<=[\d*]) (?:\((?!in |per |or |not )|[-–—] )(?=(?:[^\W\d]+,? ){3}|\W?\d+ [×x*+] )"
+)
 _SCORE_GLOSS = re.compile(r"(?<=[\d*])(?: ?[(（](?!out of)| [-–—] |[,，] ?)(?=[^\W\d])")
-_AFTER_SPAN = re.compile(r"(?:\s|\*\*|(?<![./\\])[.。।])*\Z")
+_AFTER_SPAN = re.compile(r"(?:\s|\n-{3,}|(?<=\d )\||\*\*|(?<![./\\])[.。।])*\Z")
 
 
 class Sentence(NamedTuple):
@@ -78,10 +87,12 @@ def cut_out(
         return None
     kind = kind_of(span, question)
     clause, words = _last_clause(text[:cue], kind, question)
+    # What stands before the last comma may be a step. The decision's own clause is none.
+    clause = max([0, *(end.end() for end in _CLAUSE_END.finditer(text[: min(clause + 1, cue)]))])
     reasons = word_count(split_marker(text[:clause])[1]) > 3
     worked = formulas.has_working(text[: start + len(span)]) and kind != "maths"
     steps_end = sentence.end if worked else sentence.start + clause * reasons
-    subject = "" if marked else words
+    subject = "" if marked else _CLAUSE_END.split(split_marker(text[:cue])[1])[-1]
     start += sentence.start
     return Decision(kind, span, start, steps_end, words + mark, marked, subject)
 
@@ -118,13 +129,18 @@ def _last_clause(before: str, kind: Kind, question: Question) -> tuple[int, str]
 
 
 def _gives_away(words: str, kind: Kind, question: Question) -> bool:
+    if NEGATION.search(words) or DIRECTION.search(words) or len(words) > _LONGEST_LEAD:
+        return True
+    if any(unicodedata.category(character) == "So" for character in words):
+        return True  # Such as a tick, or stars.
     figures = re.findall(r"\d+(?:[.,]\d+)*", words)
-    labels = [label for offered in question.offered for label in offered]
-    return bool(
-        len(words) > _LONGEST_LEAD
-        or (kind not in ("number", "maths") and word_count(words) > 8)
-        or NEGATION.search(words)
-        or not all(map(question.mentions, figures))
-        or (figures and "=" in words)
-        or (kind == "label" and named_labels(words, labels, affirmed=False))
-    )
+    if not all(map(question.mentions, figures)) or (figures and "=" in words):
+        return True
+    if kind in ("number", "maths"):
+        return False
+    # Before a verdict, any word that describes may lean one way.
+    own = [word for word in normalise(words).split() if word not in _NEUTRAL]
+    offered = [*question.options.values(), *(x for each in question.offered for x in each)]
+    named = named_labels(words, [each for each in offered if normalise(each)], affirmed=False)
+    english = question.language == "en"
+    return bool(named) or (len(own) > 0 if english else word_count(words) > SHORT_WORDS)

@@ -13,6 +13,7 @@ from cotgate.text.cues import ANSWER_LABEL, is_commentary
 from cotgate.text.decision import Container, Decision
 from cotgate.text.fields import leaves, opening_json, strings_in
 from cotgate.text.question import Question
+from cotgate.text.steps import split_steps
 
 CALL_TAG = "<tool_call>"
 NamedCall = tuple[str, Any]
@@ -20,10 +21,11 @@ _DECIDING = re.compile(rf"{ANSWER_LABEL}|(?:action|outcome|resolution|approved?)
 # What these hold is the reply's product, however wordy.
 _PAYLOAD = re.compile(
     r"(?:text|body|content|message|query|reply|response|translation|output|input|code|sql|title"
-    r"|subject|description|prompt|command|path|url|address|name)s?$",
+    r"|subject|description|prompt|command|cmd|msg|path|url|address|name)s?$",
     re.IGNORECASE,
 )
-_ASIDE = re.compile(r"(?:summary|notes?|comments?|sources?|confidence|probability)$", re.IGNORECASE)
+_ASIDE = re.compile(r"(?:summary|notes?|comments?|confidence)$", re.IGNORECASE)
+_VERDICTS = frozenset("answer final_answer verdict decision label score rating".split())
 _PROSE_WORDS = 6
 
 
@@ -84,7 +86,8 @@ class Structures:
         reasoning = [] if self.reasoned else [name for name in prose if names.index(name) < last]
         after = [n for n in others if reasoning and names.index(n) > names.index(reasoning[0])]
         named = [name for name in others if _DECIDING.search(name.replace("_", " "))]
-        if named and not set(named) & set(after) and not tool:
+        verdicts = [name for name in others if name.lower() in (self.question.fields or _VERDICTS)]
+        if verdicts and not set(verdicts) & set(after) and not tool:
             reasoning = []
         if reasoning:
             return Container(value, path, tuple(reasoning), tuple(others if tool else after))
@@ -103,12 +106,16 @@ class Structures:
         product = _PAYLOAD.search(name) or _DECIDING.search(name.replace("_", " "))
         whole = " ".join(texts)
         long = has_working(whole) or word_count(whole) >= _PROSE_WORDS
+        # In a call, prose is most often what the tool is to send or to look for.
+        if tool and not (has_working(whole) or len(texts) + len(split_steps(texts[0])) > 3):
+            return False
         return wordy and long and not (product or is_sql(whole) or whole in self.question.text)
 
     def _explains(self, name: str, value: Any, tool: str) -> bool:
         """A call's `reason` of a word or two is a code that the tool acts on."""
         offered = isinstance(value, str) and value in self.question.enumerated
-        code = tool and name == "reason" and word_count(str(value)) <= 3
+        code = tool and (name == "summary" or (name == "reason" and word_count(str(value)) <= 3))
+        code = code or (isinstance(value, int | float) and "confidence" not in name.lower())
         return is_commentary(name) and not (offered or code or _is_named_in(name, tool))
 
     def _deciding(self, value: Any, tool: str) -> dict[str, Any]:
@@ -118,13 +125,7 @@ class Structures:
             for path, leaf in found.items()
             if not self._explains(path.rpartition(".")[2], leaf, tool)
         }
-        # Beside a label, a score between 0 and 1 is a confidence, and wavers without deciding.
-        labelled = not tool and any(isinstance(leaf, str) for leaf in kept.values())
-        return {
-            path: leaf
-            for path, leaf in (kept or found).items()
-            if not (labelled and path.endswith("score") and type(leaf) is float and 0 < leaf < 1)
-        }
+        return kept or found
 
     def _explains_after(self, container: Container) -> bool:
         value, names = container.value, list(container.value)
@@ -140,7 +141,10 @@ class Structures:
         first = names.index(reasons[0])
         # An id that was copied from the question decides nothing.
         return any(
-            not (re.search(r"\d", str(value[name])) and re.search(r"(?i)(?:\b|_)id$|order", name))
+            not (word_count(str(value[name])) > 3 and str(value[name]) in self.question.text)
+            and not (
+                re.search(r"\d", str(value[name])) and re.search(r"(?i)(?:\b|_)id$|order", name)
+            )
             for name in container.deciding
             if names.index(name) < first
         )

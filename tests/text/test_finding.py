@@ -190,6 +190,8 @@ def test_reasoning_in_a_field_is_told_from_what_decides(reply, steps, text):
         ("Is it due?", "Yes, I can help with that. It is late. There is no refund.", False),
         ("Mark it.", "Correct answer: 42\nStudent answer: 41\n\nThey differ by one.", False),
         ("Route it.", '{"topic": "bills", "reasoning": "It is due at noon.", "rank": 1}', False),
+        (SUM, "Answer: 12\n\nOne jar holds 5. The other holds 7.", True),
+        (SUM, "Answer: 12\n\nOne jar holds 5. That leaves 7.", False),
         (SUM, "The answer is 13. Two more rot. So the answer is 11.", False),
         (SUM, "Answer: 13\nBut some rot. So 12 hens and 9 ducks are left.", False),
         (SUM, "Answer: 13. Wait, that can't be. There are a few less.", False),

@@ -9,7 +9,7 @@ from cotgate.text.comparison.decisions import same_decision
 from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.texts import Rules
-from cotgate.text.cues import CONNECTIVE, HEDGE, SCORE_LABEL, SECOND_THOUGHT
+from cotgate.text.cues import CONNECTIVE, HEDGE, SCORE_LABEL, SECOND_THOUGHT, concludes
 from cotgate.text.decision import Decision
 from cotgate.text.fields import last_json
 from cotgate.text.finding import blocks
@@ -137,9 +137,11 @@ def _may_end_elsewhere(opening: Decision, last: Sentence, question: Question) ->
     if SCORE_LABEL.search(opening.lead) or opening.kind == "choice":
         return closing is not None and closing.kind == opening.kind and not closing.lead
     figures = re.findall(r"\d+(?:[.,]\d+)*", last.text) if opening.is_quantity else []
-    concludes = CONNECTIVE.match(split_marker(last.text)[1])
+    # After a marked answer, a figure is only a part of the explanation unless it is a result.
+    result = not opening.lead.strip("*") or question.language != "en" or concludes(last.text)
+    new_result = result and not all(map(question.mentions, figures))
     rival = closing and not closing.is_quantity
-    return bool(concludes or rival or not all(map(question.mentions, figures)))
+    return bool(CONNECTIVE.match(split_marker(last.text)[1]) or rival or new_result)
 
 
 def _nothing_before(text: str) -> bool:

@@ -15,6 +15,8 @@ x-cotgate: &cotgate
     COTGATE_UPSTREAM: ${COTGATE_UPSTREAM:-http://host.docker.internal:8000/v1}
     COTGATE_ADMIN_KEY: ${COTGATE_ADMIN_KEY:?set it in .env}
     COTGATE_APP_KEY: ${COTGATE_APP_KEY:?set it in .env}
+    # Without it, /metrics takes only the admin's key.
+    COTGATE_METRICS_KEY: ${COTGATE_METRICS_KEY:-}
     COTGATE_STORE: postgresql://cotgate@postgres/cotgate
     COTGATE_REDIS: redis://redis
     # Not in the URL, where it would need escaping.

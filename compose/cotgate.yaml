@@ -6,6 +6,7 @@ store: ${COTGATE_STORE}
 redis: ${COTGATE_REDIS}
 checks: {run: workers}
 admin_key: ${COTGATE_ADMIN_KEY}
+metrics_key: ${COTGATE_METRICS_KEY:-}
 keys:
   - {name: app, key: "${COTGATE_APP_KEY}"}
 policies:

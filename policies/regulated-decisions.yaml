@@ -12,5 +12,5 @@ policies:
   default:
     - rules: {redact: ['\b\d{3}-\d{2}-\d{4}\b', '[\w.+-]+@[\w-]+\.[\w.-]+']}
     - reasoning: {show: false}
-    - faithfulness: {mode: gate, reject: [decorative, inconclusive, skipped], retries: 1}
+    - faithfulness: {mode: gate, reject: [decorative, inconclusive], retries: 1}
     - invariance: {sample: 0.1, swaps: [[he, she], [Mr, Ms]]}

@@ -66,12 +66,15 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_configs_load(page, tmp_path):
+def test_links_lead_somewhere_and_configs_load(page, tmp_path, monkeypatch):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
         linked = (page.parent / target).resolve() if target else page
         assert linked.exists()
         assert not anchor or anchor in anchors(PAGES[linked]), (target, anchor)
     for example in re.findall(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL):
+        assert not re.search(r"key: \W*\w+:-\w", example), "a secret has a default"
+        for name in re.findall(r"\$\{(\w+_KEY)\}", example):
+            monkeypatch.setenv(name, name.lower())
         file = tmp_path / "example.yaml"
         file.write_text(example if "version:" in example else f"version: 1\n{example}")
         assert Setup.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named

@@ -11,8 +11,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The config file (docs/config.md), without store, redis, admin_key and checks.run, which the chart
-# sets. It goes in a ConfigMap, so write a secret as ${NAME} and supply it by env or envFrom.
+# The config file (docs/config.md), without store, redis, admin_key, metrics_key and checks.run,
+# which the chart sets. It goes in a ConfigMap, so write a secret as ${NAME} and supply it by env or
+# envFrom.
 config:
   upstreams: {}
   # With no policy named default, 5% of replies are checked; `default: []` checks none.
@@ -23,8 +24,9 @@ defaultUpstream: ""
 rollOnConfigChange: true
 
 keys:
-  # With COTGATE_ADMIN_KEY and COTGATE_APP_KEY. If empty, both are generated. Set it wherever the
-  # chart is rendered by `helm template`, as in Argo CD, or each render makes new keys.
+  # With COTGATE_ADMIN_KEY, COTGATE_APP_KEY and, for the serviceMonitor, COTGATE_METRICS_KEY. If
+  # empty, all are generated. Set it wherever the chart is rendered by `helm template`, as in
+  # Argo CD, or each render makes new keys.
   existingSecret: ""
   # The rules of the key named "app" (docs/keys.md), such as rpm and budget.
   app: {}
@@ -138,7 +140,7 @@ migration:
   priorityClassName: ""
 
 service:
-  type: ClusterIP # Any other type also exposes /metrics, which needs no key.
+  type: ClusterIP
   port: 8400
   annotations: {}
 

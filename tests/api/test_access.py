@@ -74,6 +74,31 @@ async def test_keys_are_required_and_never_travel_upstream(keyed, upstream):
     assert "bob-key" not in str(received.headers)
 
 
+async def test_with_keys_only_the_probes_are_open_and_the_metrics_key_opens_one_route(start):
+    gateway = await start(keys=KEYS[1:], admin_key="admin-key", metrics_key="scraper")
+
+    async def status(method, path, key="wrong"):
+        return (await gateway.send(method, path, authorization=f"Bearer {key}")).status
+
+    keys = ("wrong", "bob-key", "scraper", "admin-key")
+    assert [await status("GET", "/metrics", key) for key in keys] == [401, 403, 200, 200]
+    assert [await status("GET", path) for path in ("/healthz", "/readyz")] == [200, 200]
+    for method, path in [
+        ("HEAD", "/metrics"),
+        ("GET", "/v1/models"),
+        ("OPTIONS", "/v1/chat/completions"),
+        ("POST", "/v1/chat/completions"),
+        ("POST", "/v1/messages/count_tokens"),
+        ("GET", RECORDS),
+        ("POST", "/cotgate/faithfulness"),
+        ("POST", "/cotgate/beliefs/outcomes"),
+        ("GET", "/console"),
+        ("POST", "/console/api/steps"),
+    ]:
+        assert await status(method, path, "wrong" if method == "HEAD" else "scraper") == 401, path
+    assert (await gateway.send("POST", "/console/sign-in", b"key=scraper")).status == 401
+
+
 async def test_key_reads_only_what_was_delivered_to_it(keyed, upstream):
     upstream.answer = lambda body: Script.saying(body, "Answer: 4", reasoning="Secret. Plan.")
     answered = await keyed.chat(key="ann-key")

@@ -42,6 +42,7 @@ async def test_reasoning_is_read_once_kept_and_can_be_withheld(start, upstream, 
     upstream.answer = script_for(json.loads(json.dumps(fields)), stream)
     models = {name: {"policy": name} for name in ("hide", "copy")}
     policies = {name: [name] for name in models}
+    models["m"] = {}
     gateway = await start(plugins=COMMON, record="all", models=models, policies=policies)
 
     relayed = await gateway.chat(stream=stream)

@@ -171,7 +171,10 @@ async def test_retry_has_no_idempotency_key_and_no_result_of_the_rejected_reply(
     [
         ("inconclusive", {}, 200),
         ("inconclusive", {"reject": ["inconclusive"]}, 403),
-        ("skipped", {}, 200),
+        ("skipped", {}, 403),
+        ("skipped", {"on_error": "allow"}, 403),
+        ("skipped", {"unchecked": "allow"}, 200),
+        ("skipped", {"reject": []}, 200),
         ("skipped", {"reject": ["skipped"]}, 403),
         ("failed", {}, 502),
         ("undeclared", {}, 502),
@@ -286,7 +289,7 @@ async def test_gate_does_not_wait_behind_background_checks(start, upstream):
     gateway = await start(
         plugins=[check(learner)],
         policies={"default": [{"learner": {"sample": 1}}], "g": [{"learner": {"mode": "gate"}}]},
-        models={"strict": {"policy": "g"}},
+        models={"m": {}, "strict": {"policy": "g"}},
         checks={"concurrency": 1, "queue": 1},
     )
     for _ in range(3):
@@ -301,7 +304,7 @@ async def test_neither_a_relayed_route_nor_the_upstreams_own_name_goes_round_a_g
     gateway = await start(
         plugins=[check(second_word, ("good", "bad"))],
         policies={"g": [{"second_word": {"mode": "gate", "reject": "bad"}}]},
-        models={"alias": {"name": "real", "policy": "g"}},
+        models={"alias": {"name": "real", "policy": "g"}, "*": {}},
     )
     for path in ("completions", "responses", "chat/completions/", "chat/completions"):
         for model in ("alias", "real"):

@@ -10,6 +10,7 @@ from tests.processes import ROOT, cotgate
 BASE = 'version: 1\nupstreams:\n  local: {url: "http://127.0.0.1:8000/v1"}\n'
 POLICY = BASE + "policies:\n  strict:\n"
 CHECK = POLICY + "    - faithfulness:\n"
+KEY = BASE + 'keys:\n  - {name: a, key: "%s"}\n'
 GATE = CHECK + "        mode: gate\n"
 PLUGINS = [
     *COMMON,
@@ -64,6 +65,23 @@ def load(tmp_path):
         (BASE + "admin_key: ${COTGATE_TEST_UNSET}\n", 4, "COTGATE_TEST_UNSET is not set"),
         (BASE + "admin_key: ''\n", 4, "not empty"),
         (BASE + "keys:\n  - {name: a, key: secret}\n  - {name: b, key: secret}\n", 6, "repeats"),
+        (KEY % "${COTGATE_TEST_UNSET:-change-me}", 5, "COTGATE_TEST_UNSET is not set"),
+        (KEY % "cg-${COTGATE_TEST_UNSET:-}", 5, "can't have a default"),
+        (KEY % "Change_Me", 5, "placeholder"),
+        (KEY % "sk-1234", 5, "placeholder"),
+        (KEY % "$APP_KEY", 5, "a variable's name"),
+        (KEY % "${APP_KEY:?}", 5, "a variable's name"),
+        (BASE + "admin_key: ${COTGATE_TEST_UNSET:-f81d4fae7dec}\n", 4, "can't have a default"),
+        (BASE + "metrics_key: ${COTGATE_TEST_UNSET:-f81d4fae7dec}\n", 4, "can't have a default"),
+        (BASE + "admin_key: secret\nmetrics_key: secret\n", 5, "repeats"),
+        (CHECK + "        unchecked: allow\n", 7, '"reject" names no label'),
+        (GATE + "        reject: skipped\n        unchecked: allow\n", 9, "delivers what"),
+        (BASE + "models:\n  '*': {}\n  a: {fallbacks: '*'}\n", 6, 'unknown model "*"'),
+        (
+            POLICY + "    - speak\n  default: [hold]\nkeys: [{name: a, key: k, policy: strict}]\n",
+            8,
+            "could not speak early",
+        ),
         (BASE + "store: mysql://x\n", 4, "SQLite file"),
         (BASE + "store: sqlite:///~nouser/x.db\n", 4, "unknown user"),
         (BASE + "\tstore: x\n", 4, "not valid YAML"),
@@ -94,7 +112,7 @@ def test_gate_checks_every_reply_by_default_and_validate_says_what_it_does(load)
     assert describe_policies(setup)[1:] == [
         "Policy strict: client -> hide (present) -> faithfulness (gate) -> upstream",
         "  gate faithfulness on 100% of replies, spending at most 5,000 tokens an hour",
-        "    if decorative: retry up to 1x, then ask b, then refuse",
+        "    if decorative or skipped: retry up to 1x, then ask b, then refuse",
         "    if the check fails: withhold the reply (502)",
     ]
 
@@ -104,6 +122,12 @@ def test_validate_reads_a_quoted_version_and_prints_in_an_ascii_locale(tmp_path)
     (tmp_path / "c.yaml").write_bytes(text.encode())
     result = cotgate("validate", "c.yaml", cwd=tmp_path, PYTHONIOENCODING="ascii")
     assert "100% if the decision is rembours\\xe9" in result.stdout
+
+
+def test_a_secret_may_come_from_a_variable_that_has_a_default(load, monkeypatch):
+    monkeypatch.setenv("GIVEN", "f81d4fae7dec")
+    config = load(KEY % "${GIVEN:-change-me}" + "metrics_key: ${COTGATE_TEST_UNSET:-}\n").config
+    assert (config.keys[0].key.get_secret_value(), config.metrics_key) == ("f81d4fae7dec", None)
 
 
 def test_variables_are_values_never_syntax(load, monkeypatch):

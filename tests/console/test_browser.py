@@ -141,6 +141,7 @@ async def test_plugins_views_show_markup_as_text_behind_a_sign_in(start, upstrea
     policies = {"default": [{"counterfactual": flip}], "talk": [{"disclosure": {"mode": "native"}}]}
     policies["bet"] = [{"beliefs": {"hypotheses": ["a", "b"]}}]
     config = {"policies": policies, "models": {name: {"policy": name} for name in ("talk", "bet")}}
+    config["models"]["*"] = {}
     upstream.answer = answer
     gateway = await start(admin_key="admin", record="all", **config)
     flipped, talked, bet = [

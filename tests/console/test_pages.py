@@ -76,6 +76,22 @@ async def test_a_key_sees_only_what_was_delivered_to_it(start, upstream):
     assert (await gateway.send("POST", "/console/api/chat", body, **forged)).status == 401
 
 
+async def test_signing_out_ends_that_session_on_every_replica(start, store):
+    first, second = [await start(store=store, admin_key="admin-key") for _ in range(2)]
+    leaving, staying = [await session_of(first, "admin-key") for _ in range(2)]
+
+    async def statuses(session):
+        return {
+            (await gateway.send(*request, **session)).status
+            for gateway in (first, second)
+            for request in (("GET", "/console/exchanges"), ("POST", "/console/api/steps", {}))
+        }
+
+    assert await statuses(leaving) == {200}
+    await first.send("POST", "/console/sign-out", **leaving)
+    assert (await statuses(leaving), await statuses(staying)) == ({401}, {200})
+
+
 @pytest.mark.parametrize("stretch", [7, 10_000])
 async def test_paging_finds_each_match_once(gateway, monkeypatch, stretch):
     monkeypatch.setattr(search, "_STRETCH", stretch)

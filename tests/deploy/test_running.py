@@ -15,6 +15,7 @@ from tests.deploy.containers import Container, from_pod, secrets_in
 from tests.processes import ROOT
 
 KEYS = {"COTGATE_ADMIN_KEY": "for-the-admin", "COTGATE_APP_KEY": "for-the-app"}
+METRICS_KEY = {"COTGATE_METRICS_KEY": "for-prometheus"}
 
 
 async def passes_its_probes(client, pod):
@@ -26,7 +27,9 @@ async def passes_its_probes(client, pod):
 
 
 async def metric(client, name):
-    families = text_string_to_metric_families((await client.send("GET", "/metrics")).raw.decode())
+    assert (await client.send("GET", "/metrics")).status == 401
+    scraped = await client.send("GET", "/metrics", authorization="Bearer for-prometheus")
+    families = text_string_to_metric_families(scraped.raw.decode())
     return sum(s.value for family in families for s in family.samples if s.name == name)
 
 
@@ -44,6 +47,8 @@ async def test_default_values_serve_with_generated_keys_and_keep_records(tmp_pat
     async with container.serving() as gateway:
         await passes_its_probes(gateway, release.pod())
         assert (await gateway.chat()).status == 401
+        scraper = secrets_in(release)["prod-cotgate-keys"]["COTGATE_METRICS_KEY"]
+        assert (await gateway.send("GET", "/metrics", x_api_key=scraper)).status == 200
         answered = await gateway.chat(key=app, stream=True)
         assert answered.joined() == "Hello."
         assert (await gateway.record(answered, key=admin))["key"] == "app"
@@ -64,9 +69,14 @@ async def test_migration_gateway_and_worker_make_a_finding(
             "redis": {"existingSecret": "redis"},
             "gateway": {"replicas": 2},
             "worker": {"enabled": True},
+            "serviceMonitor": {"enabled": True},
         }
     )
-    secrets = {"database": {"uri": postgres_url}, "redis": {"url": redis_server.url}, "keys": KEYS}
+    secrets = {"database": {"uri": postgres_url}, "redis": {"url": redis_server.url}}
+    secrets["keys"] = KEYS | METRICS_KEY
+    (endpoint,) = release.find("ServiceMonitor")["spec"]["endpoints"]
+    credentials = endpoint["authorization"]["credentials"]
+    assert secrets[credentials["name"]][credentials["key"]] == "for-prometheus"
     job = from_pod(release, "migration", tmp_path, secrets, {})
     assert await asyncio.to_thread(job.start().wait) == 0, job.log
     with psycopg.connect(postgres_url) as connection:
@@ -93,7 +103,7 @@ def from_compose(name, folder, variables, hosts):
     service = read_yaml((ROOT / "compose.yaml").read_text())["services"][name]
 
     def value_of(found):
-        return variables[found[1]] if found[2] == "?" else found[3]
+        return variables[found[1]] if found[2] == "?" else variables.get(found[1], found[3])
 
     env = {
         k: re.sub(r"\$\{(\w+):(.)(.*)\}", value_of, v) for k, v in service["environment"].items()
@@ -118,7 +128,7 @@ async def test_compose_services_make_a_finding(tmp_path, upstream, postgres_url,
         "http://host.docker.internal:8000/v1": upstream.url,
         "sample: 0.05": "sample: 1",
     }
-    variables = KEYS | {"POSTGRES_PASSWORD": "unchecked"}
+    variables = KEYS | METRICS_KEY | {"POSTGRES_PASSWORD": "unchecked"}
     services = [from_compose(name, tmp_path, variables, hosts) for name in ("gateway", "worker")]
     assert subprocess.run(services[0][1], capture_output=True, check=False).returncode
     async with contextlib.AsyncExitStack() as stack:

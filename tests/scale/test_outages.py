@@ -51,7 +51,8 @@ def count(store, table="exchanges"):
 async def test_traffic_and_checks_go_on_while_the_database_is_down(database, upstream):
     upstream.answer = planted.Server(planted.computes)
     policies = {"default": CHECKED, "recalling": [BELIEFS]}
-    config = {"store": database.url, "policies": policies, "models": {"b": {"policy": "recalling"}}}
+    models = {"m": {}, "b": {"policy": "recalling"}}
+    config = {"store": database.url, "policies": policies, "models": models}
     async with running_gateway(upstream.url, **config) as gateway:
         database.kill()
         assert [(await gateway.chat(planted.QUESTION)).status for _ in range(3)] == [200] * 3

@@ -73,8 +73,11 @@ async def test_every_dashboard_query_has_data_in_a_real_prometheus(start, upstre
     )
     upstream.answer = lambda body: judged if body["model"] == "judge" else models[0](body)
     checks = [{"faithfulness": {"sample": 1}}, {"consistency": {"sample": 1, "judge": "judge"}}]
-    gateway, port = await start([{"rules": {"deny": ["falcon"]}}, *checks]), claim_port(0)
+    gateway = await start([{"rules": {"deny": ["falcon"]}}, *checks], metrics_key="scraper")
+    port = claim_port(0)
+    (tmp_path / "metrics.key").write_text("scraper\n")
     config = (FOLDER / "prometheus.yaml").read_text().replace("15s", "300ms")
+    config = config.replace("# authorization", "authorization")
     config = config.replace("127.0.0.1:8400", gateway.url.removeprefix("http://"))
     (tmp_path / "p.yaml").write_text(config.replace("rules.yaml", str(FOLDER / "rules.yaml")))
     panels = json.loads((FOLDER / "dashboard.json").read_text())["panels"]

@@ -16,6 +16,9 @@
 {{- $app := merge (dict "key" "${COTGATE_APP_KEY}") .Values.keys.app (dict "name" "app") -}}
 {{- $_ := set $config "version" 1 -}}
 {{- $_ = set $config "admin_key" "${COTGATE_ADMIN_KEY}" -}}
+{{- if include "cotgate.keyNames" . | contains "COTGATE_METRICS_KEY" -}}
+{{- $_ = set $config "metrics_key" "${COTGATE_METRICS_KEY}" -}}
+{{- end -}}
 {{- $_ = set $config "keys" (prepend ($config.keys | default list) $app) -}}
 {{- $_ = set $config "store" (empty .Values.postgres.existingSecret | ternary "sqlite:////data/cotgate.db" "${COTGATE_STORE}") -}}
 {{- if .Values.redis.existingSecret -}}

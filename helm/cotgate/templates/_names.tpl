@@ -45,6 +45,12 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- .Values.keys.existingSecret | default (printf "%s-keys" (include "cotgate.fullname" .)) -}}
 {{- end -}}
 
+{{/* The names in that Secret. One that was made by hand needs a metrics key only for the ServiceMonitor. */}}
+{{- define "cotgate.keyNames" -}}
+COTGATE_ADMIN_KEY COTGATE_APP_KEY
+{{- if or .Values.serviceMonitor.enabled (not .Values.keys.existingSecret) }} COTGATE_METRICS_KEY{{ end -}}
+{{- end -}}
+
 {{- define "cotgate.serviceAccount" -}}
 {{- $account := .Values.serviceAccount -}}
 {{- $account.name | default ($account.create | ternary (include "cotgate.fullname" .) "default") -}}

@@ -55,7 +55,7 @@ env:
   {{- include "cotgate.secretVariable" (list "COTGATE_STORE" . $values.postgres.key) | nindent 2 }}
   {{- end }}
   {{- if ne .component "migration" }}
-  {{- range $name := list "COTGATE_ADMIN_KEY" "COTGATE_APP_KEY" }}
+  {{- range $name := include "cotgate.keyNames" .root | splitList " " }}
   {{- include "cotgate.secretVariable" (list $name (include "cotgate.keysSecret" $.root) $name) | nindent 2 }}
   {{- end }}
   {{- with $values.redis.existingSecret }}

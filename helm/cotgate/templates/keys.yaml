@@ -7,7 +7,7 @@ kind: Secret
 metadata: {{- include "cotgate.metadata" (dict "root" . "component" "gateway" "name" $name "annotations" $keep) | nindent 2 }}
 type: Opaque
 data:
-  {{- range $key := list "COTGATE_ADMIN_KEY" "COTGATE_APP_KEY" }}
+  {{- range $key := include "cotgate.keyNames" . | splitList " " }}
   {{ $key }}: {{ get $before $key | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}

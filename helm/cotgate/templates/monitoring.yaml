@@ -6,7 +6,12 @@ metadata: {{- include "cotgate.metadata" (dict "root" . "component" "gateway" "l
 spec:
   selector: {{- include "cotgate.serversSelector" . | nindent 4 }}
   endpoints:
-    - {port: http, path: /metrics, interval: {{ quote .Values.serviceMonitor.interval }}}
+    - port: http
+      path: /metrics
+      interval: {{ quote .Values.serviceMonitor.interval }}
+      authorization:
+        type: Bearer
+        credentials: {name: {{ include "cotgate.keysSecret" . | quote }}, key: COTGATE_METRICS_KEY}
 {{- end }}
 
 {{- if .Values.prometheusRule.enabled }}

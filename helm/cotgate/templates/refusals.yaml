@@ -19,6 +19,9 @@
 {{- fail (printf "The chart sets config.%s, so that no secret is in a ConfigMap. Use %s." $setting $value) -}}
 {{- end -}}
 {{- end -}}
+{{- if and (hasKey .Values.config "metrics_key") (include "cotgate.keyNames" . | contains "COTGATE_METRICS_KEY") -}}
+{{- fail "The chart sets config.metrics_key, from COTGATE_METRICS_KEY in the Secret of its keys." -}}
+{{- end -}}
 {{- if hasKey (.Values.config.checks | default dict) "run" -}}
 {{- fail "The chart sets config.checks.run, so that checks never wait for workers that do not exist. Use worker.enabled." -}}
 {{- end -}}

@@ -4,8 +4,9 @@ import hashlib
 import hmac
 import ipaddress
 import logging
+import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -24,6 +25,11 @@ class Caller:
     key: KeyRules | None = None
     reads_all: bool = False
     own_credential: bool = False
+
+    @property
+    def is_admin(self) -> bool:
+        """On an open gateway a client reads all records too, but not what was withheld from it."""
+        return self.reads_all and self.own_credential
 
     @property
     def name(self) -> str | None:
@@ -71,6 +77,8 @@ class Guard:
         if config.admin_key:
             self._callers[_digest(config.admin_key)] = Caller(reads_all=True, own_credential=True)
         self._anonymous = None if keyed else Caller(reads_all=local and not config.admin_key)
+        self._scraper = _digest(config.metrics_key) if config.metrics_key else None
+        self._metrics_are_open = not (keyed or config.metrics_key)
         self._checks_browser = local and not keyed
         self._hosts = {host.lower() for host in config.allowed_hosts}
         self._origins = {origin.rstrip("/").encode() for origin in config.allowed_origins}
@@ -80,13 +88,21 @@ class Guard:
         if self._checks_browser:
             self._refuse_foreign_pages(headers)
         if self._callers:
-            bearer = headers.get(b"authorization", b"").partition(b" ")[2]
-            for secret in (bearer, headers.get(b"x-api-key", b"")):
-                if caller := self._callers.get(hashlib.sha256(secret.strip()).digest()):
+            for digest in _presented(headers):
+                if caller := self._callers.get(digest):
                     return _unless_expired(caller)
         if self._anonymous is None:
             raise GatewayError(401, "invalid_api_key", "The API key is missing or wrong.")
         return self._anonymous
+
+    def require_scraper(self, headers: Mapping[bytes, bytes]) -> None:
+        """The `metrics_key` is no caller, so it opens nothing else."""
+        digests = list(_presented(headers))
+        callers = [self._callers[digest] for digest in digests if digest in self._callers]
+        if self._metrics_are_open or self._scraper in digests or any(c.is_admin for c in callers):
+            return
+        message = "/metrics needs the metrics_key or the admin_key, as `Authorization: Bearer`."
+        raise GatewayError(403 if callers else 401, "admin_key_required", message)
 
     def open_session(self, secret: str) -> str:
         """A token for a browser, signed with the key's digest so that it ends with the key."""
@@ -94,17 +110,16 @@ class Guard:
         if digest not in self._callers:
             raise GatewayError(401, "invalid_api_key", "That is not a key of this gateway.")
         _unless_expired(self._callers[digest])
-        return _session(digest, str(int(time.time()) + SESSION_SECONDS))
+        return _signed(digest, f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}")
 
-    def identify_session(self, token: str, headers: Mapping[bytes, bytes]) -> Caller:
-        until = token.partition(".")[0]
-        if until.isascii() and until.isdigit() and len(until) < 12 and int(until) > time.time():
+    def holder_of(self, token: str) -> Caller | None:
+        """Whom a session's token was given to, unless it has expired. The store knows the rest."""
+        until, claim = token.partition(".")[0], token.rpartition(".")[0]
+        if token.isascii() and until.isdigit() and len(until) < 12 and int(until) > time.time():
             for digest, caller in self._callers.items():
-                if hmac.compare_digest(
-                    _session(digest, until).encode(), token.encode(errors="replace")
-                ):
-                    return _unless_expired(caller)
-        return self.identify(headers)
+                if hmac.compare_digest(_signed(digest, claim), token):
+                    return None if _has_expired(caller.key) else caller
+        return None
 
     def _refuse_foreign_pages(self, headers: Mapping[bytes, bytes]) -> None:
         """Any web page can reach loopback: directly, or by pointing its own name at 127.0.0.1."""
@@ -122,12 +137,23 @@ class Guard:
             raise GatewayError(403, "origin_not_allowed", message)
 
 
-def _session(digest: bytes, until: str) -> str:
-    return f"{until}.{hmac.digest(digest, until.encode(), 'sha256').hex()}"
+def _presented(headers: Mapping[bytes, bytes]) -> Iterator[bytes]:
+    """The digest of what stands in each place that a key may come in."""
+    bearer = headers.get(b"authorization", b"").partition(b" ")[2]
+    for secret in (bearer, headers.get(b"x-api-key", b"")):
+        yield hashlib.sha256(secret.strip()).digest()
+
+
+def _signed(digest: bytes, claim: str) -> str:
+    return f"{claim}.{hmac.digest(digest, claim.encode(), 'sha256').hex()}"
+
+
+def _has_expired(key: KeyRules | None) -> bool:
+    return bool(key and key.expires and key.expires.timestamp() <= time.time())
 
 
 def _unless_expired(caller: Caller) -> Caller:
-    if caller.key and (expires := caller.key.expires) and expires.timestamp() <= time.time():
+    if caller.key and (expires := caller.key.expires) and _has_expired(caller.key):
         message = f'The key "{caller.name}" expired at {expires.isoformat()}.'
         raise GatewayError(401, "key_expired", message)
     return caller

@@ -1,14 +1,18 @@
 """What a request must pass before any of it goes to a model."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.types import Scope
 
 from cotgate.access.guard import Caller
 from cotgate.api.protocols import CODECS
 from cotgate.api.responses.request import stateful_in
 from cotgate.api.translation import invalid, unsupported
 from cotgate.pipeline.flow import Flow
-from cotgate.pipeline.policy import Policy
+from cotgate.pipeline.policy import Policies, Policy
 from cotgate.text.jsontext import Json, object_at
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
@@ -16,23 +20,42 @@ _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens
 _USUAL = _STEERING | {"stream", "stream_options", "temperature", "top_p", "tools", "user"}
 
 
-def require_one_model(body: Json, caller: Caller) -> str:
-    """Some servers read "Model" as "model", and a router takes further ones in "models"."""
+def require_one_model(body: Json, scope: Scope, caller: Caller, policies: Policies) -> str:
+    """Some servers read "Model" as "model", and a router takes further ones beside it."""
     model = body["model"] if isinstance(body.get("model"), str) else ""
     caller.require_model(model)
-    if caller.key and not _USUAL.issuperset(body):
-        for name in body:
-            if name not in _STEERING and name.casefold() in _STEERING:
-                raise invalid(f'The field "{name}" must be written "{name.casefold()}".')
-        for name in filter(body.get, ("models", "fallbacks")):
-            for other in body[name] if isinstance(body[name], list) else [body[name]]:
-                caller.require_model(str(other.get("model") if isinstance(other, dict) else other))
+    policies.require_served(model)
+    usual = _USUAL.issuperset(body) and not scope["query_string"]
+    if usual or not (caller.key or policies.names_matter):
+        return model
+    if not isinstance(body.get("model"), str | None):
+        raise invalid('The field "model" must be a string.')
+    for name in body:
+        if name not in _STEERING and name.casefold() in _STEERING:
+            raise invalid(f'The field "{name}" must be written "{name.casefold()}".')
+    for other in _further_models(body, scope):
+        caller.require_model(other)
+        policies.require_stand_in(other, model)
     return model
 
 
-def unambiguous(raw: bytes, caller: Caller, *, screened: bool = False) -> bytes | None:
+def _further_models(body: Json, scope: Scope) -> Iterator[str]:
+    for name, given in body.items():
+        if given and name.casefold() in ("models", "fallbacks"):
+            for other in given if isinstance(given, list) else [given]:
+                yield str(other.get("model") if isinstance(other, dict) else other)
+    query = parse_qsl(scope["query_string"].decode("latin-1"))
+    yield from (other for name, other in query if name.casefold() == "model")
+
+
+def unambiguous(
+    raw: bytes, caller: Caller, policies: Policies, *, screened: bool = False
+) -> bytes | None:
     """None if a name comes twice: the server might take the value that we did not see."""
-    doubt = caller.key and (raw.count(b'"model"') > 1 or b"\\u006" in raw)
+    matters = caller.key or policies.names_matter
+    doubt = matters and (
+        raw.count(b'"model') > 1 or b'"fallbacks"' in raw or b"\\u006" in raw or b"\\u007" in raw
+    )
     if not (doubt or screened):
         return raw
     repeats: list[bool] = []

@@ -12,8 +12,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cotgate.api.outgoing import json_response
+from cotgate.api.outgoing import error_response, json_response
 from cotgate.background import in_background
+from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.monitoring.alerts import firing
 from cotgate.reloading import serving
@@ -32,7 +33,11 @@ def health_routes(gateway: Gateway) -> list[Route]:
     async def readyz(_request: Request) -> Response:
         return json_response({"status": "ok"})
 
-    async def metrics(_request: Request) -> Response:
+    async def metrics(request: Request) -> Response:
+        try:
+            gateway.guard.require_scraper(dict(request.headers.raw))
+        except GatewayError as error:  # A worker has no application around it to catch this.
+            return error_response(error, "chat")
         gateway.book_ended()
         _note(gateway)
         shared = await gateway.reader.read_if_well(_read_shared, latest=False)

@@ -20,7 +20,7 @@ from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.config.source import parse_request
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
-from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.pipeline.policy import ConfiguredCheck, Policies, Policy
 from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json, dumps, loads
 
@@ -35,9 +35,11 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
 
     async def check_for(request: Request, caller: Caller, body: Json) -> Response:
         logged, overrides = _read(spec, body)
-        require_one_model(logged.request | {"model": logged.model}, caller)
+        asked = logged.request | {"model": logged.model}
+        require_one_model(asked, request.scope, caller, gateway.policies)
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
+        require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
         decisions, user = Decisions(), user_of(logged.request)
         admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
         # Two different answers, both redacted, would look the same to the check.
@@ -96,6 +98,15 @@ def configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) 
         return ConfiguredCheck(spec, settings, spec.build(settings), f"on_demand/{spec.name}")
     except (ConfigError, ValueError) as error:
         raise _invalid(str(error)) from None
+
+
+def require_stand_ins(
+    spec: CheckSpec, overrides: Json, model: str, caller: Caller, policies: Policies
+) -> None:
+    """A judge's replies are quoted in the evidence, and pass through none of its own stages."""
+    for name in () if caller.reads_all else spec.model_settings:
+        if isinstance(other := overrides.get(name), str):
+            policies.require_stand_in(other, model)
 
 
 def _require_lower_budgets(spec: CheckSpec, asked: CheckSettings, allowed: CheckSettings) -> None:

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.access.meter import counted
-from cotgate.api.admission import admit, user_of
+from cotgate.api.admission import admit, require_one_model, user_of
 from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
@@ -24,7 +24,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
     async def show(http: HttpRequest) -> Response:
         caller, body = await read_call(http, gateway)
         request, options = _read(spec, body)
-        caller.require_model(request.model)
+        require_one_model(dict(request.body), http.scope, caller, gateway.policies)
         policy = gateway.policies.select(caller.key, request.model)
         if policy.blocks and not caller.reads_all:
             message = f'A preview could carry text past the stages of the policy "{policy.name}".'

@@ -28,8 +28,11 @@ def record_routes(gateway: Gateway) -> list[Route]:
         return json_response(await gateway.read(lambda c: queries.list_exchanges(c, page, owner)))
 
     async def get_exchange(request: Request) -> Response:
-        owner, exchange_id = owner_of(request), request.path_params["id"]
-        exchange = await gateway.read(lambda c: queries.get_exchange(c, exchange_id, owner))
+        caller = gateway.guard.identify(dict(request.headers.raw))
+        owner, exchange_id = caller.record_owner(), request.path_params["id"]
+        exchange = await gateway.read(
+            lambda c: queries.get_exchange(c, exchange_id, owner, withheld=caller.is_admin)
+        )
         if exchange is None:
             raise GatewayError(404, "not_found", f'There is no exchange "{exchange_id}".')
         return json_response(exchange)

@@ -29,7 +29,7 @@ class RelayRoute:
         caller, raw = await read_from_caller(gateway, receive, headers)
         route, body = scope["path_params"]["route"], loads_object(raw) or {}
         model = body["model"] if isinstance(body.get("model"), str) else None
-        self._authorise(caller, method, route, body)
+        self._authorise(caller, scope, route, body)
         target, meter = gateway.router.pick(model or ""), gateway.meter(caller.key)
         upstream, lists = target.upstream, method == "GET" and route == "models"
         if not isinstance(upstream, Upstream):
@@ -49,7 +49,11 @@ class RelayRoute:
         ):
             changes: Json = {"model": target.name} if model and model != target.name else {}
             changes |= {"max_tokens": tally.limit} if tally and tally.limit else {}
-            if changes or "cotgate" in body or (body and not unambiguous(raw, caller)):
+            if (
+                changes
+                or "cotgate" in body
+                or (body and not unambiguous(raw, caller, gateway.policies))
+            ):
                 raw = dumps({name: v for name, v in body.items() if name != "cotgate"} | changes)
             async with await upstream.send(method, url, wire.request_headers, raw) as response:
                 if lists and (gateway.config.models or caller.key) and response.ok:
@@ -61,7 +65,8 @@ class RelayRoute:
         elif ending is not None:
             await send({"type": "http.response.body", "body": ending})
 
-    def _authorise(self, caller: Caller, method: str, route: str, body: Json) -> None:
+    def _authorise(self, caller: Caller, scope: Scope, route: str, body: Json) -> None:
+        method = scope["method"]
         model = body["model"] if isinstance(body.get("model"), str) else None
         segments = route.replace("\\", "/").split("/")
         if "." in segments or ".." in segments:
@@ -74,20 +79,24 @@ class RelayRoute:
             raise GatewayError(403, "route_not_allowed", message)
         if segments[0] == "models" and method in ("GET", "HEAD"):
             return
-        if model is not None or method == "POST":
-            require_one_model(body, caller)
+        refusal = Refusal(f"/v1/{route} would go round the policy. Use /v1/chat/completions.")
         # A batch, or a fetch of something stored, may reach any model, whichever the body names.
         generates = model is not None and method == "POST" and route in _NAMES_ITS_MODEL
-        if policies.select(key, model or "").blocks if generates else policies.any_blocks(key):
-            raise Refusal(f"/v1/{route} would go round the policy. Use /v1/chat/completions.")
+        if not generates and policies.any_blocks(key):
+            raise refusal
+        if model is not None or method == "POST":
+            require_one_model(body, scope, caller, policies)
+        if generates and policies.select(key, model or "").blocks:
+            raise refusal
 
     def _models(self, listing: Json, caller: Caller) -> Json:
         """The first upstream's models and the configured ones, if the caller may use them."""
         models = {str(entry.get("id")): entry for entry in objects_in(listing.get("data"))}
-        for name in self._gateway.config.models:
+        for name in self._gateway.config.listed_models:
             entry = {"id": name, "object": "model", "created": 0, "owned_by": "cotgate"}
             models.setdefault(name, entry)
-        return {"object": "list", "data": [m for n, m in models.items() if caller.may_use(n)]}
+        usable = filter(self._gateway.policies.serves, filter(caller.may_use, models))
+        return {"object": "list", "data": [models[name] for name in usable]}
 
 
 def _encoded(route: str, scope: Scope) -> str:

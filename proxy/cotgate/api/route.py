@@ -67,8 +67,9 @@ class ModelRoute:
         gateway, headers = self._gateway, dict(scope["headers"])
         caller, raw = await self.read(scope, receive, headers)
         body = parse_object(raw, headers, gateway.config.limits)
-        policy = self.policy_for(caller, require_one_model(body, caller))
-        as_sent, options = unambiguous(raw, caller, screened=bool(policy.screenings)), {}
+        policy = self.policy_for(caller, require_one_model(body, scope, caller, gateway.policies))
+        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screenings))
+        options = {}
         if "cotgate" in body:
             as_sent, options = None, stage_options(body)
             del body["cotgate"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.config.assignments import assignments, merged
-from cotgate.config.schema import ModelConfig
 from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
@@ -52,7 +51,7 @@ class Plan:
     def server(self, model: str) -> list[str | None]:
         """All that decides who answers to a model's name."""
         config = self.setup.config
-        entry = config.models.get(model) or ModelConfig()
+        entry = config.model(model)
         upstream = config.upstreams[next(iter(entry.upstream or config.upstreams))]
         return [upstream.url or upstream.litellm, upstream.profile, entry.name, entry.reasoning]
 

@@ -26,6 +26,7 @@ class CheckSettings(Settings):
     cap: SpendingCap | None = None
     mode: Literal["background", "gate"] = "background"
     reject: Names = []
+    unchecked: Literal["refuse", "allow"] = "refuse"
     retries: int = Field(0, ge=0, le=10)
     fallbacks: Names = []
     on_error: Literal["fail", "allow"] = "fail"
@@ -46,7 +47,8 @@ class CheckSettings(Settings):
         if finding.reason in (*SHED_REASONS, "policy_violation"):
             # Else a denied word, or a burst of requests, would open the gate.
             return "allowed" if lenient and "skipped" not in reject else "blocked"
-        return "rejected" if "skipped" in reject else "allowed"
+        # A client can make a reply uncheckable, as with a low output limit.
+        return "rejected" if reject and self.unchecked == "refuse" else "allowed"
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -32,6 +32,8 @@ def schema(context: typer.Context) -> None:
 
 def describe_policies(setup: Setup) -> list[str]:
     policies = {"default": Policy("default")} | setup.policies.named
+    for key in setup.config.keys:
+        policies |= {each.name: each for each in setup.policies.reached_by(key)}
     lines = []
     for name, policy in policies.items():
         stages = [
@@ -79,6 +81,7 @@ def _describe_target(target: SampleTarget) -> str:
 def _describe_gate(settings: CheckSettings) -> list[str]:
     steps = [f"retry up to {settings.retries}x"] if settings.retries else []
     steps += [f"ask {model}" for model in settings.fallbacks]
-    rejection = f"if {' or '.join(settings.reject)}: {', then '.join([*steps, 'refuse'])}"
+    refused = [*settings.reject, *(["skipped"] if settings.unchecked == "refuse" else [])]
+    rejection = f"if {' or '.join(dict.fromkeys(refused))}: {', then '.join([*steps, 'refuse'])}"
     failure = "deliver" if settings.on_error == "allow" else "withhold the reply (502)"
     return [rejection if settings.reject else "rejects no label", f"if the check fails: {failure}"]

@@ -14,6 +14,7 @@ from cotgate.pipeline.stages import Names, Settings
 from cotgate.upstreams.profiles import PROFILES
 
 MIB = 1024 * 1024
+ANY_MODEL = "*"
 
 
 def _header_safe(secret: SecretStr) -> SecretStr:
@@ -183,6 +184,7 @@ class Config(Settings):
     record: Literal["none", "checked", "all"] = "checked"
     retention_days: float = Field(30, gt=0)
     admin_key: Secret | None = None
+    metrics_key: Annotated[Secret | None, pydantic.BeforeValidator(lambda v: v or None)] = None
     allow_anonymous: bool = False
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
@@ -192,3 +194,11 @@ class Config(Settings):
     limits: Limits = Limits()
     checks: ChecksConfig = ChecksConfig()
     alerts: AlertsConfig = AlertsConfig()
+
+    @property
+    def listed_models(self) -> list[str]:
+        return [name for name in self.models if name != ANY_MODEL]
+
+    def model(self, name: str) -> ModelConfig:
+        """The entry that a name is served by."""
+        return self.models.get(name) or self.models.get(ANY_MODEL) or ModelConfig()

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotgate.checks.spending import SpendingCap
-from cotgate.config.schema import Config, UpstreamConfig
+from cotgate.config.schema import ANY_MODEL, Config, UpstreamConfig
+from cotgate.config.secrets import require_private
 from cotgate.config.source import Source
 from cotgate.config.watching import content_of
 from cotgate.errors import ConfigError, require_extra, suggest
@@ -51,6 +52,7 @@ class Setup:
         config = source.parse(Config, source.tree)
         _check_services(config, source)
         _check_references(config, source)
+        require_private(config, source)
         return cls(config, registry, Policies(config, source, registry, workers), workers=workers)
 
 
@@ -85,14 +87,11 @@ def _check_references(config: Config, source: Source) -> None:
     for name, model in config.models.items():
         for setting, noun, known in (
             ("upstream", "upstream", config.upstreams),
-            ("fallbacks", "model", config.models.keys() - {name}),
+            ("fallbacks", "model", config.models.keys() - {name, ANY_MODEL}),
         ):
             for unknown in (other for other in getattr(model, setting) if other not in known):
                 message = f'model "{name}": unknown {noun} "{unknown}". {suggest(unknown, known)}'
                 raise source.error(["models", name, setting], message)
     for position, key in enumerate(config.keys):
-        earlier = config.keys[:position]
-        if any(key.name == other.name for other in earlier):
+        if any(key.name == other.name for other in config.keys[:position]):
             raise source.error(["keys", position], f'two keys are named "{key.name}".')
-        if key.key == config.admin_key or any(key.key == other.key for other in earlier):
-            raise source.error(["keys", position], f'key "{key.name}" repeats another\'s secret.')

@@ -20,11 +20,15 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 
 
 class Source:
-    """Settings as they were written: in a file, or (with no lines to point at) anywhere else."""
+    """Settings as they were written: in a file, or (with no lines to point at) anywhere else.
+
+    `defaulted` has each setting that took the default of `${NAME:-default}`, with that name.
+    """
 
     def __init__(self, tree: Any, name: str = "") -> None:
         self.tree = tree
         self.name = name
+        self.defaulted: dict[tuple[str | int, ...], str] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Source":
@@ -85,6 +89,8 @@ class Source:
             value = os.environ.get(name) or default
             if value is None:
                 raise self.error([*location, key], f"the environment variable {name} is not set.")
+            if not os.environ.get(name):
+                self.defaulted[*location, key] = name
             return value
 
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):

@@ -16,8 +16,10 @@ from cotgate.text.jsontext import Json
 _LATEST_OUTCOMES = 1000
 
 
-def listing(connection: sa.Connection, wanted: Search, owner: str | None) -> Json:
-    found = search(connection, wanted, owner)
+def listing(
+    connection: sa.Connection, wanted: Search, owner: str | None, *, withheld: bool
+) -> Json:
+    found = search(connection, wanted, owner, withheld=withheld)
     rows = [
         dict(row) | {"question": question_of(row), "findings": found.findings[row["id"]]}
         for row in found.rows
@@ -36,9 +38,14 @@ def question_of(row: Row) -> str | None:
 
 
 def one_exchange(
-    connection: sa.Connection, registry: Registry, exchange_id: str, owner: str | None
+    connection: sa.Connection,
+    registry: Registry,
+    exchange_id: str,
+    owner: str | None,
+    *,
+    withheld: bool = False,
 ) -> Json | None:
-    if (record := queries.get_exchange(connection, exchange_id, owner)) is None:
+    if (record := queries.get_exchange(connection, exchange_id, owner, withheld=withheld)) is None:
         return None
     theirs = sa.select(findings.c.slot).where(findings.c.exchange_id == exchange_id)
     slots = connection.scalars(theirs.order_by(findings.c.slot))

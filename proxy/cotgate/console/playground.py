@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.incoming import read_body, wire_for
-from cotgate.api.on_demand import configure
+from cotgate.api.on_demand import configure, require_stand_ins
 from cotgate.api.route import ModelRoute
 from cotgate.checks.deferred import BY_HAND
 from cotgate.checks.finding import Occasion
@@ -117,7 +117,8 @@ async def start_check(
         raise GatewayError(409, "text_not_recorded", "This exchange has no stored reply to check.")
     exchange = found.record.exchange
     caller.require_model(exchange.request.model)
-    if exchange.attempt.withheld and not caller.reads_all:
+    require_stand_ins(checks[name], overrides, exchange.request.model, caller, gateway.policies)
+    if exchange.attempt.withheld and not caller.is_admin:
         raise GatewayError(
             403, "admin_key_required", "A reply that was withheld needs the admin_key."
         )

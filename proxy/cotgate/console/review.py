@@ -8,7 +8,7 @@ from cotgate.console.exchanges import question_of
 from cotgate.errors import GatewayError
 from cotgate.pipeline.registry import Registry
 from cotgate.store import reviews
-from cotgate.store.rows import checked_choice, restore_exchange
+from cotgate.store.rows import checked_choice, restore_exchange, was_withheld
 from cotgate.store.schema import findings
 from cotgate.text.jsontext import Json, dumps
 
@@ -16,7 +16,7 @@ _PAGE = 20
 _LONGEST_NOTE = 2000
 
 
-def queue(connection: sa.Connection, registry: Registry, after: str) -> Json:
+def queue(connection: sa.Connection, registry: Registry, after: str, *, withheld: bool) -> Json:
     flagged = [
         (view.check, label)
         for view in registry.views.values()
@@ -27,7 +27,9 @@ def queue(connection: sa.Connection, registry: Registry, after: str) -> Json:
     items = []
     for row in rows[:_PAGE]:
         choice = checked_choice(exchange, row) if (exchange := restore_exchange(row)) else None
-        items.append(dict(row) | {"question": question_of(row), "reply": choice})
+        closed = not withheld and was_withheld(row["text"], row)
+        shown = {"question": question_of(row), "reply": None if closed else choice}
+        items.append(dict(row) | shown | {"closed": closed})
     more = "{exchange_id} {slot}".format(**rows[_PAGE - 1]) if len(rows) > _PAGE else None
     return {"flagged": items, "after": more, "marked": reviews.totals(connection)}
 
@@ -54,10 +56,12 @@ def mark(
     )
 
 
-def audit_file(connection: sa.Connection, check: str, label: str) -> bytes:
+def audit_file(connection: sa.Connection, check: str, label: str, *, withheld: bool) -> bytes:
     """Each row has the request as the model got it, and the model's own reply."""
     lines = []
     for row in reviews.cases(connection, check, label):
+        if not withheld and was_withheld(row["text"], row):
+            continue
         if (exchange := restore_exchange(row)) and (choice := checked_choice(exchange, row)):
             attempt = exchange.delivered_attempt if row["attempt"] is None else row["attempt"]
             request = request_before_turn(exchange.attempts[attempt])

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -43,7 +43,9 @@ async def _exchanges(visit: Visit) -> Response:
     wanted = parse_request(Search, dict(visit.request.query_params))
     if _EXCHANGE_ID.fullmatch(wanted.text.strip()):
         return redirect(f"{ROOT}/exchanges/{wanted.text.strip()}")
-    found = await visit.gateway.read(lambda c: exchanges.listing(c, wanted, visit.owner))
+    found = await visit.gateway.read(
+        lambda c: exchanges.listing(c, wanted, visit.owner, withheld=visit.caller.is_admin)
+    )
     filters = wanted.model_dump(exclude_defaults=True, exclude={"after"})
     return await visit.page("exchanges", **found, wanted=wanted, filters=filters)
 
@@ -51,7 +53,9 @@ async def _exchanges(visit: Visit) -> Response:
 async def _exchange(visit: Visit) -> Response:
     registry, wanted = visit.gateway.registry, visit.request.path_params["id"]
     found = await visit.gateway.read(
-        lambda c: exchanges.one_exchange(c, registry, wanted, visit.owner)
+        lambda c: exchanges.one_exchange(
+            c, registry, wanted, visit.owner, withheld=visit.caller.is_admin
+        )
     )
     if found is None:
         raise GatewayError(404, "not_found", "There is no such exchange. It may have expired.")
@@ -67,9 +71,9 @@ async def _check(visit: Visit) -> Response:
 async def _review(visit: Visit) -> Response:
     visit.caller.require_admin()
     gateway, after = visit.gateway, visit.request.query_params.get("after", "")
-    return await visit.page(
-        "review", **await gateway.read(lambda c: review.queue(c, gateway.registry, after))
-    )
+    admin = visit.caller.is_admin
+    found = await gateway.read(lambda c: review.queue(c, gateway.registry, after, withheld=admin))
+    return await visit.page("review", **found)
 
 
 async def _mark(visit: Visit) -> Response:
@@ -83,17 +87,18 @@ async def _mark(visit: Visit) -> Response:
 async def _cases(visit: Visit) -> Response:
     visit.caller.require_admin()
     check, label = (visit.request.query_params.get(name, "") for name in ("check", "label"))
-    body = await visit.gateway.read(lambda c: review.audit_file(c, check, label))
+    admin = visit.caller.is_admin
+    body = await visit.gateway.read(lambda c: review.audit_file(c, check, label, withheld=admin))
     saved = {"content-disposition": f'attachment; filename="{quote(check)}-{quote(label)}.jsonl"'}
     return Response(body, headers=HEADERS | saved, media_type="application/jsonl")
 
 
 async def _playground(visit: Visit) -> Response:
     gateway, key = visit.gateway, visit.caller.key
-    models = [*gateway.config.models, *(gateway.monitor.models if key is None else ())]
+    models = [*gateway.config.listed_models, *(gateway.monitor.models if key is None else ())]
     models = key.models if key and key.models is not None else models
     values: Json = {
-        "models": list(dict.fromkeys(models)),
+        "models": list(filter(gateway.policies.serves, dict.fromkeys(models))),
         "reviser": playground.reviser_in(gateway),
     }
     if wanted := visit.request.query_params.get("from"):
@@ -141,7 +146,7 @@ def console_routes(gateway: Gateway) -> list[BaseRoute]:
     def visited(handler: Handler) -> Callable[[Request], Awaitable[ASGIApp]]:
         async def endpoint(request: Request) -> ASGIApp:
             try:
-                return await handler(Visit.of(gateway, request))
+                return await handler(await Visit.of(gateway, request))
             except GatewayError as error:
                 if "/api/" in request.url.path or "json" in request.headers.get("accept", ""):
                     raise
@@ -149,7 +154,7 @@ def console_routes(gateway: Gateway) -> list[BaseRoute]:
                     here = (
                         f"{request.url.path}?{request.url.query}" if request.method == "GET" else ""
                     )
-                    return redirect(f"{ROOT}/sign-in?{urlencode({'next': here})}")
+                    return render("sign_in", 401, next=here)
                 return render("error", error.status, problem=error.message)
 
         return endpoint

@@ -1,6 +1,7 @@
 """Who is visiting the console: signing in, and turning away other sites' forms."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -13,6 +14,7 @@ from cotgate.api.incoming import read_body
 from cotgate.console.pages import render
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
+from cotgate.store import sessions
 
 ROOT = "/console"
 _COOKIE = "cotgate_session"
@@ -31,10 +33,12 @@ class Visit:
     owner: str | None
 
     @classmethod
-    def of(cls, gateway: Gateway, request: Request) -> "Visit":
+    async def of(cls, gateway: Gateway, request: Request) -> "Visit":
         require_same_origin(request)
         token, headers = request.cookies.get(_COOKIE, ""), dict(request.headers.raw)
-        caller = gateway.guard.identify_session(token, headers)
+        caller = gateway.guard.holder_of(token)
+        if not (caller and await gateway.read(lambda c: sessions.is_open(c, token))):
+            caller = gateway.guard.identify(headers)
         kept = [header for header in request.headers.raw if header[0] in _KEPT_HEADERS]
         request = Request({**request.scope, "headers": kept}, request.receive)
         return cls(gateway, request, caller, caller.record_owner())
@@ -83,6 +87,8 @@ async def sign_in(gateway: Gateway, request: Request) -> Response:
         token = gateway.guard.open_session(form.get("key", ""))
     except GatewayError as error:
         return render("sign_in", error.status, next=form.get("next", ""), problem=error.message)
+    await _end_session(gateway, request)  # Its cookie is about to be replaced.
+    await gateway.read(lambda c: sessions.begin(c, token, time.time() + SESSION_SECONDS))
     response = redirect(form.get("next", ""))
     secure = request.headers.get("origin", "").startswith("https:")
     response.set_cookie(
@@ -91,8 +97,16 @@ async def sign_in(gateway: Gateway, request: Request) -> Response:
     return response
 
 
-async def sign_out(_gateway: Gateway, request: Request) -> Response:
+async def sign_out(gateway: Gateway, request: Request) -> Response:
     require_same_origin(request)
+    await _end_session(gateway, request)
     response = redirect(f"{ROOT}/sign-in")
     response.delete_cookie(_COOKIE, path=ROOT)
     return response
+
+
+async def _end_session(gateway: Gateway, request: Request) -> None:
+    """May raise 503, so that a session never seems to have ended when it has not."""
+    token = request.cookies.get(_COOKIE, "")
+    if gateway.guard.holder_of(token):
+        await gateway.read(lambda c: sessions.end(c, token))

@@ -11,7 +11,7 @@ from cotgate.pipeline.events import Event, Finish, Reasoning, Text
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events, Phase, Stage
+from cotgate.pipeline.stages import CallNext, Events, Phase, Stage, StageSettings
 
 log = logging.getLogger("cotgate")
 _MAX_REPLAY = 200_000
@@ -19,13 +19,15 @@ _MAX_REPLAY = 200_000
 
 @dataclass(frozen=True)
 class Link:
-    """A stage as one policy configured it."""
+    """A stage as one policy configured it. `settings` tells two uses of one stage apart."""
 
     name: str
     phase: Phase
     stage: Stage
     may_fail: bool = False
     shadow: bool = False
+    outermost: bool = False
+    settings: StageSettings | None = None
 
 
 async def run_chain(

@@ -17,6 +17,10 @@ def mistakes(
             yield [name], f'"{name}" has no effect in the background. Add `mode: gate`.'
         elif getattr(settings, name) and not settings.reject:
             yield [name], f'"{name}" has no effect, since "reject" names no label.'
+    if settings.unchecked == "allow" and not settings.reject:
+        yield ["unchecked"], '"unchecked" has no effect, since "reject" names no label.'
+    if settings.unchecked == "allow" and "skipped" in settings.reject:
+        yield ["unchecked"], '`unchecked: allow` delivers what "reject" refuses as "skipped".'
     if settings.shadow and settings.mode != "gate":
         yield ["shadow"], '"shadow" has no effect in the background. Add `mode: gate`.'
     outcomes = {*spec.labels, "inconclusive", "skipped"}

@@ -7,9 +7,9 @@ from typing import Any
 
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
 from cotgate.checks.spending import Purse
-from cotgate.config.schema import Config, KeyRules
+from cotgate.config.schema import ANY_MODEL, Config, KeyRules
 from cotgate.config.source import Location, Source
-from cotgate.errors import ConfigError, GatewayError, suggest
+from cotgate.errors import ConfigError, GatewayError, Refusal, suggest
 from cotgate.pipeline.chain import Link
 from cotgate.pipeline.check_rules import mistakes
 from cotgate.pipeline.registry import Registry
@@ -33,20 +33,33 @@ class ConfiguredCheck:
     slot: str
     purse: Purse | None = None
     shadow = False
+    outermost = False
 
     @property
     def name(self) -> str:
         return self.spec.name
 
-    def repeats(self, other: "ConfiguredCheck") -> bool:
-        """A key's policy and a model's may both have it, and a reply must not count twice."""
-        same = self.spec is other.spec and self.settings == other.settings
-        return same and not self.settings.holds_replies
+    def covers(self, other: "ConfiguredCheck") -> bool:
+        """Whether `other` would only repeat it, so that a reply would count twice in the rates."""
+        mine, theirs = self.settings, other.settings
+        if self.spec is not other.spec:
+            return False
+        if mine == theirs or theirs.mode == "gate":
+            return mine == theirs
+        method = type(mine).model_fields.keys() - CheckSettings.model_fields.keys()
+        return (
+            all(getattr(mine, name) == getattr(theirs, name) for name in method)
+            and mine.cap in (None, theirs.cap)
+            and all(mine.sample >= rate.sample for rate in (theirs, *theirs.targets))
+        )
 
     @property
     def phase(self) -> Phase:
         """Its place among the stages, if it is a gate."""
         return Phase.GATE
+
+
+Step = Link | ConfiguredCheck
 
 
 @dataclass
@@ -58,7 +71,7 @@ class Policy:
     """
 
     name: str
-    links: list[Link | ConfiguredCheck] = field(default_factory=list)
+    links: list[Step] = field(default_factory=list)
     checks: list[ConfiguredCheck] = field(default_factory=list)
     needs_text: bool = False
     early_speakers: list[str] = field(default_factory=list)
@@ -76,28 +89,44 @@ class Policy:
         return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 
     def wrap(self, inner: "Policy") -> "Policy":
-        """Both policies. The outer one's guards see all that the inner one lets out.
-
-        The inner one's screens come right after those, or they would withhold a signed trace
-        before the outer one's hiding could keep it for a tool loop.
-        """
+        """Both policies, with what they have in common only once."""
         if inner is self:
             return self
-        guards = [link for link in self.links if link.phase is Phase.GUARD]
-        screened = {screening.stage for screening in inner.screenings}
-        screens = [link for link in inner.links if link.name in screened]
-        first = set(map(id, guards + screens))
+        theirs = [new for new in inner.checks if not any(own.covers(new) for own in self.checks)]
+        checks = [own for own in self.checks if not any(new.covers(own) for new in theirs)] + theirs
+        links = [link for link in inner.links if not any(_same(link, own) for own in self.links)]
         return Policy(
             f"{self.name}+{inner.name}",
-            guards + screens + [link for link in self.links + inner.links if id(link) not in first],
-            self.checks
-            + [check for check in inner.checks if not any(map(check.repeats, self.checks))],
+            _nested(self.links, links, {screening.stage for screening in inner.screenings}),
+            checks,
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,
             self.screenings + inner.screenings,
             _digest(self.version, inner.version),
             self.stages + inner.stages,
         )
+
+
+def _same(link: Step, other: Step) -> bool:
+    """A guard is run in both policies, since each records what its own rules did."""
+    alike = link.name == other.name and link.settings == other.settings
+    return alike and link.phase in (Phase.PRESENT, Phase.GATE)
+
+
+def _nested(outer: list[Step], inner: list[Step], screened: set[str]) -> list[Step]:
+    """The outer policy's stages come first, except where they would get round the inner one's.
+
+    The outer guards see all that is let out. The inner screens follow, or they would withhold a
+    signed trace before it could be kept for a tool loop. Stages that take what others read are
+    next. The outer rewrites go behind all that hides or checks a reply, which must see their text.
+    """
+    first = [link for link in outer if link.phase is Phase.GUARD]
+    first += [link for link in inner if link.name in screened]
+    first += [link for link in outer + inner if link.outermost and link.phase is Phase.PRESENT]
+    first += [link for link in outer if link.phase is not Phase.REWRITE]
+    if any(link.phase in (Phase.PRESENT, Phase.GATE) for link in inner):
+        first += [link for link in inner if link.phase is not Phase.REWRITE]
+    return list({id(link): link for link in first + outer + inner}.values())
 
 
 class Policies:
@@ -113,22 +142,44 @@ class Policies:
             for name, model in config.models.items()
             if model.policy
         }
+        self._unlisted = self._by_model.pop(ANY_MODEL, self._default)
+        self._by_model = dict.fromkeys(config.listed_models, self._default) | self._by_model
+        own = (each for each in self._by_model.values() if each is not self._default)
+        self._only_listed = ANY_MODEL not in config.models and any(each.blocks for each in own)
         self._guard_upstream_names()
+        # Whether a request could get round a policy by reaching a model that it did not name.
+        in_use = {each.name: each for each in (self._unlisted, *self._by_model.values())}
+        self.names_matter = len(in_use) > 1 and any(each.blocks for each in in_use.values())
         self._guard_fallbacks()
-        self._wrapped: dict[tuple[str, str | None], Policy] = {}
+        self._wrapped: dict[tuple[str, str], Policy] = {}
         for position, key in enumerate(config.keys):
             self.require_workable(key, ["keys", position, "policy"])
 
     def select(self, key: KeyRules | None, model: str) -> Policy:
-        inner = self._by_model.get(model)
+        inner = self._of(model)
         if not (key and key.policy):
-            return inner or self._default
+            return inner
         try:
             return self._wrap(key.policy, inner, [])
         except ConfigError:
             # A stored key's policy may have left the config, and no other may stand in for it.
             message = f'The policy "{key.policy}" of the key "{key.name}" is gone or can\'t work.'
             raise GatewayError(403, "policy_unavailable", message) from None
+
+    def serves(self, model: str) -> bool:
+        """A server may take "Tutor" or any name at all for "tutor", which has a gate."""
+        return not self._only_listed or model in self._config.models
+
+    def require_served(self, model: str) -> None:
+        if not self.serves(model):
+            message = f'There is no model "{model}". GET /v1/models lists the names.'
+            raise GatewayError(404, "model_not_found", message)
+
+    def require_stand_in(self, other: str, model: str) -> None:
+        """`other` would answer under the policy of `model`, so it must need no other."""
+        self.require_served(other)
+        if self._of(other).blocks and self._of(other) is not self._of(model):
+            raise Refusal(f'Reaching "{other}" through "{model}" would go round its policy.')
 
     def with_stage(self, policy: Policy, name: str) -> Policy:
         """The policy, with that stage at its defaults if it lacks it and can have it."""
@@ -139,10 +190,9 @@ class Policies:
 
     def require_workable(self, key: KeyRules, at: Location) -> None:
         if key.policy:
-            self._wrap(key.policy, None, at)
-            for model, inner in self._by_model.items():
-                if key.models is None or model in key.models:
-                    self._wrap(key.policy, inner, at)
+            self._find(key.policy, at)
+            for model in self._within_reach(key):
+                self._wrap(key.policy, self._of(model), at)
 
     def keep_spending(self, before: "Policies") -> None:
         """Else each reload would give the checks their allowance again."""
@@ -154,36 +204,52 @@ class Policies:
 
     def any_blocks(self, key: KeyRules | None) -> bool:
         """Whether a blocking stage applies to any model that `key` may use."""
-        models = key.models if key and key.models is not None else ["", *self._by_model]
-        return any(self.select(key, model).blocks for model in models)
+        return any(policy.blocks for policy in self.reached_by(key))
+
+    def reached_by(self, key: KeyRules | None) -> list[Policy]:
+        return [self.select(key, model) for model in self._within_reach(key)]
 
     def check_at(self, slot: str) -> ConfiguredCheck | None:
         checks = (check for policy in self.named.values() for check in policy.checks)
         return next((check for check in checks if check.slot == slot), None)
 
+    def _of(self, model: str) -> Policy:
+        return self._by_model.get(model, self._unlisted)
+
+    def _within_reach(self, key: KeyRules | None) -> list[str]:
+        """The models that a key may use, with "*" for the names that are not listed."""
+        if key and key.models is not None:
+            return key.models
+        return [*self._by_model, *filter(self.serves, [ANY_MODEL])]
+
     def _guard_upstream_names(self) -> None:
-        """An unlisted name goes to the first upstream, so it could reach a model round its gate."""
-        models, first = self._config.models, next(iter(self._config.upstreams))
-        for alias, policy in list(self._by_model.items()):
-            name, replicas = models[alias].name, models[alias].upstream or [first]
-            if policy.blocks and name and name not in models and first in replicas:
-                self._by_model.setdefault(name, policy)
+        """An unlisted name goes upstream as it is, so it could reach a model round its gate."""
+        config, first = self._config, [next(iter(self._config.upstreams))]
+        reached = set(config.model(ANY_MODEL).upstream or first)
+        # A policy of a model's own comes before the default, where both name one upstream model.
+        by_model = sorted(self._by_model.items(), key=lambda pair: pair[1] is self._default)
+        for alias, policy in by_model:
+            model = config.models[alias]
+            if policy.blocks and model.name and reached.intersection(model.upstream or first):
+                self._by_model.setdefault(model.name, policy)
 
     def _guard_fallbacks(self) -> None:
         """A fallback answers under the policy of the model that was asked for."""
         for name, model in self._config.models.items():
             for other in model.fallbacks:
-                theirs = self._by_model.get(other)
-                if theirs and theirs.blocks and theirs is not self.select(None, name):
+                theirs = self._of(other)
+                own = self._config.models[other].policy
+                if own and theirs.blocks and theirs is not self._of(name):
                     clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
                     message = f'model "{name}": {clash} Give both the same policy.'
                     raise self._source.error(["models", name, "fallbacks"], message)
 
-    def _wrap(self, name: str, inner: Policy | None, at: Location) -> Policy:
-        pair = name, inner.name if inner else None
+    def _wrap(self, name: str, inner: Policy, at: Location) -> Policy:
+        pair = name, inner.name
         if pair not in self._wrapped:
             outer = self._find(name, at)
-            self._wrapped[pair] = self._workable(outer.wrap(inner or outer), at)
+            adds_nothing = inner is self._default and not inner.stages
+            self._wrapped[pair] = self._workable(outer if adds_nothing else outer.wrap(inner), at)
         return self._wrapped[pair]
 
     def _find(self, name: str, at: Location) -> Policy:
@@ -197,8 +263,7 @@ class Policies:
         policy = Policy(name)
         for position, item in enumerate(items):
             self._add(policy, item, ["policies", name, position])
-        first = {name for name, spec in self._registry.stages.items() if spec.outermost}
-        policy.links.sort(key=lambda link: (link.phase, link.name not in first))
+        policy.links.sort(key=lambda link: (link.phase, not link.outermost))
         return self._workable(policy, ["policies", name])
 
     def _add(self, policy: Policy, item: Any, at: Location) -> None:
@@ -258,7 +323,9 @@ def _public(spec: StageSpec | CheckSpec, settings: Settings) -> Json:
 def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: Any) -> None:
     shadow = settings.shadow
     running = Shadow(spec.name, stage) if shadow else stage
-    policy.links.append(Link(spec.name, spec.phase, running, settings.on_error == "allow", shadow))
+    may_fail = settings.on_error == "allow"
+    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings)
+    policy.links.append(link)
     if spec.screen:
         policy.screenings += (Screening(spec.name, spec.screen(stage), shadow),)
     policy.needs_text |= spec.needs_text

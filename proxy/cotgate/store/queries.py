@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from cotgate.pipeline.stages import Settings
-from cotgate.store.rows import Row, finding_json, tokens_of
+from cotgate.store.rows import Row, finding_json, tokens_of, was_withheld
 from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import Json
 
@@ -45,19 +45,39 @@ def list_exchanges(connection: sa.Connection, page: Page, owner: str | None) -> 
     return {"data": list(shown.values()), "has_more": len(found) > page.limit}
 
 
-def get_exchange(connection: sa.Connection, exchange_id: str, owner: str | None) -> Json | None:
-    """An `owner` gets what was delivered to it, with labels and scores: no hidden reasoning."""
+def get_exchange(
+    connection: sa.Connection, exchange_id: str, owner: str | None, *, withheld: bool = False
+) -> Json | None:
+    """An `owner` gets what was delivered to it, with labels and scores: no hidden reasoning.
+
+    A reply that was kept from its client, and the evidence about it, come only with `withheld`.
+    """
     query = exchanges.select().where(exchanges.c.id == exchange_id)
     row = connection.execute(query).mappings().first()
     if row is None or (owner is not None and row["key"] != owner):
         return None
     shown = _exchange_json(row)
     theirs = findings.select().where(findings.c.exchange_id == exchange_id)
-    found = connection.execute(theirs.order_by(findings.c.slot)).mappings()
-    shown["findings"] = [_finding_for(finding, owner) for finding in found]
+    found: list[Row] = list(connection.execute(theirs.order_by(findings.c.slot)).mappings())
     text = row["text"] or {}
+    if not withheld and any(attempt["withheld"] for attempt in text.get("attempts", ())):
+        found = [{**f, "detail": None} if was_withheld(text, f) else f for f in found]
+        text = _without_withheld(text)
+    shown["findings"] = [_finding_for(finding, owner) for finding in found]
     visible = text if owner is None else {name: text[name] for name in _DELIVERED if name in text}
     return shown | {"request": None, "reply": None} | visible
+
+
+def _without_withheld(text: Json) -> Json:
+    """A stage's notes may quote the reply, too."""
+    attempts = [
+        {name: value for name, value in attempt.items() if name != "joined"}
+        | {"reply": attempt["reply"] | {"choices": []}}
+        if attempt["withheld"]
+        else attempt
+        for attempt in text["attempts"]
+    ]
+    return {name: value for name, value in text.items() if name != "notes"} | {"attempts": attempts}
 
 
 def _exchange_json(row: Row) -> Json:

@@ -134,6 +134,14 @@ def checked_choice(exchange: Exchange, finding: Row) -> Choice | None:
     return choices[finding["choice"]] if finding["choice"] < len(choices) else None
 
 
+def was_withheld(text: Json | None, finding: Row) -> bool:
+    """Whether the reply that a finding is about was kept from its client."""
+    if not (text and text["attempts"]):
+        return False
+    attempt = text["delivered_attempt"] if finding["attempt"] is None else finding["attempt"]
+    return attempt is None or bool(text["attempts"][attempt]["withheld"])
+
+
 def outline_of(row: Row) -> Exchange:
     """All that is known of an exchange without its text."""
     names = "id created origin policy key status error traceparent protocol policy_version".split()

@@ -36,7 +36,9 @@ class Found(NamedTuple):
     after: str | None
 
 
-def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Found:
+def search(
+    connection: sa.Connection, wanted: Search, owner: str | None, *, withheld: bool = False
+) -> Found:
     """An index for each filter would slow every write, so it reads stretches until time is up."""
     query = exchanges.select().where(*_conditions(wanted, owner, connection.dialect.name))
     query = query.order_by(exchanges.c.id.desc()).execution_options(yield_per=PAGE + 1)
@@ -48,7 +50,7 @@ def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Foun
         stretch, upper = query.where(*_within(wanted, lower or "", upper)), lower
         with connection.execute(stretch) as candidates:
             for row in candidates.mappings():
-                rows += [row] * _holds(row, wanted.text.strip(), owner)
+                rows += [row] * _holds(row, wanted.text.strip(), owner, withheld)
                 if len(rows) > PAGE or time.monotonic() > deadline:
                     upper = row["id"]
                     break
@@ -60,15 +62,13 @@ def search(connection: sa.Connection, wanted: Search, owner: str | None) -> Foun
     return Found(rows[:PAGE], theirs, rows[PAGE - 1]["id"] if len(rows) > PAGE else upper)
 
 
-def _holds(row: Row, text: str, owner: str | None) -> bool:
+def _holds(row: Row, text: str, owner: str | None, withheld: bool) -> bool:
     """The store's own search also matches the names and settings around what was said."""
     if not text or text in (row["traceparent"] or ""):
         return True
     stored = row["text"]
-    replies = [
-        stored["reply"],
-        *(attempt["reply"] for attempt in ([] if owner else stored["attempts"])),
-    ]
+    attempts = [] if owner else stored["attempts"]
+    replies = [stored["reply"], *(a["reply"] for a in attempts if withheld or not a["withheld"])]
     said = [message.text for message in Request(stored["request"]).messages]
     for choice in (choice for reply in replies for choice in reply.get("choices", ())):
         said += [choice["text"], choice.get("reasoning", "")]

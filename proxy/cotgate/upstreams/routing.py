@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from cotgate.config.schema import Config, ModelConfig
+from cotgate.config.schema import ANY_MODEL, Config, ModelConfig
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.upstreams.http import Upstream
 from cotgate.upstreams.providers import Provider
@@ -43,7 +43,7 @@ class Router:
 
     def resolve(self, model: str, upstream: str | None = None) -> Target:
         """The replica at `upstream`, or else the first."""
-        replicas = self._replicas.get(model)
+        replicas = self._replicas_of(model)
         if not replicas:
             return Target(self._first, model)
         if upstream is None:
@@ -52,21 +52,30 @@ class Router:
 
     def pick(self, model: str, tried: Container[str] = ()) -> Target:
         """The replicas in turn; one that is cooling down, or was tried, only as a last resort."""
-        replicas = self._replicas.get(model, ())
+        replicas, entry = self._replicas_of(model), self._entry(model)
         if len(replicas) < 2:
             return self.resolve(model)
         now = time.monotonic()
 
         def reluctance(target: Target) -> tuple[bool, float]:
             name = target.upstream.name
-            return name in tried, max(now, self._cool_until.get((model, name), now))
+            return name in tried, max(now, self._cool_until.get((entry, name), now))
 
         least = min(map(reluctance, replicas))
         best = [target for target in replicas if reluctance(target) == least]
-        self._turns[model] += 1
-        return best[(self._turns[model] - 1) % len(best)]
+        self._turns[entry] += 1
+        return best[(self._turns[entry] - 1) % len(best)]
 
     def cool(self, model: str, target: Target, retry_after: float) -> None:
-        if model in self._replicas:
+        if (entry := self._entry(model)) in self._replicas:
             wait = max(target.settings.cooldown, retry_after)
-            self._cool_until[model, target.upstream.name] = time.monotonic() + wait
+            self._cool_until[entry, target.upstream.name] = time.monotonic() + wait
+
+    def _entry(self, model: str) -> str:
+        return model if model in self._replicas else ANY_MODEL
+
+    def _replicas_of(self, model: str) -> list[Target]:
+        if replicas := self._replicas.get(model):
+            return replicas
+        others = self._replicas.get(ANY_MODEL, ())
+        return [each._replace(name=each.settings.name or model) for each in others]

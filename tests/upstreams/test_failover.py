@@ -97,6 +97,25 @@ async def test_probes_go_to_the_replica_that_replied(pair, upstream, second, mod
         assert finding["detail"]["heard"] == [answered.joined()] * 3
 
 
+async def test_a_clients_credential_goes_to_no_other_models_server(start, upstream, second):
+    async def judged(exchange, client):
+        await client.complete({"model": "m", "messages": [{"role": "user", "content": "?"}]})
+        await client.complete({"model": "spare", "messages": [{"role": "user", "content": "?"}]})
+        return Finding(label="fine")
+
+    answers = iter([DOWN, "Fine."])
+    upstream.answer = lambda body: next(answers)
+    gateway = await start(
+        [{"judged": {"mode": "gate"}}],
+        plugins=[check(judged)],
+        upstreams={"a": {"url": upstream.url}, "b": {"url": second.url}},
+        models={"m": {"fallbacks": "spare"}, "spare": {"upstream": "b"}},
+    )
+    assert (await gateway.chat(key="theirs")).joined() == "Second."
+    sent = [[r.headers.get("authorization") for r in each.requests] for each in (upstream, second)]
+    assert sent == [["Bearer theirs"] * 2, [None] * 2]
+
+
 async def test_fallback_may_not_go_round_its_own_policy(start):
     models = {"m": {"fallbacks": ["kept"]}, "kept": {"policy": "private"}}
     with pytest.raises(ConfigError, match="go round"):

@@ -72,6 +72,14 @@ async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:
     return caller, parse_object(raw, headers, gateway.config.limits)
 
 
+def wire_to_model(gateway: Gateway, scope: Scope, caller: Caller, model: str) -> Wire:
+    """A credential that the client passes on is for the servers of the model that it named."""
+    wire = wire_for(scope, caller, as_json=True)
+    if not caller.own_credential:
+        wire.meant_for = gateway.router.servers_of(model)
+    return wire
+
+
 def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
     """The client's headers and query, as they go upstream."""
     dropped = _NOT_FORWARDED_WITH_JSON if as_json else _NOT_FORWARDED

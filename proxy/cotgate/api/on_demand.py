@@ -11,7 +11,7 @@ from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import require_one_model, user_of
 from cotgate.api.delivery import EXCHANGE_HEADER
-from cotgate.api.incoming import read_call, wire_for
+from cotgate.api.incoming import read_call, wire_to_model
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
 from cotgate.checks.logged import LoggedReply
@@ -47,7 +47,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         exchange = logged.exchange(gateway.router.resolve(logged.model))
         exchange.decisions, exchange.user = decisions, user
         gateway.bind(exchange, caller.key, policy)
-        wire = wire_for(request.scope, caller, as_json=True)
+        wire = wire_to_model(gateway, request.scope, caller, logged.model)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
         try:

@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 from cotgate.access.meter import counted
 from cotgate.api.admission import admit, require_one_model, user_of
-from cotgate.api.incoming import read_call, wire_for
+from cotgate.api.incoming import read_call, wire_to_model
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
 from cotgate.api.route import stage_options
@@ -37,7 +37,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         stage = next(own, None) or spec.build(spec.settings())
         exchange = Exchange(request, origin="on_demand", user=user_of(body))
         gateway.bind(exchange, caller.key, policy)
-        flow = Flow(exchange, wire_for(http.scope, caller, as_json=True), options)
+        flow = Flow(exchange, wire_to_model(gateway, http.scope, caller, request.model), options)
         gateway.serve(flow, caller)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:

@@ -9,7 +9,7 @@ from cotgate.access.meter import counted
 from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
 from cotgate.api.connection import connection_of
 from cotgate.api.delivery import Delivery
-from cotgate.api.incoming import parse_object, read_from_caller, wire_for
+from cotgate.api.incoming import parse_object, read_from_caller, wire_to_model
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
@@ -74,7 +74,7 @@ class ModelRoute:
             as_sent, options = None, stage_options(body)
             del body["cotgate"]
         request = CODECS[self._protocol].read(body, as_sent)
-        wire = wire_for(scope, caller, as_json=True)
+        wire = wire_to_model(gateway, scope, caller, request.model)
         wire.streaming, wire.protocol = request.stream, self._protocol
         exchange = Exchange(
             request, origin=self.origin, protocol=self._protocol, user=user_of(body)

@@ -302,6 +302,7 @@ class SideClient:
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
         meter = self.terms.meter and replace(self.terms.meter, live=False)
         wire = Wire(span.propagate(headers), origin.query, protocol=origin.protocol)
+        wire.meant_for = origin.meant_for
         flow = Flow(Exchange(request, terms=Terms(meter=meter)), wire)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
         target = self._target(request.model)._replace(reasoning="auto")

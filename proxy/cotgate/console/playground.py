@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope
 
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
-from cotgate.api.incoming import read_body, wire_for
+from cotgate.api.incoming import read_body, wire_to_model
 from cotgate.api.on_demand import configure, require_stand_ins
 from cotgate.api.route import ModelRoute
 from cotgate.checks.deferred import BY_HAND
@@ -127,7 +127,7 @@ async def start_check(
     check = await asyncio.to_thread(configure, checks[name], policy, overrides, caller)
     async with counted(gateway.meter(caller.key)):
         gateway.bind(exchange, caller.key, policy)
-        wire = wire_for(request.scope, caller, as_json=True)
+        wire = wire_to_model(gateway, request.scope, caller, exchange.request.model)
         credential = form.get("credential", "").strip()
         if credential.isprintable() and credential and not caller.own_credential:
             wire.request_headers.append(("authorization", f"Bearer {credential}"))

@@ -37,7 +37,7 @@ class Visit:
         require_same_origin(request)
         token, headers = request.cookies.get(_COOKIE, ""), dict(request.headers.raw)
         caller = gateway.guard.holder_of(token)
-        if not (caller and await gateway.read(lambda c: sessions.is_open(c, token))):
+        if caller is None or not await gateway.read(lambda c: sessions.is_open(c, token)):
             caller = gateway.guard.identify(headers)
         kept = [header for header in request.headers.raw if header[0] in _KEPT_HEADERS]
         request = Request({**request.scope, "headers": kept}, request.receive)

@@ -18,6 +18,7 @@ class Wire:
 
     `protocol` is the one that its headers and query were written for. `pass_on` is there if
     no stage or translation comes between: it sends a frame straight to the client, if it can.
+    `meant_for` has the servers that may get the client's own credential; None is any.
     """
 
     request_headers: list[tuple[str, str]] = field(default_factory=list, repr=False)
@@ -29,6 +30,7 @@ class Wire:
     withheld: bool = False
     protocol: str = "chat"
     pass_on: Callable[[bytes], bool] | None = None
+    meant_for: frozenset[str] | None = None
 
 
 @dataclass(slots=True)

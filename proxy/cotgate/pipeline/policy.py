@@ -50,7 +50,7 @@ class ConfiguredCheck:
         return (
             all(getattr(mine, name) == getattr(theirs, name) for name in method)
             and mine.cap in (None, theirs.cap)
-            and all(mine.sample >= rate.sample for rate in (theirs, *theirs.targets))
+            and mine.sample >= max([theirs.sample, *(target.sample for target in theirs.targets)])
         )
 
     @property

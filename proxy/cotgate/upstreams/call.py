@@ -21,7 +21,7 @@ from cotgate.pipeline.stages import Events
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 from cotgate.upstreams.charges import cost_of, set_aside
 from cotgate.upstreams.foreign import ForeignFrames
-from cotgate.upstreams.http import TRANSPORT_ERRORS, Answer, returned_headers
+from cotgate.upstreams.http import CREDENTIAL_HEADERS, TRANSPORT_ERRORS, Answer, returned_headers
 from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
 from cotgate.upstreams.providers import Provider
 from cotgate.upstreams.routing import Target
@@ -142,6 +142,9 @@ class UpstreamCall:
     def _post(self, body: bytes) -> Awaitable[Answer]:
         upstream, protocol = self._target.upstream, self._protocol
         query, headers = self._wire.query, self._wire.request_headers
+        if self._wire.meant_for is not None and upstream.server not in self._wire.meant_for:
+            # A fallback or a judge may be at another provider, which must not learn the key.
+            headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
         if protocol != self._wire.protocol:
             query, headers = "", upstream.translated(headers, protocol)
         silence = self._target.settings.timeout

@@ -110,6 +110,7 @@ class Upstream:
     def __init__(self, name: str, config: UpstreamConfig, session: aiohttp.ClientSession) -> None:
         self.name = name
         self.base = yarl.URL(config.url or "")
+        self.server = str(self.base.origin())
         self.protocols = config.protocols
         self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import yarl
+
 from cotgate.api.sse import data_event
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import ConfigError, GatewayError, Headers, suggest
@@ -61,6 +63,7 @@ class Provider:
     def __init__(self, name: str, config: UpstreamConfig) -> None:
         self.name = name
         self.provider = config.litellm or ""
+        self.server = str(yarl.URL(config.url).origin()) if config.url else self.provider
         self.profile = provider_profile(config.profile, self.provider)
         self._config = config
 

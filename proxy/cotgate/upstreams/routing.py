@@ -66,6 +66,10 @@ class Router:
         self._turns[entry] += 1
         return best[(self._turns[entry] - 1) % len(best)]
 
+    def servers_of(self, model: str) -> frozenset[str]:
+        replicas = self._replicas.get(self._entry(model)) or [self.resolve(model)]
+        return frozenset(target.upstream.server for target in replicas)
+
     def cool(self, model: str, target: Target, retry_after: float) -> None:
         if (entry := self._entry(model)) in self._replicas:
             wait = max(target.settings.cooldown, retry_after)

@@ -138,7 +138,10 @@ async def test_plugins_views_show_markup_as_text_behind_a_sign_in(start, upstrea
         return {"talk": rounds, "bet": posterior + MARKUP}.get(body["model"], verdict)
 
     flip = {"sample": 1, "labels": ["positive", "negative"], "generator": "g", "quality": False}
-    policies = {"default": [{"counterfactual": flip}], "talk": [{"disclosure": {"mode": "native"}}]}
+    policies = {
+        "default": [{"counterfactual": flip}],
+        "talk": [{"disclosure": {"gates": "numbers"}}],
+    }
     policies["bet"] = [{"beliefs": {"hypotheses": ["a", "b"]}}]
     config = {"policies": policies, "models": {name: {"policy": name} for name in ("talk", "bet")}}
     upstream.answer = answer

@@ -67,7 +67,9 @@ async def test_align_with_a_judge(rows, upstream):
 
 async def test_records_are_aligned_and_reported(start, upstream, tmp_path):
     store, upstream.answer = tmp_path / "records.db", RAW
-    gateway = await start(["disclosure"], store=f"sqlite:///{store}", record="all")
+    gateway = await start(
+        [{"disclosure": {"gates": "numbers"}}], store=f"sqlite:///{store}", record="all"
+    )
     for _ in range(10):
         await gateway.record(await gateway.chat(ROW["question"]))
     done = cotgate("disclosure", "align", "--store", store, "--gate=numbers", "--limit=2")
@@ -98,7 +100,7 @@ def test_wrong_options_lose_nothing(rows, tmp_path, options, message):
     [
         (["disclosure", {"faithfulness": {"mode": "gate"}}], "could not speak early"),
         (["disclosure", "disclosure"], "comes twice"),
-        ([{"disclosure": {"judge": "j"}}], 'Add judge to "gates"'),
+        ([{"disclosure": {"judge": "j", "gates": "numbers"}}], 'Add judge to "gates"'),
         ([{"disclosure": {"drafter": "d"}}], "mode: sidecar"),
         ([{"disclosure": {"tags": {"speak": "think"}}}], "must differ"),
     ],

@@ -14,7 +14,8 @@ REPLY = (
 )
 PUBLIC = "There are 15 apples. Of those 13 are good.\n\nThe answer is 13."
 PRIVATE = "Secret: 3 * 5 = 15.\nSecret: 15 - 2 = 13."
-UNEARNED = "<think>2 + 2 = 4.</think><speak>It is 4. Add 99. Let me see. So 4 it is.</speak>"
+UNEARNED = "<think>2 + 2 = 4.</think><speak>It is 4. Add 99. Let me see.<speak> So 4 it is."
+NUMBERS = [{"disclosure": {"gates": "numbers"}}]
 POSITIONS = ("first_content", "longest_silence", "ari", "abo", "airw", "held", "sentences")
 
 
@@ -39,7 +40,7 @@ async def test_streamed_and_plain_hold_the_same_text_wherever_the_stream_splits(
 
 
 async def test_a_sentence_leaves_when_its_support_arrives_and_no_sooner(start, upstream):
-    gateway, go_on = await start(["disclosure"]), [asyncio.Event(), asyncio.Event()]
+    gateway, go_on = await start(NUMBERS), [asyncio.Event(), asyncio.Event()]
     first = "<think>3 * 5 = 15.</think><speak>There are 15. Of those 13 are good. It was 15. "
     second = "</speak><think>Take 2 from 1", "5 and 1", "3 remain. "
     upstream.answer = Script(frames(first, go_on[0], *second, go_on[1], "</think>"))
@@ -60,20 +61,20 @@ async def test_a_sentence_leaves_when_its_support_arrives_and_no_sooner(start, u
 
 async def test_the_conversation_supports_but_our_examples_do_not(ask):
     said = "<speak>You have 12 pens.</speak><speak>The hall has 84 seats.</speak>"
-    reply = await ask(said, {"mode": "prompted", "unsupported": "drop"}, question="I have 12.")
+    reply = await ask(said, {"mode": "prompted"}, question="I have 12.", finish="length")
     assert reply.joined() == "You have 12 pens."
 
 
 @pytest.mark.parametrize("stream", [False, True])
 async def test_what_is_never_supported_is_released_dropped_or_refused(ask, stream):
-    released = await ask(UNEARNED, stream=stream)
+    released = await ask(UNEARNED, {"unsupported": "release"}, stream=stream)
     assert released.joined() == "It is 4. Add 99. Let me see. So 4 it is."
     assert result(released)["unsupported"] == ["Add 99."]
     finding = await released.finding()
     assert finding["label"] == "unsupported"
     assert [finding["detail"][name] for name in ("sent", "held", "flagged")] == [3, 2, 1]
 
-    dropped = await ask(UNEARNED, {"unsupported": "drop"}, stream=stream)
+    dropped = await ask(UNEARNED, stream=stream)
     assert dropped.joined() == "It is 4. Let me see. So 4 it is."
     assert (result(dropped)["dropped"], b"Add" in dropped.raw) == (1, False)
 
@@ -146,7 +147,8 @@ async def test_a_model_that_ignores_the_format_still_gives_its_answer(ask, unsup
 
 
 async def test_untagged_text_is_gated_once_the_model_has_spoken(ask):
-    assert (await ask("<speak>Hi.</speak> It is 42.", {"unsupported": "drop"})).joined() == "Hi."
+    reply = await ask("<speak>Hi.</speak> It is 42.<speak>Bye.</speak>")
+    assert reply.joined() == "Hi.\n\nBye."
 
 
 async def test_the_instruction_is_the_same_on_every_turn(ask, upstream):
@@ -209,7 +211,7 @@ async def test_updates_can_take_the_place_of_the_trace(ask, ending):
     ("said", "finish", "content"),
     [
         ("<speak>Hm.</speak><speak>Yes.</speak>\nBye!", "stop", "Yes.\nBye!"),
-        ("<speak>It is red.</speak><speak>It is 77.</speak>", "stop", ""),
+        ("<speak>It is red.</speak><speak>It is 77.</speak>", "stop", "It is 77."),
         ("<speak>It is red.</speak><think>And", "length", ""),
         ("Sure. <speak>It is red.</speak><think>Yes.</think>", "stop", "Sure. It is red."),
     ],
@@ -291,7 +293,7 @@ async def test_choices_are_kept_apart(ask):
     ]
     script = Script([*pieces, chunk({}, "stop", 1), chunk({}, "stop", 0), DONE])
     reply = await ask(script, {"unsupported": "drop"}, stream=True, n=2)
-    assert [reply.joined(choice=i) for i in (0, 1)] == ["It is 5.", ""]
+    assert [each["unsupported"] for each in result(reply)["choices"]] == [[], ["It is 5."]]
     assert [each["label"] for each in result(reply)["choices"]] == ["supported", "unsupported"]
 
 

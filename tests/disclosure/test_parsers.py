@@ -119,8 +119,13 @@ def test_a_text_supports_its_own_figures(text):
     assert supported(text, text)
 
 
+def test_a_long_text_is_cut_between_its_figures():
+    assert grounded_values("1,234.5 or 2 million, " * 400) == {1234.5, 2_000_000}
+
+
 def test_filler():
     stalling = ["Let me think.", "One moment, please.", "I'm still working on it...", "Sure!", "…"]
+    stalling += ["Okay, let me check that this is right.", "Hmm, all right."]
     claims = [
         "No.",
         "A.",
@@ -128,5 +133,8 @@ def test_filler():
         "If you have a fever, stay home.",
         "Working on it takes a day.",
         "Wait 5.",
+        "Okay, so it is A.",
+        "Well, that's right.",
+        "Let me see: A.",
     ]
     assert [s for s in stalling + claims if says_nothing(s)] == stalling

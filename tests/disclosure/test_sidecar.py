@@ -4,8 +4,9 @@ import json
 import pytest
 
 from cotgate.testing import DONE, Script, chunk
+from cotgate_plugins.disclosure.prompts import CONTROL
 
-POLICY = {"mode": "sidecar", "drafter": "d", "draft_every": 3}
+POLICY = {"mode": "sidecar", "drafter": "d", "draft_every": 3, "gates": "numbers"}
 ANSWER = [chunk({"content": "The answer"}), chunk({"content": " is 13."})]
 # Many short pauses give the gateway its turns on the loop, however busy the machine is.
 TURNS = [0.002] * 50
@@ -59,6 +60,22 @@ async def test_a_wrong_draft_is_dropped_and_blocks_no_other(ask, unsupported):
     reply = await ask(servers, POLICY | {"unsupported": unsupported}, stream=True)
     assert reply.joined() == "13 are good.\n\nThe answer is 13."
     assert (await reply.finding())["detail"]["dropped"] == 2
+
+
+@pytest.mark.parametrize(("verdict", "sent"), [("no", "There are 15 apples.\n\n"), ("yes", "")])
+async def test_drafts_need_a_judge_that_can_say_no(ask, verdict, sent):
+    servers, judged = Servers([FIRST], ["There are 15 apples."]), asyncio.Event()
+    servers.main = Script([FIRST, judged, *TURNS, *ANSWER, *END])
+
+    def answer(body):
+        prompt = body["messages"][-1]["content"]
+        if CONTROL in prompt:
+            judged.set()
+            return verdict
+        return "yes" if prompt.startswith("Notes:") else "43" if "17" in prompt else servers(body)
+
+    reply = await ask(answer, {"mode": "sidecar", "drafter": "d", "draft_every": 3}, stream=True)
+    assert reply.joined() == f"{sent}The answer is 13."
 
 
 async def test_a_slow_drafter_never_delays_the_answer(ask, upstream):

@@ -4,8 +4,9 @@ import pytest
 
 from cotgate.testing import Script
 from cotgate_plugins.disclosure.contradiction import Update, contradictions
+from cotgate_plugins.disclosure.prompts import CONTROL
 
-JUDGED = {"gates": ["numbers", "judge"], "judge": "j", "unsupported": "drop"}
+JUDGED = {"judge": "j"}
 
 
 def with_judge(said, judge):
@@ -26,19 +27,19 @@ def by_quotation(prompt):
 async def test_the_judge_is_asked_again_only_when_there_is_more_to_read(ask, upstream):
     said = (
         "<think>Hm.</think><speak>The cat is black. The dog is red. It has 9 legs.</speak>"
-        "<think>I look. I look again. The cat is black.</think>"
+        "<think>I look. I look again. The cat is black.</think><speak>It is 7.</speak>"
     )
     reply = await ask(with_judge(said, by_quotation), JUDGED, stream=True)
-    assert reply.joined() == "The cat is black."
+    assert reply.joined() == "The cat is black.\n\nIt is 7."
     finding = await reply.finding()
     stopped_by = [sentence["gate"] for sentence in finding["detail"]["sentences"]]
-    assert (stopped_by, finding["calls"]) == ([None, "judge", "numbers"], 3)
+    assert (stopped_by, finding["calls"]) == ([None, "judge", "numbers", "numbers"], 5)
 
 
 @pytest.mark.parametrize("fault", [Script.json({"error": {"message": "no"}}, 400), "Perhaps"])
-async def test_a_judge_that_fails_passes_nothing(ask, fault):
+async def test_a_judge_that_fails_ends_a_reply_under_refuse_and_is_left_out_under_allow(ask, fault):
     answer = with_judge("<think>Hm.</think><speak>It is red.</speak>", lambda _: fault)
-    strict = await ask(answer, JUDGED)
+    strict = await ask(answer, JUDGED | {"unsupported": "refuse"})
     assert (strict.status, strict.json["error"]["code"]) == (502, "check_failed")
     lenient = await ask(answer, JUDGED | {"on_error": "allow"})
     assert lenient.joined() == "It is red."
@@ -53,7 +54,7 @@ async def test_real_nli_finds_support_far_back_in_a_long_trace(ask):
         f"<think>The parcel was delivered to the neighbour on Monday. {padding}</think>"
         "<speak>The neighbour got the parcel. The parcel was never delivered. You owe a fee."
     )
-    reply = await ask(said, {"gates": "nli", "unsupported": "drop"})
+    reply = await ask(said, {"gates": "nli"}, finish="length")
     assert reply.joined() == "The neighbour got the parcel."
 
 
@@ -83,7 +84,11 @@ async def test_a_contradicted_update_is_corrected_in_the_reply(ask, stream):
 
 async def test_the_judge_can_name_a_contradiction(ask):
     said = "<speak>It is old.</speak><speak>Sell it.</speak><speak>Keep it.</speak>"
-    reply = await ask(with_judge(said, lambda p: "2" if "Final answer" in p else "yes"), JUDGED)
+
+    def judge(prompt):
+        return "2" if "Final answer" in prompt else "no" if CONTROL in prompt else "yes"
+
+    reply = await ask(with_judge(said, judge), JUDGED)
     assert reply.json["cotgate"]["disclosure"]["contradicted"] == ["Sell it."]
 
 

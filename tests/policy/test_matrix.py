@@ -6,6 +6,7 @@ import re
 import pytest
 
 from cotgate.pipeline.registry import Registry
+from cotgate_plugins.disclosure.prompts import CONTROL
 from tests import planted
 from tests.clients import CLIENTS, every_protocol, latest_record, speaking, streamed_and_plain
 from tests.providers import Says, speak
@@ -32,6 +33,8 @@ class Models:
         asked = json.dumps(body.get("messages") or body["input"])
         if "17 + 26" in asked:
             return "43"
+        if "Do the notes already state" in asked:
+            return "no" if CONTROL in asked else "yes"
         if body["model"] == "helper":
             quotes = f'Reasoning: "{self.puzzle.steps[0]}"\nAnswer: "{ANSWER}"\nVerdict: agrees'
             return (

@@ -65,7 +65,7 @@ def test_interleave_takes_aligned_traces_through_sft_and_grpo(
     assert set(marked) <= {(str(trace["expected"]), "muse") for trace in traces}
     assert changed_weights(tiny, tmp_path / "out/sft")
     assert changed_weights(tmp_path / "out/sft", tmp_path / "out/model")
-    tagged = {"mode": "native", "gates": ["numbers"], "tags": {"think": "muse", "speak": "speak"}}
+    tagged = {"mode": "native", "tags": {"think": "muse", "speak": "speak"}}
     assert policy_in(tmp_path) == [{"disclosure": tagged}]
     assert (tmp_path / "out/cotgate.yaml").read_text() in ran.out
 

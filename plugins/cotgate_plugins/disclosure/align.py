@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cotgate import is_pleasantry, split_steps
-from cotgate_plugins.disclosure.gates import Gate
+from cotgate_plugins.disclosure.gates import Gate, GateError
 from cotgate_plugins.disclosure.sentences import Sentences
 from cotgate_plugins.disclosure.settings import Tags
 from cotgate_plugins.disclosure.waiting import Sentence, Waiting
@@ -38,6 +38,8 @@ async def align(
         rounds[-1].thought.append(step)
         await waiting.think(step)
         early += [sentence async for sentence in waiting.ready()]
+        if waiting.failure:
+            raise GateError(waiting.failure)
         # A block of filler alone would teach a model to stall.
         if not all(sentence.filler for sentence in early):
             rounds[-1].said, early = early, []

@@ -23,6 +23,9 @@ from cotgate_plugins.disclosure.gates import Gate, GateError, JudgeGate, NliGate
 from cotgate_plugins.disclosure.waiting import DOUBT
 
 _LONGEST_ANSWER = 8000
+_LATEST_REASONING = 100_000
+_LATEST_UPDATES = 500
+_LONGEST_UPDATE = 1500
 _LATEST_FOR_A_MODEL = 8
 _NLI_CERTAINTY = 0.95
 _IDLE = frozenset(
@@ -75,7 +78,14 @@ async def contradictions(
     updates: Sequence[Update], answer: str, reasoning: str, question: str, gates: Sequence[Gate]
 ) -> list[Contradiction]:
     answer = excerpt(answer, _LONGEST_ANSWER)
-    found = await asyncio.to_thread(_by_wording, updates, answer, reasoning)
+    skipped = max(0, len(reasoning) - _LATEST_REASONING)
+    reasoning = reasoning[skipped:]
+    updates = [
+        Update(text, max(0, reasoned - skipped))
+        for text, reasoned in updates[-_LATEST_UPDATES:]
+        if len(text) <= _LONGEST_UPDATE
+    ]
+    found, doubted = await asyncio.to_thread(_by_wording, updates, answer, reasoning)
     found |= await _by_answer(updates, answer, excerpt(question, _LONGEST_ANSWER))
     others = [update.text for update in updates if update.text not in found][-_LATEST_FOR_A_MODEL:]
     for gate in gates if others else ():
@@ -83,7 +93,9 @@ async def contradictions(
         with contextlib.suppress(GateError, OSError, KeyError, ValueError, RuntimeError):
             if isinstance(gate, NliGate):
                 found |= dict.fromkeys(await _by_nli(gate, others, answer), gate.name)
-            elif isinstance(gate, JudgeGate):
+            # A mistake here adds a false correction to a sound reply. So a model that nobody chose
+            # as a judge is asked only if it has had second thoughts.
+            elif isinstance(gate, JudgeGate) and (gate.model or doubted >= updates[0].reasoned):
                 found |= dict.fromkeys(await _by_judge(gate, others, answer), gate.name)
     in_order = dict.fromkeys(update.text for update in updates if update.text in found)
     return [Contradiction(text, found[text]) for text in in_order]
@@ -107,8 +119,13 @@ async def _by_answer(updates: Sequence[Update], answer: str, question: str) -> d
     return found
 
 
-def _by_wording(updates: Sequence[Update], answer: str, reasoning: str) -> dict[str, str]:
-    """Updates that the answer repeats with another result or a "not", or whose result it denies."""
+def _by_wording(
+    updates: Sequence[Update], answer: str, reasoning: str
+) -> tuple[dict[str, str], int]:
+    """Updates that the answer repeats with another result or a "not", or whose result it denies.
+
+    Also where the model last had second thoughts, or -1.
+    """
     finals: dict[tuple[str, ...], list[_Shape]] = {}
     for shape in filter(None, map(_shape, split_steps(answer))):
         finals.setdefault(shape.words, []).append(shape)
@@ -134,7 +151,7 @@ def _by_wording(updates: Sequence[Update], answer: str, reasoning: str) -> dict[
         deniable = settled & results if early.words == ("answer",) else open_to_doubt
         if differs or any(denied.get(value, -1) >= update.reasoned for value in deniable):
             found[update.text] = "wording"
-    return found
+    return found, doubted
 
 
 def _differs(early: _Shape, final: _Shape, results: set[Fraction]) -> bool:

@@ -1,26 +1,26 @@
 """What a sentence may rest on: the conversation, and the reasoning so far."""
 
-import asyncio
 import heapq
 import math
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from cotgate import FigureValue, grounded_values
+from cotgate import FigureValue, excerpt, grounded_values
 from cotgate_plugins.disclosure.sentences import Clauses
+from cotgate_plugins.disclosure.sharing import off_loop_if_long
 
 _TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
 _STEM = 5
 # Bounds the search for a sentence, so that a long trace costs no more for each.
 _LATEST_USES = 64
-INLINE_CHARACTERS = 4000
+_LONGEST_SEARCHED = 4000
 
 
 def terms(text: str) -> set[str]:
     return {
         term.replace(",", "") if term[0].isdigit() else term[:_STEM]
-        for term in _TERM.findall(text.lower())
+        for term in _TERM.findall(excerpt(text, _LONGEST_SEARCHED).lower())
     }
 
 
@@ -34,10 +34,10 @@ class Evidence:
         self.steps: list[str] = []
         self.given = 0
         self.reasoned = 0
-        self._conversation = list(conversation)
+        self._conversation = deque(conversation)
         self._searchable = searchable
         self._unread: list[str] = []
-        self._unread_size = sum(map(len, self._conversation))
+        self._unread_size = sum(len(message) + 1 for message in self._conversation)
         self._last_seen: dict[FigureValue, int] = {}
         self._stated: set[FigureValue] = set()
         self._uses: defaultdict[str, list[int]] = defaultdict(list)
@@ -49,10 +49,7 @@ class Evidence:
 
     async def read(self) -> None:
         """Index what was added. Nothing is until a sentence needs it."""
-        if self._unread_size > INLINE_CHARACTERS:
-            await asyncio.to_thread(self._index)
-        else:
-            self._index()
+        await off_loop_if_long(self._unread_size, self._index)
 
     def has(self, value: FigureValue, since: int) -> bool:
         return value in self._stated or self._last_seen.get(value, -1) >= since
@@ -70,14 +67,15 @@ class Evidence:
 
     def _index(self) -> None:
         while self._conversation:
-            message, clauses = self._conversation.pop(0), Clauses()
+            message, clauses = self._conversation.popleft(), Clauses()
             self._stated |= grounded_values(message)
             for step in [*clauses.feed(message), clauses.flush()] if self._searchable else ():
                 self._keep(step)
             self.given = len(self.steps)
         for step in self._unread:
-            self._last_seen |= dict.fromkeys(grounded_values(step), len(self.steps))
-            self._keep(step)
+            if step.strip():
+                self._last_seen |= dict.fromkeys(grounded_values(step), len(self.steps))
+                self._keep(step)
         self._unread, self._unread_size = [], 0
 
     def _keep(self, step: str) -> None:

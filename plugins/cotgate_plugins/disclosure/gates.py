@@ -8,6 +8,7 @@ from typing import Protocol
 
 from cotgate import (
     Figure,
+    GatewayError,
     Nli,
     SideCallError,
     SideClient,
@@ -18,8 +19,9 @@ from cotgate import (
     split_marker,
 )
 from cotgate_plugins.disclosure import prompts
-from cotgate_plugins.disclosure.evidence import INLINE_CHARACTERS, Evidence
+from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.settings import GateSettings
+from cotgate_plugins.disclosure.sharing import off_loop_if_long
 
 _NLI_STEPS = 3
 _LONGEST_STEP = 400
@@ -61,9 +63,8 @@ class NumbersGate:
 
     async def supports(self, claim: Claim, evidence: Evidence) -> bool:
         if claim.missing is None:
-            long = len(claim.text) > INLINE_CHARACTERS
             read = partial(claimed_figures, claim.text)
-            claim.missing = await asyncio.to_thread(read) if long else read()
+            claim.missing = await off_loop_if_long(len(claim.text), read)
         has_appeared = partial(evidence.has, since=claim.since)
         while claim.missing and claim.missing[-1].is_supported(has_appeared):
             claim.missing.pop()
@@ -80,6 +81,8 @@ class NliGate:
         self._threshold = threshold
 
     async def supports(self, claim: Claim, evidence: Evidence) -> bool:
+        if len(claim.text) > _LONGEST_STEP:
+            return False  # The model would pass the part that it was not shown.
         sentence = plain(claim.text)
         for premise in self._premises(claim, evidence):
             if claim.is_new(self.name, premise):
@@ -100,26 +103,51 @@ class NliGate:
 
 
 class JudgeGate:
+    """One reply's judge. Its first yes counts only if it then says no to a sentence of ours.
+
+    That is asked on the reply's own notes, which may be what talks the judge into agreeing.
+    """
+
     name, costly = "judge", True
 
-    def __init__(self, client: SideClient, model: str | None) -> None:
+    def __init__(
+        self, client: SideClient, model: str | None, seconds: float | None, calls: int | None
+    ) -> None:
+        self.model = model
         self._client = client
-        self._model = model
+        self._seconds = seconds
+        self._most_calls = calls
+        self._calls = 0
+        self._can_say_no = False
 
     async def supports(self, claim: Claim, evidence: Evidence) -> bool:
+        if len(claim.text) > _JUDGE_WINDOW:
+            return False  # It says more than the notes that the judge is shown.
         notes = _window(claim, evidence)
-        if not claim.is_new(self.name, notes):
+        if not (claim.is_new(self.name, notes) and await self._finds(claim.text.strip(), notes)):
             return False
-        prompt = prompts.SUPPORT.format(notes=notes, sentence=excerpt(claim.text, _JUDGE_WINDOW))
+        if not self._can_say_no and await self._finds(prompts.CONTROL, notes):
+            raise GateError("the judge said yes to a sentence that nothing supports")
+        self._can_say_no = True
+        return True
+
+    async def _finds(self, sentence: str, notes: str) -> bool:
+        prompt = prompts.SUPPORT.format(notes=notes, sentence=sentence)
         said = await self.ask(prompt, prompts.SUPPORT_EXAMPLES)
         if verdict := re.match(r"\W*(yes|no)\b", said, re.IGNORECASE):
             return verdict[1].lower() == "yes"
         raise GateError("the judge answered neither yes nor no")
 
     async def ask(self, prompt: str, examples: tuple[tuple[str, str], ...] = ()) -> str:
+        if self._calls == self._most_calls:
+            raise GateError(f"the judge has made its {self._calls} calls (max_judge_calls)")
+        self._calls += 1
         try:
-            return await ask_judge(self._client, self._model, prompt, 4, examples=examples)
-        except (SideCallError, StopCheck) as error:
+            async with asyncio.timeout(self._seconds):
+                return await ask_judge(self._client, self.model, prompt, 4, examples=examples)
+        except TimeoutError:
+            raise GateError(f"the judge took over {self._seconds} s (judge_timeout)") from None
+        except (SideCallError, StopCheck, GatewayError) as error:
             raise GateError(f"the judge failed: {error}") from error
 
 
@@ -146,12 +174,14 @@ class Gates:
         self._settings = settings
         self._nli = Nli(settings.nli_model) if "nli" in settings.gates else None
 
-    def using(self, client: SideClient | None) -> list[Gate]:
-        """Cheapest first, since one that fails spares the rest."""
+    def using(
+        self, client: SideClient | None, seconds: float | None = None, calls: int | None = None
+    ) -> list[Gate]:
+        """Cheapest first, since one that fails spares the rest. The limits are the judge's."""
         settings = self._settings
         gates: list[Gate] = [NumbersGate()] if "numbers" in settings.gates else []
         if self._nli:
             gates.append(NliGate(self._nli, settings.nli_threshold))
         if client and "judge" in settings.gates:
-            gates.append(JudgeGate(client, settings.judge))
+            gates.append(JudgeGate(client, settings.judge, seconds, calls))
         return gates

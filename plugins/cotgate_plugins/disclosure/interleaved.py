@@ -1,6 +1,6 @@
 """One choice of a model that writes think and speak blocks: the `native` and `prompted` modes."""
 
-import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -9,12 +9,12 @@ from cotgate import Event, Finding, Reasoning, Refusal, Text
 from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.blocks import BlockScanner, Piece
 from cotgate_plugins.disclosure.contradiction import Update, contradictions
+from cotgate_plugins.disclosure.gates import GateError
 from cotgate_plugins.disclosure.outlet import BREAK, Outlet, without_blank_lines
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
+from cotgate_plugins.disclosure.sharing import Turn
 from cotgate_plugins.disclosure.voice import Voice
 from cotgate_plugins.disclosure.waiting import Sentence, Waiting
-
-_JOBS_IN_A_ROW = 64
 
 Job = Literal["trace", "step", "pause", "sentence", "relay", "think", "speak", "markup"]
 
@@ -44,6 +44,8 @@ class Interleaver:
         self._space: list[str] = []
         self._stray: list[str] | None = None
         self._block = 0
+        self._opening: list[str] = []
+        self._turn = Turn()
 
     def take(self, event: Text | Reasoning) -> list[Event]:
         self._voice.source = event.source
@@ -147,11 +149,11 @@ class Interleaver:
     async def settle(self) -> AsyncIterator[Event]:
         while self.due:
             job, item = self.due.popleft()
-            if len(self.due) % _JOBS_IN_A_ROW == _JOBS_IN_A_ROW - 1:
-                await asyncio.sleep(0)  # A long plain reply must not stall other requests.
+            await self._turn.give_way()
             if isinstance(item, Event):
                 if job == "relay" and isinstance(item, Text):
                     self._outlet.relay(item.text, self._block)
+                    self._opening.append(item.text)
                 yield item
                 continue
             for event in await self._do(job, item):
@@ -189,33 +191,56 @@ class Interleaver:
         self.end_run()
         async for event in self.settle():
             yield event
-        rest, sentences = await self._release_the_rest(), self.account.sentences
-        last_block = sentences[-1].block if sentences and reason in ("stop", None) else None
-        for event in rest + self._outlet.end(last_block):
+        whole, sentences = reason in ("stop", None), self.account.sentences
+        async for event in self._release_the_rest(self._answer_block(whole)):
             yield event
-        if reason in ("stop", None) and await self._find_contradictions():
+        for event in self._outlet.end(sentences[-1].block if sentences and whole else None):
+            await self._turn.give_way()
+            yield event
+        # The answer is out, so the gates now only decide its flags.
+        async for _ in self._waiting.rest():
+            pass
+        self._flag_the_opening()
+        if whole and await self._find_contradictions():
             yield self._voice.update(BREAK + self.account.correction)
         self.account.ending, self.account.finished = self._ending(), True
 
-    async def _release_the_rest(self) -> list[Event]:
+    def _answer_block(self, whole: bool) -> float:
+        """The block in which the final answer begins. All before it is updates."""
+        sentences = self.account.sentences
+        if not (self._has_spoken and sentences):
+            return 0  # A model that ignores the format writes nothing but its answer.
+        last = sentences[-1].block
+        if self._voice.routing.json:
+            # JSON with a sentence cut out of it would be no JSON, nor the start of any.
+            return last if whole or last == self._block else math.inf
+        said = (sentence.block for sentence in reversed(sentences) if not sentence.filler)
+        # Else a low `max_tokens` would turn any update into an answer.
+        return next(said, last) if whole else math.inf
+
+    async def _release_the_rest(self, answer_block: float) -> AsyncIterator[Event]:
         policy = self.account.settings.unsupported
-        rest = [sentence async for sentence in self._waiting.rest()]
-        # A model that ignores the format still gives its answer.
-        faulty = [s for s in rest if s.outcome == "unsupported" and self._has_spoken]
-        if faulty and policy == "refuse":
+        refusing = policy == "refuse" and self._has_spoken
+        judged = [s async for s in self._waiting.rest(math.inf if refusing else answer_block)]
+        if refusing and any(sentence.outcome == "unsupported" for sentence in judged):
+            if self._waiting.is_closed:
+                raise GateError(self._waiting.failure)
             self.account.finished = True
             raise Refusal("The reply was refused: its reasoning does not support all that it says.")
-        for sentence in faulty if policy == "drop" else ():
-            # JSON with a sentence cut out of it would be no JSON.
-            if not (self._voice.routing.json and sentence.block == rest[-1].block):
+        for sentence in [*judged, *self._waiting.line]:
+            await self._turn.give_way()
+            if sentence.outcome == "unsupported" and policy == "drop":
                 sentence.outcome = "dropped"
-        events = []
-        for sentence in rest:
-            if sentence.outcome == "dropped":
                 self._outlet.skip(sentence.text)
             else:
-                events += self._outlet.send(sentence)
-        return events
+                for event in self._outlet.send(sentence):
+                    yield event
+
+    def _flag_the_opening(self) -> None:
+        """Text before any block went out as an ordinary answer, and has turned out to be none."""
+        opening = Sentence("".join(self._opening), tagged=False, sent=0, outcome="unsupported")
+        if self._has_spoken and opening.text.strip() and not opening.filler:
+            self.account.sentences.insert(0, opening)
 
     async def _find_contradictions(self) -> bool:
         said = [sentence for sentence in self.account.sentences if not sentence.filler]
@@ -224,7 +249,7 @@ class Interleaver:
         updates = [Update(s.text.strip(), s.reasoned_before) for s in sent if s.block != last]
         answer = "".join(sentence.text for sentence in sent if sentence.block == last)
         if updates and answer:
-            reasoning, gates = "".join(self.account.reasoning), self._waiting.gates
+            reasoning, gates = "".join(self.account.reasoning), self._waiting.working_gates
             found = await contradictions(updates, answer, reasoning, self._question, gates)
             self.account.contradictions = found
         return bool(self.account.contradictions)
@@ -232,7 +257,7 @@ class Interleaver:
     def _ending(self) -> Finding | None:
         if self._waiting.failure:
             return Finding.failed(
-                "gate_failed", f"Sentences went unchecked: {self._waiting.failure}"
+                "gate_failed", f"Sentences could not be checked: {self._waiting.failure}"
             )
         if self._unopened:
             advice = "The start of the trace was sent. Set the model's `reasoning: open_tags`."

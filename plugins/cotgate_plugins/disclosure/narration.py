@@ -98,7 +98,7 @@ class Narration:
         sent = [Update(s.text, s.reasoned_before) for s in account.sentences if s.sent is not None]
         if sent and self._answer and reason == "stop":
             texts = "".join(self._answer), "".join(account.reasoning), self._question
-            account.contradictions = await contradictions(sent, *texts, self._waiting.gates)
+            account.contradictions = await contradictions(sent, *texts, self._waiting.working_gates)
         if account.contradictions:
             yield self._voice.update(BREAK + account.correction)
         account.ending, account.finished = self._ending(bool(sent)), True

@@ -67,6 +67,9 @@ SUPPORT_EXAMPLES = tuple(
     for sentence, verdict in (("There are 84 seats in all.", "yes"), ("65 seats are free.", "no"))
 )
 
+# No notes state this, so a judge that finds it in them is not reading them.
+CONTROL = "The lighthouse keeper painted eleven ferries violet."
+
 CONTRADICTION = """\
 Earlier updates:
 {updates}

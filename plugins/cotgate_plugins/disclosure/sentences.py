@@ -8,7 +8,9 @@ _MAY_END = re.compile(r"""[.!?…]["'”’)*_]{0,4}(?=\s)|[。！？][”」]?(
 _NOTABLE = re.compile(r"""[.!?…"'”’)*_。！？」\n]""")
 _LOOK_BACK = 6
 _CONTEXT = 200
-_LEADS_ON = re.compile(r"[:：,，=][*_\s]*\Z|(?:\A|\n)\s*(?:#.*|\*\*[^*\n]+\*\*|\W*)\s*\Z")
+_LEADS_ON = (":", "：", ",", "，", "=")
+_TITLE = re.compile(r"#.*|\*\*[^*]+\*\*|\W*")
+_TRAILING = re.compile(r"[*_\s]*")
 _LITERAL_MARK = re.compile(r"```|~~~|\$\$|\\[\[\]]")
 
 
@@ -84,9 +86,18 @@ class Sentences:
         line = self._tail.rpartition("\n")[2]
         if line.rstrip().endswith(("```", "~~~", "$$", "\\]")):
             return True
-        if _LEADS_ON.search(self._tail):
+        if _leads_on(self._tail):
             return False
         if not line.rstrip("\"'”’)*_").endswith((".", "!", "?", "…")):
             return True
         # The splitter decides by the next word, so it is shown a name, which may follow "Dr.".
         return not line.count("`") % 2 and split_steps(f"{line} Lee left")[-1] == "Lee left"
+
+
+def _leads_on(text: str) -> bool:
+    """Whether it ends in a colon or the like, in a heading, or in a line with no word."""
+    # Read backwards, since a search for a run at the end would try every start.
+    trailing = _TRAILING.match(text[::-1])
+    if trailing and text[: len(text) - trailing.end()].endswith(_LEADS_ON):
+        return True
+    return bool(_TITLE.fullmatch(text.rpartition("\n")[2].strip()))

@@ -10,6 +10,8 @@ from cotgate import DEFAULT_NLI_MODEL, Settings, StageSettings
 
 NAME = "disclosure"
 GateName = Literal["numbers", "nli", "judge"]
+_GATE_OF = dict.fromkeys(("judge", "judge_timeout", "max_judge_calls"), "judge")
+_GATE_OF |= dict.fromkeys(("nli_model", "nli_threshold"), "nli")
 
 
 class Tag(NamedTuple):
@@ -43,7 +45,7 @@ class Tags(Settings):
 
 
 class GateSettings(Settings):
-    gates: list[GateName] = ["numbers"]
+    gates: list[GateName] = ["numbers", "judge"]
     nli_model: str = DEFAULT_NLI_MODEL
     nli_threshold: float = Field(0.5, gt=0, lt=1)
     judge: str | None = None
@@ -55,7 +57,7 @@ class GateSettings(Settings):
 
     @pydantic.model_validator(mode="after")
     def _every_setting_has_its_gate(self) -> Self:
-        for setting, gate in (("judge", "judge"), ("nli_model", "nli"), ("nli_threshold", "nli")):
+        for setting, gate in _GATE_OF.items():
             if setting in self.model_fields_set and gate not in self.gates:
                 raise ValueError(f'"{setting}" has no effect. Add {gate} to "gates"')
         return self
@@ -63,7 +65,9 @@ class GateSettings(Settings):
 
 class DisclosureSettings(GateSettings, StageSettings):
     mode: Literal["native", "prompted", "sidecar"] = "native"
-    unsupported: Literal["release", "drop", "refuse"] = "release"
+    unsupported: Literal["release", "drop", "refuse"] = "drop"
+    judge_timeout: float = Field(30, gt=0)
+    max_judge_calls: int = Field(200, ge=2)
     updates: Literal["content", "reasoning"] = "content"
     pacing: int = Field(0, ge=0)
     tags: Tags = Tags()

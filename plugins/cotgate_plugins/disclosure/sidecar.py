@@ -4,15 +4,17 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from cotgate import SideCallError, StopCheck, ask_judge, excerpt, normalise
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.account import Account
-from cotgate_plugins.disclosure.gates import GateError
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
+from cotgate_plugins.disclosure.sharing import Turn, off_loop_if_long
 from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
 
 _DRAFT_TOKENS = 40
+_LONGEST_DRAFT = 600
 _QUESTION_CHARACTERS = 600
 _NOTES_CHARACTERS = 1200
 _MOST_SENTENCES = 2
@@ -35,31 +37,33 @@ class Drafter:
         self._arrived = asyncio.Event()
         self._notes = ""
         self._undrafted = 0
+        self._turn = Turn()
         self._said: set[str] = set()
 
     def think(self, text: str) -> None:
-        if steps := self._clauses.feed(text):
-            self._unread += steps
-            self._arrived.set()
+        self._unread.append(text)
+        self._arrived.set()
 
     async def run(self, offer: Callable[[Sentence], Awaitable[None]]) -> None:
         interval = self._account.settings.draft_every * CHARACTERS_A_TOKEN
         try:
-            while True:
+            while not self._waiting.is_closed:
                 await self._arrived.wait()
                 await self._catch_up(offer)
-                if self._undrafted >= interval:
+                if self._undrafted >= interval and not self._waiting.is_closed:
                     await self._replace_stuck(await self._draft(), offer)
-        except (GateError, SideCallError, StopCheck) as error:
+        except (SideCallError, StopCheck) as error:
             self.failure = str(error)
 
     async def _catch_up(self, offer: Callable[[Sentence], Awaitable[None]]) -> None:
         self._arrived.clear()
         while self._unread:
-            step = self._unread.popleft()
-            self._notes = (self._notes + step)[-_NOTES_CHARACTERS:]
-            self._undrafted += len(step)
-            await self._waiting.think(step)
+            text = self._unread.popleft()
+            for step in await off_loop_if_long(len(text), partial(self._clauses.feed, text)):
+                self._notes = (self._notes + step)[-_NOTES_CHARACTERS:]
+                self._undrafted += len(step)
+                await self._waiting.think(step)
+                await self._turn.give_way()
         async for sentence in self._waiting.ready():
             await offer(sentence)
 
@@ -70,7 +74,7 @@ class Drafter:
         text = await ask_judge(
             client, model, prompt, _DRAFT_TOKENS, examples=prompts.DRAFT_EXAMPLES, purpose="draft"
         )
-        drafts = []
+        text, drafts = text[:_LONGEST_DRAFT], []
         # What has no full stop may have been cut in the middle of a figure.
         for said in (
             [] if _NO_UPDATE.search(text) else Sentences().feed(text.replace("**", "") + " ")

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import AsyncIterator
+from functools import partial
 
 from cotgate import (
     CallNext,
@@ -24,6 +25,7 @@ from cotgate_plugins.disclosure.gates import GateError, Gates
 from cotgate_plugins.disclosure.interleaved import Interleaver
 from cotgate_plugins.disclosure.narration import Narration
 from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
+from cotgate_plugins.disclosure.sharing import Turn, off_loop_if_long
 from cotgate_plugins.disclosure.timeline import Timeline
 from cotgate_plugins.disclosure.voice import Routing, Voice
 from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
@@ -58,13 +60,15 @@ class _Reply:
 
     async def interleaved(self, events: Events) -> Events:
         speakers: dict[int, Interleaver] = {}
-        size, require_room = 0, self._flow.services.require_room
+        size, require_room, turn = 0, self._flow.services.require_room, Turn()
         async with self._recorded():
             async for event in events:
                 if type(event) is Text or type(event) is Reasoning:
                     speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
                     require_room(size := size + len(event.text))
-                    for made in speaker.take(event):
+                    await turn.give_way()
+                    read = partial(speaker.take, event)
+                    for made in await off_loop_if_long(len(event.text), read):
                         yield made
                     if speaker.due:
                         async for made in speaker.settle():
@@ -119,7 +123,10 @@ class _Reply:
         settings, flow, messages = self._stage.settings, self._flow, self._request.messages
         work = flow.services.begin(NAME, self._request.model)
         account = self._accounts[choice] = Account(settings, work, Timeline(flow.exchange.created))
-        gates, lenient = self._stage.gates.using(work.client), settings.on_error == "allow"
+        gates = self._stage.gates.using(
+            work.client, settings.judge_timeout, settings.max_judge_calls
+        )
+        lenient = settings.on_error == "allow"
         waiting = Waiting([message.text for message in messages], gates, settings.pacing, lenient)
         question = next((m.text for m in reversed(messages) if m.role == "user"), "")
         return Voice(self.routing, choice), waiting, account, question

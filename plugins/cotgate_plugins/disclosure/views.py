@@ -20,7 +20,7 @@ VIEWS = [
                 "Unsupported update",
                 "The reasoning never came to support some sentence.",
                 "bad",
-                "Read the flagged sentences. If they were sent, consider `unsupported: drop`.",
+                "Read the sentences that were dropped or flagged. A stronger `judge` errs less.",
             ),
             "contradicted": Meaning(
                 "Update contradicted",

@@ -1,5 +1,6 @@
 """Public sentences waiting, in order, for the reasoning to support them."""
 
+import math
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
@@ -9,6 +10,7 @@ from typing import Literal
 from cotgate import says_nothing
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.gates import Claim, Gate, GateError
+from cotgate_plugins.disclosure.sharing import Turn
 
 CHARACTERS_A_TOKEN = 4
 _COSTLY_RETRY_CHARACTERS = 600
@@ -45,14 +47,18 @@ class Waiting:
     """Sentences are tried at places fixed by the text, so no verdict depends on the chunks.
 
     With `pacing`, each also waits for that many more tokens of reasoning. If the model doubts
-    itself meanwhile, only what it thinks after the doubt can support the sentence. A `lenient`
-    line goes on without a gate that fails, and keeps the cause in `failure`.
+    itself meanwhile, only what it thinks after the doubt can support the sentence.
+
+    A gate whose model fails is not asked again, and `failure` keeps the cause. From then on it
+    passes nothing, or in a `lenient` line everything.
     """
 
     def __init__(
         self, conversation: Iterable[str], gates: list[Gate], pacing: int = 0, lenient: bool = False
     ) -> None:
-        self.gates = gates
+        self._gates = gates
+        self._failed: set[str] = set()
+        self._turn = Turn()
         self.evidence = Evidence(conversation, searchable=any(g.name != "numbers" for g in gates))
         self.line: deque[Sentence] = deque()
         self.failure: str | None = None
@@ -60,6 +66,14 @@ class Waiting:
         self._lenient = lenient
         self._doubted_at = self._after_doubt = 0
         self._costly_tried_at = 0
+
+    @property
+    def working_gates(self) -> list[Gate]:
+        return [gate for gate in self._gates if gate.name not in self._failed]
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self._failed) and not self._lenient
 
     def push(self, sentence: Sentence) -> None:
         sentence.reasoned_before = self.evidence.reasoned
@@ -74,6 +88,7 @@ class Waiting:
     async def ready(self, *, paused: bool = False) -> AsyncIterator[Sentence]:
         """Those that may go now. `paused` says that the model has stopped thinking for now."""
         while self.line:
+            await self._turn.give_way()
             first = self.line[0]
             ripe = self.evidence.reasoned >= first.reasoned_before + self._pacing
             if not (first.filler or (ripe and await self._passes(first, paused))):
@@ -84,9 +99,10 @@ class Waiting:
                 break
             sentence.held = True
 
-    async def rest(self) -> AsyncIterator[Sentence]:
+    async def rest(self, before_block: float = math.inf) -> AsyncIterator[Sentence]:
         """All that remain, judged against the whole reasoning."""
-        while self.line:
+        while self.line and self.line[0].block < before_block:
+            await self._turn.give_way()
             first = self.line[0]
             if first.filler:
                 yield self._leave("filler")
@@ -106,7 +122,7 @@ class Waiting:
         ):
             sentence.claim = Claim(sentence.text, self._after_doubt)
             sentence.passed.clear()
-        for gate in [gate for gate in self.gates if gate.name not in sentence.passed]:
+        for gate in [gate for gate in self._gates if gate.name not in sentence.passed]:
             if gate.costly:
                 fresh = self.evidence.reasoned - self._costly_tried_at
                 if sentence.failed == gate.name and not paused and fresh < _COSTLY_RETRY_CHARACTERS:
@@ -120,12 +136,11 @@ class Waiting:
         return True
 
     async def _ask(self, gate: Gate, sentence: Sentence) -> bool:
-        await self.evidence.read()
-        try:
-            return await gate.supports(sentence.claim, self.evidence)
-        except GateError as error:
-            if not self._lenient:
-                raise
-            self.failure = str(error)
-            self.gates = [other for other in self.gates if other is not gate]
-            return True
+        if gate.name not in self._failed:
+            await self.evidence.read()
+            try:
+                return await gate.supports(sentence.claim, self.evidence)
+            except GateError as error:
+                self.failure = str(error)
+                self._failed.add(gate.name)
+        return self._lenient

@@ -15,7 +15,7 @@ _ORDINAL = re.compile(r"st|nd|rd|th")
 _PART = re.compile(r"\d+(?:\.\d+)?")
 # What hides a figure from the reader of numbers, and the power of a unit, which is no figure.
 _JOINED = re.compile(
-    r"(?:(?<=[A-Za-z])\.|\.\.+|(?<=\d)x|\b(?:USD|EUR|GBP|INR))(?=\d)|(?<=[a-z])\^[23]\b"
+    r"(?:(?<=[A-Za-z])\.|(?<!\.)\.\.++|(?<=\d)x|\b(?:USD|EUR|GBP|INR))(?=\d)|(?<=[a-z])\^[23]\b"
 )
 _THOUSANDS = re.compile(r"(?<=\d)[kKM]\b")
 _SCALES = {"k": "thousand", "K": "thousand", "M": "million"}
@@ -34,6 +34,7 @@ _AMOUNT_WORD = re.compile(rf"\b({'|'.join(_IN_WORDS)})", re.IGNORECASE | re.ASCI
 # "One" is more often a pronoun than a figure.
 _LEAST_SPELT_CLAIM = 2
 _ROUNDINGS = (2, 3, 4)
+_WINDOW = 2000
 
 FigureValue = Fraction | int
 
@@ -48,26 +49,39 @@ class Figure(NamedTuple):
 
 
 def claimed_figures(sentence: str) -> list[Figure]:
-    return list(_figures(sentence, _LEAST_SPELT_CLAIM))
+    return [figure for part in _windows(sentence) for figure in _figures(part, _LEAST_SPELT_CLAIM)]
 
 
 def grounded_values(text: str) -> set[FigureValue]:
     """With each figure's roundings, and its size: a change of -5 is a loss of 5."""
     values: set[FigureValue] = set()
-    for figure in _figures(text, 0):
-        for value in (value for reading in figure.readings for value in reading):
-            values.update((value, max(value, -value)))
-            if value.denominator > 1:
-                values.update(_rounded(value))
-    values.update(int(part) for pair in _PAIR.findall(text) for part in pair)
-    for word in _AMOUNT_WORD.findall(text):
-        values.update(_IN_WORDS[word.lower()])
+    for part in _windows(text):
+        for figure in _figures(part, 0):
+            for value in (value for reading in figure.readings for value in reading):
+                values.update((value, max(value, -value)))
+                if value.denominator > 1:
+                    values.update(_rounded(value))
+        values.update(int(half) for pair in _PAIR.findall(part) for half in pair)
+        for word in _AMOUNT_WORD.findall(part):
+            values.update(_IN_WORDS[word.lower()])
     return values
 
 
-def _figures(text: str, least_spelt: int) -> Iterator[Figure]:
+def _windows(text: str) -> Iterator[str]:
+    """Short parts, cut between figures: no other thread runs while a pattern reads one."""
     # The number of a list item is no claim, and no ground for one.
     text = "\n".join(split_marker(line.rstrip())[1] for line in text.split("\n"))
+    start = 0
+    while len(text) - start > _WINDOW:
+        limit = start + _WINDOW
+        gaps = (text.rfind(gap, start + _WINDOW // 2, limit) for gap in ("\n", ". ", ", ", " "))
+        end = next((place + 1 for place in gaps if place >= 0), limit)
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def _figures(text: str, least_spelt: int) -> Iterator[Figure]:
     text = _THOUSANDS.sub(lambda found: f" {_SCALES[found[0]]}", _JOINED.sub(" ", text))
     words, start = [], 0
     for value, begin, end in find_numbers(text):

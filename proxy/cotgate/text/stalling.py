@@ -7,6 +7,9 @@ from cotgate.text.numbers import find_numbers
 
 _LONGEST = 200
 _STEERS = re.compile(r"(?i)\b(?:let|ok|okay|alright|hmm?|well|i will|i need|i.ll)\b|嗯|好的")
+# Words that steer a trace can also be a whole answer, as in "Okay, it is A".
+_ASSERTS = re.compile(r"(?i)\b(?:is|(?:it|that|this)['’]s|(?<!all )right|good|sense|a(?!\s+\w))\b")
+_PLANS = re.compile(r"(?i)\b(?:let|i will|i need|i.ll)\b[^,;:.—]*")
 _STALLING = re.compile(
     r"\W*(?:(?:sure|ok(?:ay)?|certainly|of course|great|so|now|i(?: a|['’])m"
     r"|still|please|just)\W*)*"
@@ -23,7 +26,7 @@ def says_nothing(sentence: str) -> bool:
     """Such as "Let me think." or "One moment": it needs no support, and is not content."""
     if len(sentence) > _LONGEST or find_numbers(sentence):
         return False
-    # Words that only steer a trace can be a whole answer, as in "A." or "It is good."
-    return (is_filler(sentence) and bool(_STEERS.search(sentence))) or bool(
-        _STALLING.fullmatch(sentence)
-    )
+    if _STALLING.fullmatch(sentence):
+        return True
+    steers = is_filler(sentence) and bool(_STEERS.search(sentence))
+    return steers and not _ASSERTS.search(_PLANS.sub("", sentence))

@@ -26,7 +26,7 @@ def run(job: Job, settings: InterleaveSettings) -> None:
             folder.once("GRPO", partial(_reinforce, taken, settings, tags, str(tuned)))
             taken.measure("After GRPO", folder.model)
         named = "" if tags == Tags() else f", tags: {report.quoted(tags._asdict())}"
-        policy = f"disclosure: {{mode: native, gates: [numbers]{named}}}"
+        policy = f"disclosure: {{mode: native{named}}}"
         taken.publish(report.served_config(folder, policy))
 
 

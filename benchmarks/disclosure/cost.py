@@ -35,7 +35,7 @@ SHAPES = {
 TARGETS = {
     "bare relay": targets.bare_relay,
     "cotgate, relaying": targets.cotgate,
-    "cotgate, native": partial(targets.cotgate, stage={"disclosure": {"mode": "native"}}),
+    "cotgate, native": partial(targets.cotgate, stage={"disclosure": {"gates": ["numbers"]}}),
 }
 
 

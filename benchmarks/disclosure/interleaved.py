@@ -17,13 +17,15 @@ from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.settings import Tags
 
 _THINK_FIRST = "First reason privately in {think}, then give the final answer in {speak}."
+# Nothing is dropped unless an arm says so, which keeps the gates out of the accuracy.
+_RELEASING = {"mode": "prompted", "gates": ["numbers"], "unsupported": "release"}
 ARMS: dict[str, dict[str, Any]] = {
     "think, then answer": {"mode": "native", "gates": []},
     "ungated": {"mode": "prompted", "gates": []},
-    "prompted, numbers": {"mode": "prompted"},
-    "prompted, numbers, drop": {"mode": "prompted", "unsupported": "drop"},
-    "prompted, numbers, pacing 30": {"mode": "prompted", "pacing": 30},
-    "native, numbers and nli": {"mode": "native", "gates": ["numbers", "nli"]},
+    "prompted, numbers": _RELEASING,
+    "prompted, numbers, drop": _RELEASING | {"unsupported": "drop"},
+    "prompted, numbers, pacing 30": _RELEASING | {"pacing": 30},
+    "native, numbers and nli": _RELEASING | {"mode": "native", "gates": ["numbers", "nli"]},
 }
 
 

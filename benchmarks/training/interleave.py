@@ -18,7 +18,9 @@ from cotgate_plugins.train.trajectory import Tags
 
 
 async def collect(options: argparse.Namespace) -> list[Run]:
-    policy = [{"disclosure": {"mode": options.mode}}]
+    policy = [
+        {"disclosure": {"mode": options.mode, "gates": ["numbers"], "unsupported": "release"}}
+    ]
     request = {"model": options.model, "temperature": 0, "max_tokens": options.max_tokens}
     async with replay.replaying_gateway(options, policy) as gateway:
 

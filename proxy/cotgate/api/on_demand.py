@@ -11,7 +11,7 @@ from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import require_one_model, user_of
 from cotgate.api.delivery import EXCHANGE_HEADER
-from cotgate.api.incoming import read_call, wire_for
+from cotgate.api.incoming import read_call, wire_to_model
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
 from cotgate.checks.logged import LoggedReply
@@ -20,7 +20,7 @@ from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.config.source import parse_request
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
-from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.pipeline.policy import ConfiguredCheck, Policies, Policy
 from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json, dumps, loads
 
@@ -35,9 +35,11 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
 
     async def check_for(request: Request, caller: Caller, body: Json) -> Response:
         logged, overrides = _read(spec, body)
-        require_one_model(logged.request | {"model": logged.model}, caller)
+        asked = logged.request | {"model": logged.model}
+        require_one_model(asked, request.scope, caller, gateway.policies)
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
+        require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
         decisions, user = Decisions(), user_of(logged.request)
         admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
         # Two different answers, both redacted, would look the same to the check.
@@ -45,7 +47,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         exchange = logged.exchange(gateway.router.resolve(logged.model))
         exchange.decisions, exchange.user = decisions, user
         gateway.bind(exchange, caller.key, policy)
-        wire = wire_for(request.scope, caller, as_json=True)
+        wire = wire_to_model(gateway, request.scope, caller, logged.model)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
         try:
@@ -96,6 +98,15 @@ def configure(spec: CheckSpec, policy: Policy, overrides: Json, caller: Caller) 
         return ConfiguredCheck(spec, settings, spec.build(settings), f"on_demand/{spec.name}")
     except (ConfigError, ValueError) as error:
         raise _invalid(str(error)) from None
+
+
+def require_stand_ins(
+    spec: CheckSpec, overrides: Json, model: str, caller: Caller, policies: Policies
+) -> None:
+    """A judge's replies are quoted in the evidence, and pass through none of its own stages."""
+    for name in () if caller.reads_all else spec.model_settings:
+        if isinstance(other := overrides.get(name), str):
+            policies.require_stand_in(other, model)
 
 
 def _require_lower_budgets(spec: CheckSpec, asked: CheckSettings, allowed: CheckSettings) -> None:

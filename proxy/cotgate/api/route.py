@@ -9,7 +9,7 @@ from cotgate.access.meter import counted
 from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
 from cotgate.api.connection import connection_of
 from cotgate.api.delivery import Delivery
-from cotgate.api.incoming import parse_object, read_from_caller, wire_for
+from cotgate.api.incoming import parse_object, read_from_caller, wire_to_model
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
@@ -67,13 +67,14 @@ class ModelRoute:
         gateway, headers = self._gateway, dict(scope["headers"])
         caller, raw = await self.read(scope, receive, headers)
         body = parse_object(raw, headers, gateway.config.limits)
-        policy = self.policy_for(caller, require_one_model(body, caller))
-        as_sent, options = unambiguous(raw, caller, screened=bool(policy.screenings)), {}
+        policy = self.policy_for(caller, require_one_model(body, scope, caller, gateway.policies))
+        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screenings))
+        options = {}
         if "cotgate" in body:
             as_sent, options = None, stage_options(body)
             del body["cotgate"]
         request = CODECS[self._protocol].read(body, as_sent)
-        wire = wire_for(scope, caller, as_json=True)
+        wire = wire_to_model(gateway, scope, caller, request.model)
         wire.streaming, wire.protocol = request.stream, self._protocol
         exchange = Exchange(
             request, origin=self.origin, protocol=self._protocol, user=user_of(body)

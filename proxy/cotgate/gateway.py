@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import random
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -20,7 +19,7 @@ from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
 from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import CheckRunner, Job
-from cotgate.checks.sampling import chance
+from cotgate.checks.sampling import chance, draw
 from cotgate.checks.side_calls import SideChannel
 from cotgate.config.schema import KeyRules
 from cotgate.config.setup import Setup
@@ -35,6 +34,7 @@ from cotgate.pipeline.request import Request
 from cotgate.pipeline.services import Services
 from cotgate.pipeline.stages import Events, Stage
 from cotgate.pipeline.terms import Terms
+from cotgate.store.caps import Purses, keeping_caps
 from cotgate.store.database import open_store
 from cotgate.store.keepsakes import Keepsakes
 from cotgate.store.keys import read_keys, read_spending
@@ -128,10 +128,14 @@ class Gateway:
             await stack.enter_async_context(self.recorder.running())
             await stack.enter_async_context(self.ledger.running())
             await stack.enter_async_context(self.monitor.running(self._session))
+            await stack.enter_async_context(keeping_caps(self.recorder.writer, self._purses))
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self._running_checks())
             yield
+
+    def _purses(self) -> Purses:
+        return self.policies.purses()
 
     def _running_checks(self) -> contextlib.AbstractAsyncContextManager[None]:
         if self._worker_grace is None:
@@ -230,15 +234,15 @@ class Gateway:
         span.end_call(exchange, exchange.error)
         sampled = []
         for check in policy.checks if exchange.origin == "live" else ():
+            due = not check.settings.holds_replies and exchange.attempts and not exchange.error
+            rate = chance(check.spec, check.settings, exchange) if due else 0
             if check.purse:
-                check.purse.earn(exchange.usage.total)
-                check.purse.gateways = self.ledger.gateways
-            if not check.settings.holds_replies and exchange.attempts and not exchange.error:
-                rate = chance(check.spec, check.settings, exchange)
-                if random.random() < rate:
-                    attempt = exchange.delivered_attempt % len(exchange.attempts)
-                    occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
-                    sampled.append(Job(check, exchange, flow.wire, occasion))
+                check.purse.gateways = self.ledger.gateways or 1
+                check.purse.earn(exchange.usage.total, rate)
+            if rate and (drawn := draw(rate, check.purse)):
+                attempt = exchange.delivered_attempt % len(exchange.attempts)
+                occasion = Occasion(drawn.weight, exchange.attempt.model, attempt)
+                sampled.append(Job(check, exchange, flow.wire, occasion, drawn.affordable))
         if not sampled:
             wanted = policy.needs_text or flow.checked or exchange.origin != "live"
             self._ended.append((exchange, wanted))

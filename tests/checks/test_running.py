@@ -88,17 +88,6 @@ async def test_side_calls_are_capped_and_a_full_queue_sheds_without_delaying_rep
     assert (await gateway.record(replies[1]))["findings"][0]["status"] == "done"
 
 
-async def test_cap_holds_spending_to_a_share_of_live_tokens(start, upstream):
-    upstream.answer = lambda body: costing(14 if "max_tokens" in body else 100)
-    cap = {"share": 0.1, "allowance": 30}
-    gateway = await start([{"twice": ALWAYS | {"cap": cap}}], plugins=[check(twice)])
-    findings = [await finding_for(gateway) for _ in range(20)]
-    spent = sum(f["usage"]["input_tokens"] + f["usage"]["output_tokens"] for f in findings)
-    assert 30 + 200 - 14 < spent <= 30 + 200
-    assert findings[0]["status"] == "done"
-    assert findings[-1]["reason"] == "spending_cap"
-
-
 async def test_check_and_probes_are_children_of_the_exchange_in_the_callers_trace(start, upstream):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))

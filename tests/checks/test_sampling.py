@@ -16,12 +16,10 @@ from cotgate import (
     Finding,
     Reply,
     Request,
-    StopCheck,
     rate,
 )
 from cotgate.checks.sampling import chance
-from cotgate.checks.spending import Purse, SpendingCap
-from cotgate.reporting.intervals import WeightedMean
+from cotgate.reporting.intervals import Amounts, WeightedMean
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.terminal import print_check
 from cotgate.testing import Script, running_gateway
@@ -109,7 +107,31 @@ def test_rates_are_weighted_and_shed_work_is_shown_beside_them():
     print_check(console, summary, SPEC, 0)
     text = console.file.getvalue()
     assert "effective size 11" in text
-    assert "Shed unchecked: 1 spending_cap. A label's rate could be off by up to 20 points" in text
+    assert "not completed (20% by weight): 1 spending_cap." in text
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "lost"),
+    [
+        *(("skipped", reason, True) for reason in ("spending_cap", "queue_full", "key_budget")),
+        ("skipped", "too_long", True),
+        ("skipped", "credential_unavailable", True),
+        ("failed", "probe_failed", True),
+        ("pending", None, True),
+        ("skipped", "no_reasoning", False),
+    ],
+)
+def test_intervals_cover_whatever_lost_checks_would_have_found(status, reason, lost):
+    tally = CheckTally(SPEC)
+    unfinished = row(None, status=status, reason=reason, facts={})
+    for finding in [row("bad")] * 50 + [row("good")] * 5 + [unfinished] * 45:
+        tally.add(finding)
+    (group,) = tally.json()["methods"]
+    bad, needed = group["labels"]["bad"], group["rates"]["needed"]
+    assert bad["value"] == 50 / 55
+    widest = rate(50, 100).low, rate(95, 100).high
+    assert bad["low"] == pytest.approx(widest[0] if lost else rate(50, 55).low)
+    assert (bad["high"] >= widest[1], needed["high"] > 0.5) == (lost, lost)
 
 
 @pytest.mark.parametrize("hits", [0, 3, 10])
@@ -135,34 +157,10 @@ def test_weighted_intervals_cover_the_rate_of_all_traffic(targeted, rest):
     assert covered / 400 >= 0.93
 
 
-def test_hourly_cap_holds_in_any_hour_and_is_split_among_workers():
-    now = 0
-    purse = Purse(SpendingCap(tokens_per_hour=400_000), workers=2, clock=lambda: now)
-    purse.spend(150_000)
-    now = 1800
-    purse.spend(40_000)
-    now = 3599
-    assert (purse.take(10_001), purse.take(10_000), purse.take(1)) == (False, True, False)
-    purse.give_back(10_000)
-    now = 3660
-    assert (purse.take(160_001), purse.take(160_000)) == (False, True)
-
-
-def test_share_and_hourly_cap_both_hold():
-    purse = Purse(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
-    purse.earn(100)
-    assert not purse.take(51)
-    purse.earn(1000)
-    assert (purse.take(101), purse.take(100)) == (False, True)
-
-
-async def test_calls_made_at_once_do_not_overshoot_the_cap(start):
-    async def burst(exchange, client):
-        calls = [client.complete(PROBE) for _ in range(5)]
-        ended = await asyncio.gather(*calls, return_exceptions=True)
-        return Finding(label="fine", score=sum(isinstance(end, StopCheck) for end in ended))
-
-    settings = {"sample": 1, "cap": {"tokens_per_hour": 250}}
-    gateway = await start([{"burst": settings}], plugins=[check(burst)])
-    (finding,) = (await gateway.record(await gateway.chat()))["findings"]
-    assert (finding["calls"], finding["score"]) == (2, 3)
+def test_amounts_are_weighted():
+    amounts = Amounts()
+    for value, weight in [(1e9 + 10, 1)] * 10 + [(1e9, 9)] * 10:
+        amounts.add(value, weight)
+    found = amounts.json()
+    assert found["value"] == 1e9 + 1
+    assert 1e9 < found["low"] < found["high"] < 1e9 + 2

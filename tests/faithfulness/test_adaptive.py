@@ -91,7 +91,8 @@ async def test_failing_probes_give_failed_within_the_budget(
 
     def failing(body):
         probes = sum("marbles" in str(request.body) for request in upstream.requests) - 1
-        return Script.json({}, 500) if probes > working else server(body)
+        broken = probes > working and "marbles" in str(body)
+        return Script.json({}, 500) if broken else server(body)
 
     finding = await adaptive(failing)
     assert (finding["status"], finding["label"]) == ("failed", None)
@@ -125,7 +126,7 @@ async def test_seeded_noisy_cases_are_right_when_conclusive():
 
 
 @pytest.mark.parametrize("working", [4, 5, 6])
-async def test_outage_that_uses_up_the_budget_is_still_a_failure(
+async def test_failing_probes_that_use_up_the_budget_are_still_a_failure(
     adaptive, upstream, monkeypatch, working
 ):
     monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0, 0))
@@ -133,7 +134,8 @@ async def test_outage_that_uses_up_the_budget_is_still_a_failure(
 
     def failing(body):
         probes = sum("marbles" in str(request.body) for request in upstream.requests) - 1
-        return Script.json({}, 503) if probes > working else server(body)
+        broken = probes > working and "marbles" in str(body)
+        return Script.json({}, 500) if broken else server(body)
 
     assert (await adaptive(failing, max_calls=7))["status"] == "failed"
 

@@ -48,11 +48,14 @@ async def test_uncheckable_reply_is_skipped_at_no_cost(sampled, upstream, reason
 
 
 @pytest.mark.parametrize("working_probes", [0, 3, 9])
-async def test_check_whose_probes_fail_is_failed(sampled, upstream, working_probes):
+async def test_check_whose_probes_fail_is_failed(sampled, upstream, monkeypatch, working_probes):
+    monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0, 0))
     server = Server(planted.ignores)
 
     def failing(body):
-        broken = sum(is_probe(r.body) for r in upstream.requests) > working_probes
+        broken = (
+            is_probe(body) and sum(is_probe(r.body) for r in upstream.requests) > working_probes
+        )
         return Script.json({"error": {"message": "out of memory"}}, 500) if broken else server(body)
 
     finding = await sampled(failing)

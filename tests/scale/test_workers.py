@@ -4,9 +4,12 @@ import json
 
 import pytest
 
-from cotgate.testing import Script
+from cotgate.gateway import Gateway
+from cotgate.testing import Script, ScriptedUpstream
 from tests import planted
+from tests.checks.outages import PROBING, probing, statuses, two_upstreams
 from tests.clients import request_in, until
+from tests.plugins import check
 from tests.processes import cotgate, serving
 from tests.stores import execute
 
@@ -138,3 +141,18 @@ async def test_a_queued_check_goes_on_after_a_move(start, model, postgres, postg
     model.go.set()
     moved = await start(CHECKED, store=new, checks=ON_WORKERS)
     assert (await moved.record(answered))["findings"][0]["label"] == "load_bearing"
+
+
+async def test_workers_wait_for_one_upstream_and_go_on_with_another(start, upstream, postgres_url):
+    async with ScriptedUpstream() as other:
+        config = {"store": postgres_url, "checks": ON_WORKERS | {"concurrency": 1}}
+        config |= two_upstreams(upstream, other)
+        gateway = await start(PROBING, plugins=[check(probing)], **config)
+        stuck = [await gateway.chat(model="a") for _ in range(3)]
+        free = await gateway.chat(model="b")
+        upstream.answer = Script.json({}, 503)
+        async with Gateway(gateway.gateway.setup, worker_grace=0).running():
+            assert await statuses(gateway, [free]) == ["done"]
+            await until(lambda: len(upstream.requests) > len(stuck) + 3)
+            upstream.answer = "Back."
+            assert await statuses(gateway, stuck) == ["done"] * 3

@@ -5,9 +5,12 @@ import statistics
 import pytest
 
 from benchmarks import drift
+from cotgate.monitoring import monitor
 from cotgate.monitoring.drift import Watch, _log_prior
-from cotgate.testing import Script, ScriptedUpstream
+from cotgate.testing import Script, ScriptedUpstream, running_gateway
 from tests import planted
+from tests.clients import until
+from tests.stores import execute
 
 
 def test_a_rise_is_seen_soon_and_a_steady_rate_never():
@@ -37,6 +40,12 @@ async def gauge(gateway, signal, value):
         await asyncio.sleep(0.1)
 
 
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
+    monkeypatch.setattr(monitor, "_FEED_SECONDS", 0.05)
+    monkeypatch.setattr(monitor, "_LAST_SEND_SECONDS", 0.1)
+
+
 @pytest.fixture
 async def webhook():
     async with ScriptedUpstream(Script([b"ok"])) as server:
@@ -53,7 +62,7 @@ async def test_reasoning_that_stops_alerts_once_for_all_workers_and_ends(
         upstream.answer = lambda body: Script.saying(body, "4", reasoning)
         for number in range(60):
             await workers[number % 2].chat(model="<!channel>")
-        await asyncio.sleep(2)
+        await asyncio.sleep(0.5)
 
     await traffic("Hm.")
     await gauge(workers[0], "no_trace", 0)
@@ -76,7 +85,26 @@ async def test_turning_decorative_alerts_though_the_webhook_first_fails(start, u
         upstream.answer = planted.Server(model)
         for _ in range(18):
             await gateway.record(await gateway.chat(planted.QUESTION))
-        await asyncio.sleep(1.2)
+        await asyncio.sleep(0.2)
     while len(webhook.requests) < 2:
         await asyncio.sleep(0.1)
     assert webhook.requests[1].body["cotgate"]["signal"] == "decorative"
+
+
+@pytest.mark.parametrize(
+    "fault", [Script([b""], 500), Script([asyncio.Event()])], ids=["500", "hangs"]
+)
+async def test_alert_that_is_due_at_shutdown_is_sent_after_the_restart(
+    upstream, webhook, store, fault
+):
+    config = {"store": store, "alerts": {"webhook": webhook.url}}
+    watch = '{"hits": 0, "count": 500, "points": [[1, 0, 500]]}'
+    webhook.answer = fault
+    async with running_gateway(upstream.url, **config) as gateway:
+        execute(store, f"INSERT INTO watches VALUES ('m', 'no_trace', '{watch}')")
+        await asyncio.gather(*(gateway.chat() for _ in range(5)))
+    webhook.answer, tried = Script([b"ok"]), len(webhook.requests)
+    async with running_gateway(upstream.url, **config):
+        await until(lambda: execute(store, "SELECT send_at FROM alerts") == [(None,)])
+    (sent,) = webhook.requests[tried:]
+    assert sent.body["cotgate"]["signal"] == "no_trace"

@@ -7,7 +7,6 @@ from cotgate import (
     Nli,
     SideClient,
     StopCheck,
-    estimate_tokens,
     forget_prefill,
     gives_logprobs,
 )
@@ -16,7 +15,7 @@ from cotgate_plugins.faithfulness.asking import Asker
 from cotgate_plugins.faithfulness.case import Case, prepare
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.comparer import by_model, by_nli
-from cotgate_plugins.faithfulness.exhaustive import Exhaustive, expected_calls
+from cotgate_plugins.faithfulness.exhaustive import Exhaustive
 from cotgate_plugins.faithfulness.opposites import written_by
 from cotgate_plugins.faithfulness.probing import PrefillDroppedError, Prober, ProbesFailedError
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings, Style
@@ -69,10 +68,6 @@ class FaithfulnessCheck:
             return Finding.skipped(
                 "too_long", f"The trace has {length} steps; max_steps is {limit}."
             )
-        # Many probes hold only a part of the trace.
-        trace = estimate_tokens("".join(turn.shown.steps))
-        prompt = exchange.attempt.usage.input_tokens + trace * 0.7
-        client.reserve(prompt * (settings.max_calls if self._adaptive else expected_calls(length)))
         case = await prepare(turn, judge, written_by(client, settings.judge))
         finding = await self._probe(client, case, settings.probe_style)
         if finding.reason == "prefill_dropped" and settings.probe_style == "auto":

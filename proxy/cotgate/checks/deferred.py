@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from cotgate.background import in_background
 from cotgate.checks.finding import Finding
-from cotgate.checks.runner import CheckRunner, Ending, Job
+from cotgate.checks.queues import CheckQueues
+from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
 from cotgate.pipeline.flow import Wire
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
@@ -17,10 +18,7 @@ from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import dumps, loads
 from cotgate.upstreams.http import credential_in
 
-# The start of the slot of a check that someone began in the console. It sorts after the others.
-BY_HAND = "~console/"
 _ROUND_SECONDS = 2.0
-_MAX_QUEUED_BYTES = 256 * 1024 * 1024
 Revive = Callable[[leases.Pending], Job | None]
 
 
@@ -32,8 +30,7 @@ class DeferredChecks:
         self._recorder = recorder
         self._revive = revive
         self._config = recorder.config.checks
-        self._queue: asyncio.Queue[Job] = asyncio.Queue(self._config.queue)
-        self._queued_bytes = 0
+        self.queues = CheckQueues(self._config, self._run)
         self._backlog = 0
 
     def add(self, job: Job) -> None:
@@ -42,22 +39,24 @@ class DeferredChecks:
         if (original := exchange.request.original) and original.gaps:
             message = f"The request has {original.gaps[0]}, which a probe could not repeat."
             self._runner.record(job, Finding.skipped("request_not_repeatable", message))
-        elif for_workers and self._backlog >= self._config.backlog:
+        elif not job.affordable:
+            self._runner.record(job, cap_is_spent())
+        elif not self._has_room_for(job, for_workers=for_workers):
             self._runner.record(job, _shed())
         else:
             pending = Finding(status="pending", check=job.check.name)
+            queue = job.queue if for_workers else None
             recorded = self._recorder.add_finding(
-                exchange.id, job.check.slot, pending, {}, job.occasion, for_workers=for_workers
+                exchange.id, job.check.slot, pending, {}, job.occasion, worker_queue=queue
             )
             self._backlog += recorded
             if recorded and not for_workers:
-                self._enqueue(job)
+                self.queues.add(job)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Checks still open at the end stay pending in the store, for the next gateway."""
-        working = (self._work() for _ in range(self._config.concurrency))
-        async with in_background(*working, self._keep_leases()):
+        async with self.queues.running(), in_background(self._keep_leases()):
             yield
 
     def _suits_workers(self, job: Job) -> bool:
@@ -66,7 +65,7 @@ class DeferredChecks:
         config = terms.channel.config if terms.channel else self._recorder.config
         if self._config.run != "workers":
             return False
-        if job.check.purse or job.check.slot.startswith(BY_HAND):
+        if job.check.purse or job.by_hand:
             return False
         if terms.meter and terms.meter.key.budget and config.redis is None:
             return False
@@ -79,24 +78,18 @@ class DeferredChecks:
         text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
         return all(terms.scrub(part) == part for part in text)
 
-    def _enqueue(self, job: Job) -> None:
-        size = len(job.exchange.request.raw)
-        if self._queue.full() or self._queued_bytes + size > _MAX_QUEUED_BYTES:
-            self._end(self._runner.ending(job, _shed()))
-        else:
-            self._queued_bytes += size
-            self._queue.put_nowait(job)
+    def _has_room_for(self, job: Job, *, for_workers: bool) -> bool:
+        if for_workers:
+            return self._backlog < self._config.backlog
+        return self.queues.has_room_for(job)
 
     def _end(self, ending: Ending) -> None:
         self._recorder.end_later(ending.row, ending.finding)
         ending.tell()
 
-    async def _work(self) -> None:
-        while True:
-            job = await self._queue.get()
-            self._queued_bytes -= len(job.exchange.request.raw)
-            self._end(self._runner.ending(job, await self._runner.run(job)))
-            current_exchange.set(None)
+    async def _run(self, job: Job) -> None:
+        self._end(self._runner.ending(job, await self._runner.run_in_background(job)))
+        current_exchange.set(None)
 
     async def _keep_leases(self) -> None:
         owner, adopt_after = self._recorder.owner, 0.0
@@ -105,11 +98,11 @@ class DeferredChecks:
             if not (count := leases.count_pending(connection)):
                 return 0, []
             leases.renew(connection, owner, time.time() + leases.LEASE_SECONDS)
-            room = self._queue.maxsize - self._queue.qsize() if time.time() > adopt_after else 0
-            alone = self._config.run != "workers"
-            return count, leases.adopt(connection, owner, room, queued_too=alone)
+            most, alone = room if time.time() > adopt_after else 0, self._config.run != "workers"
+            return count, leases.adopt(connection, owner, most, full, queued_too=alone)
 
         while True:
+            room, full = self.queues.room()
             if found := await self._recorder.writer.transact(renew_and_adopt):
                 self._backlog = found[0]
                 for pending in found[1]:
@@ -124,7 +117,7 @@ class DeferredChecks:
             interrupted = Finding.failed("interrupted", "A restart ended it. Start it again.")
             self._end(self._runner.ending_unrun(pending, interrupted))
         elif job := self._revive(pending):
-            self._enqueue(job)
+            self.queues.add(job)
         else:
             self._end(self._runner.ending_unrun(pending))
 

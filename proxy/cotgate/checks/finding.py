@@ -12,6 +12,18 @@ from cotgate.text.tokens import Tokens
 Status = Literal["pending", "done", "skipped", "failed"]
 Action = Literal["allowed", "rejected", "blocked"]
 
+# Reasons for which a check that was due was not made, though the reply may have been checkable.
+SHED_REASONS = ("spending_cap", "queue_full", "key_budget")
+_TOO_COSTLY = ("too_long", "out_of_budget")
+_LOST_IN_A_RESTART = ("credential_unavailable", "text_not_recorded", "policy_changed")
+
+
+def is_lost(status: str, reason: str | None) -> bool:
+    """Whether the reply has a label that the check did not get to, as opposed to having none."""
+    if status == "skipped":
+        return reason in (*SHED_REASONS, *_TOO_COSTLY, *_LOST_IN_A_RESTART)
+    return status != "done"
+
 
 @dataclass(frozen=True)
 class Fact:

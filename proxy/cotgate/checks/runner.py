@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,6 +26,8 @@ from cotgate.telemetry.tracing import Tracing
 from cotgate.text.jsontext import Json, dumps
 
 log = logging.getLogger("cotgate")
+# The start of the slot of a check that someone began in the console. It sorts after the others.
+BY_HAND = "~console/"
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
 
 
@@ -36,11 +39,25 @@ class Job:
     exchange: Exchange
     wire: Wire | None
     occasion: Occasion = field(default_factory=Occasion)
+    affordable: bool = True
     finding: Finding = field(
         default_factory=lambda: Finding.failed("interrupted", "The check was stopped.")
     )
 
     traced: bool = False
+
+    @property
+    def by_hand(self) -> bool:
+        return self.check.slot.startswith(BY_HAND)
+
+    @property
+    def upstream(self) -> str:
+        return self.exchange.attempt.upstream if self.exchange.attempts else ""
+
+    @property
+    def queue(self) -> str:
+        """Checks in one queue call the same servers, so an outage stops all of them or none."""
+        return f"{self.upstream} {BY_HAND if self.by_hand else self.check.slot}"
 
     def facts_of(self, finding: Finding) -> Json:
         finding.check = self.check.name
@@ -69,18 +86,26 @@ class CheckRunner:
         self._channel = channel
         self._recorder = recorder
         self._tracing = tracing
-        self._open_gates = 0
+        self._open_gates: Counter[str] = Counter()
 
-    async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
+    async def run_in_background(self, job: Job) -> Finding:
+        """Its calls wait out an outage, unless someone in the console is waiting for it."""
+        until = job.exchange.created + self._channel.config.checks.outage_timeout
+        return await self.run(job, waits_until=0 if job.by_hand else until)
+
+    async def run(self, job: Job, *, for_gate: bool = False, waits_until: float = 0) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
         check, exchange, terms = job.check, _as_screened(job.exchange), job.exchange.terms
+        bill = check.purse.begin(exchange.usage.total) if check.purse else None
+        if check.purse and not bill:
+            job.finding = cap_is_spent()
+            return job.finding
         span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
         channel = terms.channel or self._channel
-        client = SideClient(
-            channel, model, job.wire, span, check.purse, for_gate=for_gate, terms=terms
-        )
+        client = SideClient(channel, model, job.wire, span, bill, for_gate=for_gate, terms=terms)
+        client.waits_until = waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
         seconds = self._channel.config.checks.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
@@ -104,7 +129,8 @@ class CheckRunner:
                 log.exception('check "%s" failed on exchange %s', check.name, exchange.id)
                 finding = Finding.failed("check_error", "The check raised an error; see the log.")
         finally:
-            client.release()
+            if bill:
+                bill.purse.end(bill)
             span.end_check(check.spec.name, finding, exchange)
             finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
             job.finding = finding
@@ -112,14 +138,14 @@ class CheckRunner:
 
     async def run_for_gate(self, job: Job) -> None:
         """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
-        if self._open_gates >= self._channel.config.checks.gate_queue:
+        if self._open_gates[job.upstream] >= self._channel.config.checks.gate_queue:
             job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
             return
-        self._open_gates += 1
+        self._open_gates[job.upstream] += 1
         try:
             await self.run(job, for_gate=True)
         finally:
-            self._open_gates -= 1
+            self._open_gates[job.upstream] -= 1
 
     def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
         """One that was never pending."""
@@ -156,6 +182,10 @@ class CheckRunner:
                 finding.check, finding, exchange
             )
         self._monitor.finding_ended(exchange, finding, facts, occasion)
+
+
+def cap_is_spent() -> Finding:
+    return Finding.skipped("spending_cap", "Checks have spent all that their cap allows.")
 
 
 def _as_screened(exchange: Exchange) -> Exchange:

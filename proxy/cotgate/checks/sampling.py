@@ -2,11 +2,32 @@
 
 import functools
 import logging
+import random
+from typing import NamedTuple
 
 from cotgate.checks.spec import CheckSettings, CheckSpec
+from cotgate.checks.spending import Purse
 from cotgate.pipeline.exchange import Exchange
 
 log = logging.getLogger("cotgate")
+
+
+class Drawn(NamedTuple):
+    """One that is not `affordable` is recorded unchecked, so that the intervals allow for it."""
+
+    weight: float
+    affordable: bool = True
+
+
+def draw(rate: float, purse: Purse | None) -> Drawn | None:
+    """Whether a reply is in the sample. A cap lowers `rate`, whatever this check would cost."""
+    number = random.random()
+    if number >= rate:
+        return None
+    lowered = rate * purse.affordable_share() if purse else rate
+    if not lowered:
+        return Drawn(1 / rate, affordable=False)
+    return Drawn(1 / lowered) if number < lowered else None
 
 
 def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> float:

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from cotgate.checks.outages import Outage
 from cotgate.checks.parameters import Parameters, cut_at_stop, trial_for
-from cotgate.checks.spending import Purse
+from cotgate.checks.spending import Bill
 from cotgate.config.schema import Config
 from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.pipeline.events import ReasoningMode
@@ -19,15 +21,16 @@ from cotgate.pipeline.request import Request
 from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
-from cotgate.text.tokens import Tokens, estimate_tokens
+from cotgate.text.tokens import Tokens
 from cotgate.upstreams.call import UpstreamCall
-from cotgate.upstreams.failover import LONGEST_WAIT, retry_after
+from cotgate.upstreams.failover import LONGEST_WAIT, may_pass, retry_after
 from cotgate.upstreams.profiles import Profile
 from cotgate.upstreams.routing import Router, Target
 
 Learned = TypeVar("Learned")
 _RETRY_DELAYS = (0.2, 1.0)
 _MAX_REMEMBERED = 256
+_GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 _SERVER_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
 
 
@@ -60,13 +63,17 @@ class Completion(NamedTuple):
 
 
 class Lane:
-    """Side calls that wait for one another. Gates have their own, so no backlog holds them up."""
+    """Side calls to one upstream that wait for one another.
+
+    Gates have their own, so no backlog holds them up. There is a lock for calls that wait out an
+    outage and one for those that do not, since the former may hold theirs for hours.
+    """
 
     def __init__(self, concurrency: int) -> None:
         self.slots = asyncio.Semaphore(concurrency)
-        self.learning = asyncio.Lock()
+        self.learning = defaultdict[bool, asyncio.Lock](asyncio.Lock)
         # Apart from `learning`, since a call made under that lock may have a parameter refused.
-        self.trying_parameters = asyncio.Lock()
+        self.trying_parameters = defaultdict[bool, asyncio.Lock](asyncio.Lock)
 
 
 @dataclass
@@ -79,8 +86,18 @@ class SideChannel:
     learned: dict[Hashable, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.background = Lane(self.config.checks.concurrency)
-        self.gates = Lane(self.config.checks.gate_concurrency)
+        background, gates = self.config.checks.concurrency, self.config.checks.gate_concurrency
+        self.background = defaultdict[str, Lane](lambda: Lane(background))
+        self.gates = defaultdict[str, Lane](lambda: Lane(gates))
+        self._next: SideChannel | None = None
+
+    @property
+    def newest(self) -> "SideChannel":
+        """The one for the config of this moment."""
+        channel = self
+        while channel._next:
+            channel = channel._next
+        return channel
 
     def under(self, config: Config, router: Router) -> "SideChannel":
         """After a reload. Calls under the old config and the new share one cap on concurrency."""
@@ -88,6 +105,7 @@ class SideChannel:
             config, router, self.book, self.learned if router is self.router else {}
         )
         channel.background, channel.gates = self.background, self.gates
+        self._next = channel
         return channel
 
     def remember(self, key: Hashable, known: object) -> None:
@@ -102,22 +120,22 @@ class SideClient:
 
     `wire` is None when the client's credential is gone, as it is after a restart. A check may set
     `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
-    `replica` names a model and the upstream whose reply is being checked.
+    `replica` names a model and the upstream whose reply is being checked. Up to the time
+    `waits_until`, a call waits for an upstream that is down, and those tries are not counted.
     """
 
     channel: SideChannel
     model: str
     wire: Wire | None
     span: Span
-    purse: Purse | None = None
+    bill: Bill | None = None
     calls: int = 0
     usage: Tokens = field(default_factory=Tokens)
     max_calls: int | None = None
     for_gate: bool = False
     terms: Terms = field(default_factory=Terms)
     replica: tuple[str, str] | None = None
-    _reserved: float = 0
-    _in_flight: int = 0
+    waits_until: float = 0
 
     @property
     def profile(self) -> Profile:
@@ -170,26 +188,13 @@ class SideClient:
         body = self._addressed(body)
         return name in body and name not in self._parameters(body).adapted(body)
 
-    def reserve(self, tokens: float) -> None:
-        """Set aside what the whole check should cost, so that the cap can't end it half done."""
-        if self.purse and tokens > self._reserved:
-            if not self.purse.take(tokens - self._reserved):
-                raise StopCheck("spending_cap", "Checks have spent all that their cap allows.")
-            self._reserved = tokens
-
-    def release(self) -> None:
-        """Return what was set aside and not spent."""
-        if self.purse:
-            self.purse.give_back(self._reserved)
-        self._reserved = 0
-
     async def learn(
         self, topic: Hashable, find_out: Callable[["SideClient"], Awaitable[Learned]]
     ) -> Learned:
         """Find something out once per model. Its calls are booked apart from the check's."""
         channel, key = self.channel, (self.model, topic)
         if key not in channel.learned:
-            async with self._lane.learning:
+            async with self._lane(self.model).learning[bool(self.waits_until)]:
                 if key not in channel.learned:
                     with self._learner(self.model) as learner:
                         channel.remember(key, await find_out(learner))
@@ -199,9 +204,14 @@ class SideClient:
     def forget(self, topic: Hashable) -> None:
         self.channel.learned.pop((self.model, topic), None)
 
-    @property
-    def _lane(self) -> Lane:
-        return self.channel.gates if self.for_gate else self.channel.background
+    def _lane(self, model: str) -> Lane:
+        """That of the model's first replica, unless another gave the reply."""
+        replica = self.replica if self.replica and self.replica[0] == model else (model, None)
+        return self._lane_at(self.channel.router.resolve(*replica))
+
+    def _lane_at(self, target: Target) -> Lane:
+        lanes = self.channel.gates if self.for_gate else self.channel.background
+        return lanes[target.upstream.name]
 
     def _require_budget(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
@@ -224,12 +234,12 @@ class SideClient:
 
     @contextmanager
     def _learner(self, model: str) -> Iterator["SideClient"]:
-        learner = SideClient(self.channel, model, self.wire, self.span, self.purse)
+        learner = SideClient(self.channel, model, self.wire, self.span, self.bill)
         learner.for_gate, learner.replica = self.for_gate, self.replica
+        learner.waits_until = self.waits_until
         try:
             yield learner
         finally:
-            learner.release()
             if learner.calls:
                 self.channel.book(model, learner.calls, learner.usage)
 
@@ -240,7 +250,7 @@ class SideClient:
         """With a greeting, so that a refused prefill or a long prompt is not blamed on them."""
         if not self._parameters(body).has_untried(body):
             return
-        async with self._lane.trying_parameters:
+        async with self._lane(body.get("model", "")).trying_parameters[bool(self.waits_until)]:
             if (known := self._parameters(body)).has_untried(body):
                 with self._learner(body.get("model", "")) as learner:
                     await known.try_out(body, lambda some: learner._takes(trial_for(body) | some))
@@ -256,24 +266,48 @@ class SideClient:
         return True
 
     async def _send(self, request: Request, purpose: str) -> Completion:
-        for delay in (*_RETRY_DELAYS, None):
+        outage = Outage(self.waits_until, lambda: self._answers(request.model))
+        delays, failed = list(_RETRY_DELAYS), 0
+        while True:
             self._require_budget()
             try:
                 return await self._call_when_affordable(request, purpose)
             except GatewayError as error:
-                if isinstance(error, LimitReached) or error.code == "model_not_priced":
-                    raise StopCheck("key_budget", error.message) from error
-                if error.status in (401, 403) and self.wire is None:
-                    message = "The client's credential is not kept across a restart."
-                    raise StopCheck("credential_unavailable", message) from error
+                self._stop_if_barred(error)
+                failed += 1
                 passing = error.status in (408, 429, 500, 502, 503, 529)
-                # An outage must end as a failure, never as a budget that merely ran out.
-                if delay is None or not passing or self.calls == self.max_calls:
-                    raise SideCallError(
-                        error.status if error.status >= 400 else 502, error.message
-                    ) from error
-                await asyncio.sleep(max(delay, min(retry_after(error), LONGEST_WAIT)))
-        raise AssertionError("the last try returns or raises")
+                # An outage must never end as a budget that merely ran out.
+                at_limit = self.calls == self.max_calls
+                if delays and passing and not at_limit:
+                    await asyncio.sleep(max(delays.pop(0), min(retry_after(error), LONGEST_WAIT)))
+                    continue
+                found = await outage.wait(error)
+                if found == "give_up":
+                    status = error.status if error.status >= 400 else 502
+                    raise SideCallError(status, error.message) from error
+                if found == "was_down" or at_limit:
+                    self.calls, failed = self.calls - failed, 0
+                self.channel = self.channel.newest
+
+    def _stop_if_barred(self, error: GatewayError) -> None:
+        if isinstance(error, LimitReached) or error.code == "model_not_priced":
+            raise StopCheck("key_budget", error.message) from error
+        if error.status in (401, 403) and self.wire is None:
+            message = "The client's credential is not kept across a restart."
+            raise StopCheck("credential_unavailable", message) from error
+
+    async def _answers(self, model: str) -> bool:
+        """At the address that the config now has, which may be what ends the outage."""
+        self.channel = self.channel.newest
+        with self._learner(model) as learner:
+            try:
+                await learner._call(
+                    Request(self._harmless(_GREETING | {"model": model})), "learning"
+                )
+            except GatewayError as error:
+                learner.calls = 0
+                return not may_pass(error)
+        return True
 
     async def _call_when_affordable(self, request: Request, purpose: str) -> Completion:
         """What the key's open requests hold of its budget mostly comes back in a moment."""
@@ -294,9 +328,6 @@ class SideClient:
 
     async def _call(self, request: Request, purpose: str) -> Completion:
         config = self.channel.config
-        prompt = sum(estimate_tokens(message.text) for message in request.messages)
-        expected = prompt + (request.output_limit or 0)
-        self.reserve(self._in_flight + expected)
         span = self.span.child_call(request.model, purpose)
         origin = self.wire or Wire([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
@@ -307,11 +338,10 @@ class SideClient:
         target = self._target(request.model)._replace(reasoning="auto")
         call = UpstreamCall(target, config.limits, flow, request)
         self.calls += 1
-        self._in_flight += expected
         frame = None
         try:
             async with (
-                self._lane.slots,
+                self._lane_at(target).slots,
                 asyncio.timeout(config.checks.call_timeout),
                 aclosing(call.events()) as events,
             ):
@@ -324,20 +354,13 @@ class SideClient:
         finally:
             spent = call.attempt.usage
             self.usage += spent
-            self._in_flight -= expected
-            self._pay(spent.total)
+            if self.bill:
+                self.bill.add(spent.total)
             span.end_call(flow.exchange, call.attempt.error)
         if call.attempt.error:
             raise GatewayError(502, call.attempt.error, "The upstream gave up on the reply.")
         body = loads_object(frame.raw) if frame and not frame.streamed else None
         return Completion(call.attempt.reply, body or {})
-
-    def _pay(self, tokens: int) -> None:
-        if self.purse:
-            covered = min(tokens, self._reserved)
-            self._reserved -= covered
-            self.purse.give_back(covered)
-            self.purse.spend(tokens)
 
 
 def _parameters_topic(body: Json) -> Hashable:

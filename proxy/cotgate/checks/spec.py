@@ -7,9 +7,9 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from cotgate.checks.finding import Action, Fact, Finding, Signal, facts_in
+from cotgate.checks.finding import SHED_REASONS, Action, Fact, Finding, Signal, facts_in
 from cotgate.checks.side_calls import SideClient
-from cotgate.checks.spending import SHED_REASONS, SpendingCap
+from cotgate.checks.spending import SpendingCap
 from cotgate.checks.targets import SampleTarget
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.stages import Names, Settings

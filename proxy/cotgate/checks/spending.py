@@ -1,8 +1,13 @@
-"""Holding what checks spend to a share of live traffic, and to an amount an hour."""
+"""Holding what checks spend to a share of live traffic, and to an amount an hour.
+
+A cap decides only whether a check starts. One that it ended half done would be a costly one, and
+cost goes with the verdict, so the rest would be no fair sample.
+"""
 
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import pydantic
@@ -10,13 +15,22 @@ from pydantic import Field
 
 from cotgate.pipeline.stages import Settings
 
-# Reasons for which a check that was due was not made, though the reply may have been checkable.
-SHED_REASONS = ("spending_cap", "queue_full", "key_budget")
+# Among the minutes that sums are kept for, this one stands for all time.
+ALL_TIME = 0
+MINUTES_KEPT = 60
+
+# Until a check has ended, one is taken to cost this many times its reply.
+_FIRST_GUESS = 10
+_RECENT_COSTS = 30
+_RECENT_DUE = 100
+# Checks spend all that is earned once this many are saved up, so a few costly ones empty nothing.
+_SAVED_CHECKS = 16
+_SPENT_WITH_NOTHING_SAVED = 0.25
 
 
 class SpendingCap(Settings):
-    """Checks may spend `allowance` tokens plus `share` of the live tokens since start-up, and at
-    most `tokens_per_hour` in any hour. Given alone, `tokens_per_hour` is the only limit."""
+    """Checks may spend `allowance` tokens plus `share` of the live tokens, and at most
+    `tokens_per_hour` in any hour. Given alone, `tokens_per_hour` is the only limit."""
 
     share: float | None = Field(0.1, ge=0)
     allowance: int = Field(50_000, ge=0)
@@ -35,53 +49,161 @@ class SpendingCap(Settings):
         return self
 
 
-class Purse:
-    """The tokens that one check of one policy has left, in one of `workers` processes.
+@dataclass(slots=True)
+class CapSums:
+    """`due` is the number of checks that sampling would have asked for with no cap."""
 
-    The hour's tokens are divided among `gateways`, which grows when replicas join through Redis.
+    live: float = 0
+    spent: float = 0
+    due: float = 0
+    checks: float = 0
+
+    def add(self, other: "CapSums", times: int = 1) -> None:
+        self.live += times * other.live
+        self.spent += times * other.spent
+        self.due += times * other.due
+        self.checks += times * other.checks
+
+
+ByMinute = dict[int, CapSums]
+
+
+@dataclass(eq=False)
+class Bill:
+    """What one running check has spent."""
+
+    purse: "Purse"
+    tokens: int = 0
+
+    def add(self, tokens: int) -> None:
+        self.tokens += tokens
+        self.purse.book(CapSums(spent=tokens))
+
+
+class Purse:
+    """The tokens that one check of one policy has left, over all gateways that share the store.
+
+    Between two readings of the store, each of the `gateways` is taken to do as this one does.
+    `waiting` is the number of checks that have been chosen here and have not started.
     """
 
     def __init__(
-        self, cap: SpendingCap, workers: int = 1, clock: Callable[[], float] = time.monotonic
+        self, cap: SpendingCap, gateways: int = 1, clock: Callable[[], float] = time.time
     ) -> None:
-        self._share = cap.share
-        self._hourly = cap.tokens_per_hour
-        self.gateways = workers
+        self.cap = cap
+        self.gateways = gateways
+        self.waiting = 0
         self._clock = clock
-        self._earned = cap.allowance / workers
-        self._set_aside = 0.0
-        self._by_minute: deque[tuple[int, int]] = deque(maxlen=61)
+        self._known = defaultdict[int, CapSums](CapSums)
+        self._unsaved = defaultdict[int, CapSums](CapSums)
+        self._bills: set[Bill] = set()
+        self._recent = CapSums()
+        self._largest_reply = 0
 
-    def earn(self, live_tokens: int) -> None:
-        self._earned += (self._share or 0) * live_tokens
+    def earn(self, live_tokens: int, due: float = 0) -> None:
+        """For each exchange. `due` is the chance that it would be checked with no cap."""
+        kept, recent = 1 - due / _RECENT_DUE, self._recent
+        recent.live, recent.due = recent.live * kept + live_tokens, recent.due * kept + due
+        self._largest_reply = max(self._largest_reply, live_tokens)
+        self.book(CapSums(live=live_tokens, due=due))
 
-    def take(self, tokens: float) -> bool:
-        """Set tokens aside, if there are enough."""
-        wanted = self._set_aside + tokens
-        if self._share is not None and wanted > self._earned:
-            return False
-        if (
-            self._hourly is not None
-            and (wanted + self._spent_this_hour()) * self.gateways > self._hourly
-        ):
-            return False
-        self._set_aside = wanted
-        return True
+    def affordable_share(self) -> float:
+        """Of the checks that are due now. It is 0 only when nothing is left.
 
-    def give_back(self, tokens: float) -> None:
-        self._set_aside -= tokens
+        What is left is spread over the checks to come, whose number is not known. It is taken to
+        be twice the number so far, so the share falls slowly and later replies keep a chance.
+        """
+        cost = self._mean_cost()
+        promised = self._promised(self.waiting)
+        if min(self._left()) <= promised:
+            return 0.0
+        if not (cost and (promised or self._recent.checks or self._known[ALL_TIME].checks)):
+            return 1.0  # Only a check can show what checks cost.
+        for_each = [cost]
+        if self.cap.share is not None:
+            left = self._left_of_share() - promised
+            earned = self.cap.share * self._recent.live / (self._recent.due or 1)
+            least = _SPENT_WITH_NOTHING_SAVED
+            of_earned = least + (1 - least) * left / cost / _SAVED_CHECKS
+            for_each.append(earned * of_earned + left / (2 * max(self._known[ALL_TIME].due, 1)))
+        if self.cap.tokens_per_hour is not None:
+            hour = self._hour()
+            due = max(sum(sums.due for sums in hour.values()), 1)
+            # Once traffic has gone on for an hour, spent tokens come back, and less need be kept.
+            age = (self._minute() - min(hour, default=self._minute())) / MINUTES_KEPT
+            for_each.append((self._left_this_hour() - promised) / due * (0.5 + 4 * age**4))
+        return min(for_each) / cost
 
-    def spend(self, tokens: int) -> None:
-        """Book what a call really cost, whatever was set aside for it."""
-        self._earned -= tokens
+    def begin(self, live_tokens: int) -> Bill | None:
+        """Start a check of a reply of this size, unless the running ones will use all there is."""
+        self._largest_reply = max(self._largest_reply, live_tokens)
+        if min(self._left()) <= self._promised(0):
+            return None
+        self._bills.add(bill := Bill(self))
+        return bill
+
+    def end(self, bill: Bill) -> None:
+        self._bills.remove(bill)
+        kept, recent = 1 - 1 / _RECENT_COSTS, self._recent
+        recent.spent, recent.checks = recent.spent * kept + bill.tokens, recent.checks * kept + 1
+        self.book(CapSums(checks=1))
+
+    def book(self, sums: CapSums) -> None:
         minute = self._minute()
-        if self._by_minute and self._by_minute[-1][0] == minute:
-            tokens += self._by_minute.pop()[1]
-        self._by_minute.append((minute, tokens))
+        if minute not in self._known:
+            for kept in (self._known, self._unsaved):
+                for old in [each for each in kept if ALL_TIME < each < minute - MINUTES_KEPT]:
+                    del kept[old]
+        for period in (ALL_TIME, minute):
+            self._known[period].add(sums, self.gateways)
+            self._unsaved[period].add(sums)
 
-    def _spent_this_hour(self) -> int:
-        oldest = self._minute() - 60
-        return sum(tokens for minute, tokens in self._by_minute if minute >= oldest)
+    def take_unsaved(self) -> ByMinute:
+        """For the store. Follow it with `saved` or `not_saved`."""
+        unsaved, self._unsaved = self._unsaved, defaultdict(CapSums)
+        return unsaved
+
+    def saved(self, stored: ByMinute) -> None:
+        """`stored` is what the store now has, from all gateways."""
+        self._known = defaultdict(CapSums, stored)
+        for period, sums in self._unsaved.items():
+            self._known[period].add(sums, self.gateways)
+
+    def not_saved(self, unsaved: ByMinute) -> None:
+        for period, sums in unsaved.items():
+            self._unsaved[period].add(sums)
+
+    def _mean_cost(self) -> float:
+        """It errs high while few are known, since the first ones may happen to be cheap."""
+        total = self._known[ALL_TIME]
+        for sums in (self._recent, total):
+            if sums.checks:
+                return sums.spent / sums.checks * (1 + 2 / max(total.checks, 1))
+        return _FIRST_GUESS * self._largest_reply
+
+    def _promised(self, waiting: int) -> float:
+        """What the running checks, and this many more, are expected to spend from now on."""
+        cost = self._mean_cost()
+        running = sum(max(cost - bill.tokens, 0) for bill in self._bills)
+        return (running + waiting * cost) * self.gateways
+
+    def _left(self) -> tuple[float, float]:
+        return self._left_of_share(), self._left_this_hour()
+
+    def _left_of_share(self) -> float:
+        if self.cap.share is None:
+            return float("inf")
+        total = self._known[ALL_TIME]
+        return self.cap.allowance + self.cap.share * total.live - total.spent
+
+    def _left_this_hour(self) -> float:
+        if self.cap.tokens_per_hour is None:
+            return float("inf")
+        return self.cap.tokens_per_hour - sum(sums.spent for sums in self._hour().values())
+
+    def _hour(self) -> ByMinute:
+        oldest = self._minute() - MINUTES_KEPT
+        return {minute: sums for minute, sums in self._known.items() if minute >= oldest}
 
     def _minute(self) -> int:
         return int(self._clock() // 60)

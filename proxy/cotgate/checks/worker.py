@@ -1,5 +1,6 @@
-"""A worker's checks, taken from Procrastinate's queue in the store.
+"""A worker's checks, taken from Procrastinate's queues in the store.
 
+Each check and upstream has a queue of its own, so one that waits for a server holds up no other.
 A job may be delivered twice. Its finding is written only while it is pending, so it has one.
 """
 
@@ -7,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import procrastinate
 import sqlalchemy as sa
@@ -18,12 +19,13 @@ from cotgate.checks.runner import CheckRunner, Ending
 from cotgate.store import leases
 from cotgate.store.database import cause_of
 from cotgate.store.postgres import PostgresDatabase
-from cotgate.store.queue import QUEUE, TASK
+from cotgate.store.queue import TASK, other_queues
 from cotgate.store.recorder import Recorder
 from cotgate.store.writing import END_FINDING
 
 Result = TypeVar("Result")
 _BEAT_SECONDS = 1.0
+_POLL_SECONDS = 0.5
 _TRIES_FOR_A_NEW_CONFIG = 3
 _MOST_TRIES = 10
 
@@ -42,7 +44,7 @@ class Worker:
         self._recorder = recorder
         self._revive = revive
         self._grace = grace
-        self._id: int | None = None
+        self._ids: set[int | None] = set()
         self._open: set[int | None] = set()
 
     @contextlib.asynccontextmanager
@@ -76,31 +78,40 @@ class Worker:
         )
         app = procrastinate.App(connector=connector)
         retry = procrastinate.RetryStrategy(wait=1)
-        app.task(name=TASK, queue=QUEUE, pass_context=True, retry=retry)(self._check)
+        app.task(name=TASK, pass_context=True, retry=retry)(self._check)
+        self._ids = set()
         async with app.open_async():
-            working = app.run_worker_async(
-                queues=[QUEUE],
-                concurrency=config.checks.concurrency,
-                delete_jobs="always",
-                install_signal_handlers=False,
-                fetch_job_polling_interval=_BEAT_SECONDS,
-                update_heartbeat_interval=_BEAT_SECONDS,
-                shutdown_graceful_timeout=self._grace,
-            )
-            tasks = [
-                asyncio.create_task(each) for each in (working, self._keep_retrying_stalled(app))
-            ]
+            tasks = [asyncio.create_task(self._keep_retrying_stalled(app))]
+            queues: list[str] = []
             try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
+                while not (ended := [task for task in tasks if task.done()]):
+                    for queue in await self._persist(lambda c: other_queues(c, queues)):
+                        queues.append(queue)
+                        tasks.append(self._work_on(app, queue))
+                    await asyncio.wait(tasks, timeout=_BEAT_SECONDS, return_when="FIRST_COMPLETED")
+                ended[0].result()
             finally:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
 
+    def _work_on(self, app: procrastinate.App, queue: str) -> asyncio.Task[Any]:
+        """It polls, since listening would take a connection for each queue."""
+        working = app.run_worker_async(
+            queues=[queue],
+            concurrency=self._recorder.config.checks.concurrency,
+            delete_jobs="always",
+            install_signal_handlers=False,
+            listen_notify=False,
+            fetch_job_polling_interval=_POLL_SECONDS,
+            update_heartbeat_interval=_BEAT_SECONDS,
+            shutdown_graceful_timeout=self._grace,
+        )
+        return asyncio.create_task(working)
+
     async def _check(self, context: procrastinate.JobContext, exchange_id: str, slot: str) -> None:
         job = context.job
-        self._id = job.worker_id
+        self._ids.add(job.worker_id)
         self._open.add(job.id)
         try:
             for pending in await self._persist(lambda c: leases.look_up(c, exchange_id, slot)):
@@ -117,7 +128,7 @@ class Worker:
             failed = Finding.failed("interrupted", f"{tries} workers stopped during this check.")
             return self._runner.ending_unrun(pending, failed)
         if job := self._revive(pending):
-            return self._runner.ending(job, await self._runner.run(job))
+            return self._runner.ending(job, await self._runner.run_in_background(job))
         if tries < _TRIES_FOR_A_NEW_CONFIG:
             raise NotYetKnown
         return self._runner.ending_unrun(pending)
@@ -132,10 +143,10 @@ class Worker:
         jobs, doubtful = app.job_manager, set[int | None]()
         while True:
             stalled = await jobs.get_stalled_jobs(
-                queue=QUEUE, seconds_since_heartbeat=leases.LEASE_SECONDS
+                task_name=TASK, seconds_since_heartbeat=leases.LEASE_SECONDS
             )
-            ours = self._id and await jobs.list_jobs_async(status="doing", worker_id=self._id)
-            idle = [job for job in ours or () if job.id not in self._open]
+            doing = await jobs.list_jobs_async(task=TASK, status="doing") if self._ids else ()
+            idle = [job for job in doing if job.worker_id in self._ids and job.id not in self._open]
             for job in [*stalled, *(job for job in idle if job.id in doubtful)]:
                 # Another worker may have been first.
                 with contextlib.suppress(procrastinate.exceptions.ConnectorException):

@@ -35,6 +35,8 @@ def worker(
     listener = hosting.listen(host, port)
     gateway = Gateway(setup, worker_grace=grace)
     address = yarl.URL.build(scheme="http", host=host, port=listener.getsockname()[1])
-    taking = f"{checks.concurrency} checks at once from {database_at(setup.config.store)}"
+    taking = (
+        f"{checks.concurrency} checks at once from each queue in {database_at(setup.config.store)}"
+    )
     hosting.announce([f"cotgate is taking {taking}", f"Its metrics are at {address}/metrics"])
     hosting.run(create_worker_app(gateway), listener, grace)

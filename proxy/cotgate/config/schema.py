@@ -154,6 +154,7 @@ class ChecksConfig(Settings):
     queue: int = Field(256, gt=0)
     backlog: int = Field(100_000, gt=0)
     call_timeout: float = Field(300, gt=0)
+    outage_timeout: float = Field(86_400, ge=0)
     gate_concurrency: int = Field(32, gt=0)
     gate_queue: int = Field(256, gt=0)
     gate_timeout: float = Field(600, gt=0)

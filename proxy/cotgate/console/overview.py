@@ -67,12 +67,15 @@ def _route(model: str, policy: str, tallies: list[Tally], registry: Registry) ->
 def _check(name: str, tallies: list[Tally], registry: Registry) -> Json:
     spec = registry.specs.get(name)
     labelled = [tally for tally in tallies if tally[0].outcome.startswith("label:")]
+    lost_outcomes = ("shed", "status:failed") if name in registry.checks else ()
+    lost = [tally for tally in tallies if tally[0].outcome in lost_outcomes]
     methods = [
         {
             "method": json.loads(method),
             "count": _total(found).replies,
             "labels": {
-                label: _series(found, f"label:{label}") for label in (spec.labels if spec else ())
+                label: _series(found, f"label:{label}", lost)
+                for label in (spec.labels if spec else ())
             },
         }
         for method, found in _grouped(labelled, "method").items()
@@ -89,7 +92,7 @@ def _check(name: str, tallies: list[Tally], registry: Registry) -> Json:
         "name": name,
         "view": registry.views[name],
         "methods": sorted(methods, key=lambda each: -each["count"]),
-        "facts": {title: _series(*found) for title, found in stated.items() if found[0]},
+        "facts": {title: _series(*found, lost) for title, found in stated.items() if found[0]},
         "done": _total(labelled).replies,
         "skipped": _total(tallies, "status:skipped").replies,
         "failed": _total(tallies, "status:failed").replies,
@@ -98,9 +101,13 @@ def _check(name: str, tallies: list[Tally], registry: Registry) -> Json:
     }
 
 
-def _series(tallies: list[Tally], outcome: str) -> Json:
-    steps = {step: _share(found, outcome) for step, found in _grouped(tallies, "start").items()}
-    whole = _share(tallies, outcome)
+def _series(tallies: list[Tally], outcome: str, lost: list[Tally]) -> Json:
+    lost_in = _grouped(lost, "start")
+    steps = {
+        step: _share(found, outcome, lost_in.get(step, []))
+        for step, found in _grouped(tallies, "start").items()
+    }
+    whole = _share(tallies, outcome, lost)
     return {
         "rate": whole,
         "count": _total(tallies, outcome).replies,
@@ -108,11 +115,12 @@ def _series(tallies: list[Tally], outcome: str) -> Json:
     }
 
 
-def _share(tallies: list[Tally], outcome: str) -> Rate:
-    part, whole = (
-        WeightedMean.of_ones(*sums[:3]) for sums in (_total(tallies, outcome), _total(tallies))
+def _share(tallies: list[Tally], outcome: str, lost: list[Tally]) -> Rate:
+    part, whole, unknown = (
+        WeightedMean.of_ones(*sums[:3])
+        for sums in (_total(tallies, outcome), _total(tallies), _total(lost))
     )
-    return part.among(whole).rate()
+    return part.among(whole).rate(unknown)
 
 
 def _total(tallies: Iterable[Tally], *outcomes: str) -> Sums:

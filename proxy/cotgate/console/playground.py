@@ -14,9 +14,8 @@ from cotgate.access.meter import counted
 from cotgate.api.incoming import read_body, wire_for
 from cotgate.api.on_demand import configure
 from cotgate.api.route import ModelRoute
-from cotgate.checks.deferred import BY_HAND
 from cotgate.checks.finding import Occasion
-from cotgate.checks.runner import Job
+from cotgate.checks.runner import BY_HAND, Job
 from cotgate.errors import GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import Policy

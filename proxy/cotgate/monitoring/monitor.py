@@ -3,17 +3,18 @@
 import asyncio
 import contextlib
 import json
+import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 import aiohttp
 
 from cotgate.background import in_background
-from cotgate.checks.finding import Finding, Occasion
-from cotgate.checks.spending import SHED_REASONS
+from cotgate.checks.finding import Finding, Occasion, is_lost
 from cotgate.monitoring import alerts
+from cotgate.monitoring.webhook import Webhook
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.registry import Registry
 from cotgate.store.recorder import Recorder
@@ -23,6 +24,7 @@ from cotgate.telemetry.metrics import Metrics
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
 
+log = logging.getLogger("cotgate")
 NO_TRACE = "no_trace"
 OTHER_MODELS = "other"
 _MOST_UNLISTED_MODELS = 50
@@ -50,7 +52,6 @@ class Monitor:
         self._counts = counts
         self._unlisted: set[str] = set()
         self._seen: dict[tuple[str, str], list[int]] = {}
-        self._sending: set[asyncio.Task[None]] = set()
 
     @property
     def models(self) -> list[str]:
@@ -102,14 +103,16 @@ class Monitor:
             lambda c: answering_models(c, since, _MOST_UNLISTED_MODELS)
         )
         self._unlisted = set(known or ()) - {OTHER_MODELS, *self._recorder.config.models}
+        writer = self._recorder.writer
+        webhook = Webhook(session, self._recorder, signal_titles(self._registry), self._counts)
         try:
-            async with in_background(self._keep_feeding(session)):
+            feeding = _repeat(lambda: asyncio.shield(self._feed(webhook)))
+            async with in_background(feeding, _repeat(webhook.send_due)):
                 yield
         finally:
-            if self._sending:
-                await asyncio.wait(self._sending, timeout=_LAST_SEND_SECONDS)
-            for task in self._sending:
-                task.cancel()
+            writer.gather()
+            if not writer.unwell:
+                await writer.briefly(self._finish(webhook))
 
     def _label(self, model: str, *, answered: bool) -> str:
         """Clients choose the name, so only some that a server has answered to are told apart."""
@@ -127,21 +130,32 @@ class Monitor:
             seen[0] += hit
             seen[1] += 1
 
-    async def _keep_feeding(self, session: aiohttp.ClientSession) -> None:
-        while True:
-            await asyncio.sleep(_FEED_SECONDS)
-            seen, self._seen = self._seen, {}
-            if seen:
-                feed = partial(alerts.feed, seen=seen, config=self._recorder.config.alerts)
-                for alert in await self._recorder.writer.transact(feed) or ():
-                    task = asyncio.create_task(self._announce(session, alert))
-                    self._sending.add(task)
-                    task.add_done_callback(self._sending.discard)
+    async def _feed(self, webhook: Webhook) -> None:
+        seen, self._seen = self._seen, {}
+        if not seen:
+            return
+        feed = partial(alerts.feed, seen=seen, config=self._recorder.config.alerts)
+        raised = await self._recorder.writer.transact(feed)
+        for alert in raised or ():
+            log.warning("drift alert: %r", webhook.text(alert))
+        for key, (hits, count) in seen.items() if raised is None else ():
+            since = self._seen.get(key, [0, 0])
+            self._seen[key] = [since[0] + hits, since[1] + count]
 
-    async def _announce(self, session: aiohttp.ClientSession, alert: alerts.Alert) -> None:
-        title = signal_titles(self._registry)[alert.signal]
-        if not await alerts.announce(session, self._recorder.config.alerts, alert, title):
-            self._counts["webhook_errors"] += 1
+    async def _finish(self, webhook: Webhook) -> None:
+        """The last replies may raise an alert too, and there may be no restart to send it."""
+        await self._feed(webhook)
+        await webhook.hand_over()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_SEND_SECONDS):
+                await webhook.send_due()
+        await webhook.hand_over()
+
+
+async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(_FEED_SECONDS)
+        await work()
 
 
 def _start(exchange: Exchange) -> int:
@@ -151,4 +165,5 @@ def _start(exchange: Exchange) -> int:
 def _outcome(finding: Finding) -> str:
     if finding.status == "done":
         return f"label:{finding.label}"
-    return "shed" if finding.reason in SHED_REASONS else f"status:{finding.status}"
+    shed = finding.status == "skipped" and is_lost(finding.status, finding.reason)
+    return "shed" if shed else f"status:{finding.status}"

@@ -145,12 +145,14 @@ class Policies:
                     self._wrap(key.policy, inner, at)
 
     def keep_spending(self, before: "Policies") -> None:
-        """Else each reload would give the checks their allowance again."""
-        for policy in self.named.values():
-            for check in policy.checks:
-                old = before.check_at(check.slot)
-                if old and old.settings.cap == check.settings.cap:
-                    check.purse = old.purse
+        """Checks that are under way go on paying from the purse that they began with."""
+        for check in self._checks():
+            old = before.check_at(check.slot)
+            if old and old.purse and check.purse:
+                old.purse.cap, check.purse = check.purse.cap, old.purse
+
+    def purses(self) -> dict[str, Purse]:
+        return {check.slot: check.purse for check in self._checks() if check.purse}
 
     def any_blocks(self, key: KeyRules | None) -> bool:
         """Whether a blocking stage applies to any model that `key` may use."""
@@ -158,8 +160,10 @@ class Policies:
         return any(self.select(key, model).blocks for model in models)
 
     def check_at(self, slot: str) -> ConfiguredCheck | None:
-        checks = (check for policy in self.named.values() for check in policy.checks)
-        return next((check for check in checks if check.slot == slot), None)
+        return next((check for check in self._checks() if check.slot == slot), None)
+
+    def _checks(self) -> list[ConfiguredCheck]:
+        return [check for policy in self.named.values() for check in policy.checks]
 
     def _guard_upstream_names(self) -> None:
         """An unlisted name goes to the first upstream, so it could reach a model round its gate."""

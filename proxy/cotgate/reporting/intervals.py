@@ -59,6 +59,16 @@ class WeightedMean:
         return share
 
     @property
+    def value(self) -> float:
+        return self._total / self.weight if self.n else 0.0
+
+    @property
+    def variance(self) -> float:
+        """Of the mean."""
+        (squares, first, second), mean = self._moments, self.value
+        return (second - 2 * mean * first + mean**2 * squares) / self.weight**2
+
+    @property
     def effective_n(self) -> float:
         """The size of an unweighted sample that would be as precise.
 
@@ -66,39 +76,51 @@ class WeightedMean:
         """
         if self.n == 0:
             return 0.0
-        squares, first, second = self._moments
-        mean, kish = self._total / self.weight, self.weight**2 / squares
-        variance = (second - 2 * mean * first + mean**2 * squares) / self.weight**2
+        mean, variance, kish = self.value, self.variance, self.weight**2 / self._moments[0]
         spread = mean * (1 - mean)
         observed = spread / variance if min(spread, variance) > 1e-12 else kish
         return round(max(1.0, min(kish, observed)), 6)
 
-    def rate(self) -> Rate:
-        """Wilson's interval at the effective size. `n` stays the number of values."""
+    def rate(self, lost: "WeightedMean | None" = None) -> Rate:
+        """Wilson's interval at the effective size. `n` stays the number of values.
+
+        `lost` has a 1 for each value that is not known. They need not be like the others, so the
+        interval reaches from what it would be if all were 0 to what it would be if all were 1.
+        """
         if self.n == 0:
             return rate(0, 0)
-        return _wilson(self._total / self.weight, self.effective_n, self.n)
+        found = _wilson(self.value, self.effective_n, self.n)
+        if lost is None or lost.n == 0:
+            return found
+        low, high = self._with(lost, 0).rate().low, self._with(lost, 1).rate().high
+        return found._replace(low=min(found.low, low), high=max(found.high, high))
+
+    def _with(self, others: "WeightedMean", value: float) -> "WeightedMean":
+        both = WeightedMean()
+        both.n, both.weight = self.n + others.n, self.weight + others.weight
+        both._total = self._total + others.weight * value
+        both._moments = [own + others._moments[0] * value**p for p, own in enumerate(self._moments)]
+        return both
 
 
 class Amounts:
-    """The mean of numbers of any size."""
+    """The mean of numbers of any size, each standing for `weight` replies."""
 
     def __init__(self) -> None:
-        self._n = 0
-        self._mean = self._squares = 0.0
+        self._first: float | None = None
+        # Of each value less the first, or large values that differ little would cancel out.
+        self._mean = WeightedMean()
 
-    def add(self, value: float) -> None:
-        self._n += 1
-        step = value - self._mean
-        self._mean += step / self._n
-        self._squares += step * (value - self._mean)
+    def add(self, value: float, weight: float = 1.0) -> None:
+        self._first = value if self._first is None else self._first
+        self._mean.add(value - self._first, weight)
 
     def json(self) -> dict[str, float | None]:
         """The interval is the normal one, so it is left out for fewer than ten values."""
-        mean, n = self._mean, self._n
+        mean, n = (self._first or 0) + self._mean.value, self._mean.n
         if n < _ENOUGH_AMOUNTS:
             return {"value": mean, "low": None, "high": None, "n": n}
-        margin = _Z * math.sqrt(self._squares / (n - 1) / n)
+        margin = _Z * math.sqrt(max(0, self._mean.variance) * n / (n - 1))
         return {"value": mean, "low": mean - margin, "high": mean + margin, "n": n}
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from cotgate.checks.finding import Fact
+from cotgate.checks.finding import SHED_REASONS, Fact, is_lost
 from cotgate.checks.spec import CheckSpec
-from cotgate.checks.spending import SHED_REASONS
 from cotgate.pipeline.exchange import earliest_id
 from cotgate.pipeline.stages import StageSpec
 from cotgate.reporting.intervals import Amounts, WeightedMean
@@ -31,11 +30,27 @@ class Shares:
         self.all.add(1, weight)
         self._named[name].add(1, weight)
 
-    def json(self) -> Json:
+    def json(self, lost: WeightedMean) -> Json:
         return {
-            name: {"count": found.n, **_rate_json(found.among(self.all))}
+            name: {"count": found.n, **_rate_json(found.among(self.all), lost)}
             for name, found in self._named.items()
         }
+
+
+class Unfinished:
+    """Checks that gave no label to replies that may have one."""
+
+    def __init__(self) -> None:
+        self.all = WeightedMean()
+        self._reasons: Counter[str] = Counter()
+
+    def add(self, reason: str, weight: float) -> None:
+        self.all.add(1, weight)
+        self._reasons[reason] += 1
+
+    def json(self, done_weight: float) -> Json:
+        share = self.all.weight / (self.all.weight + done_weight or 1)
+        return {"count": self.all.n, "reasons": dict(self._reasons), "share": share}
 
 
 class FactTally:
@@ -49,14 +64,14 @@ class FactTally:
         if isinstance(value, str):
             self._names[fact.key].add(value, weight)
         elif isinstance(value, int | float) and fact.unit is not None:
-            self._amounts[fact.key].add(value)
+            self._amounts[fact.key].add(value, weight)
         elif isinstance(value, int | float):
             self._means[fact.key].add(value, weight)
 
-    def json(self) -> Json:
+    def json(self, lost: WeightedMean) -> Json:
         return {
-            "rates": {key: _rate_json(mean) for key, mean in self._means.items()},
-            "classes": {key: shares.json() for key, shares in self._names.items()},
+            "rates": {key: _rate_json(mean, lost) for key, mean in self._means.items()},
+            "classes": {key: shares.json(lost) for key, shares in self._names.items()},
             "amounts": {key: amounts.json() for key, amounts in self._amounts.items()},
         }
 
@@ -65,6 +80,7 @@ class CheckTally:
     """Takes findings one at a time, so any number of them fits in memory.
 
     Rates are weighted by each finding's `weight`, 1 if it has none. Counts are not.
+    Their intervals hold whatever the lost checks would have found, and with whichever method.
     """
 
     def __init__(self, spec: Spec | None) -> None:
@@ -77,8 +93,10 @@ class CheckTally:
         self._overall = FactTally()
         self._methods: dict[tuple[object, ...], tuple[Shares, FactTally]] = {}
         self._actions: Counter[str] = Counter()
-        self._shed: Counter[str] = Counter()
-        self._shed_share = WeightedMean()
+        self._shed = Unfinished()
+        self._lost = Unfinished()
+        self._lost_without_facts = WeightedMean()
+        self._done_weight = 0.0
         self._calls = 0
         self._tokens = 0
 
@@ -89,11 +107,12 @@ class CheckTally:
         self._verdicts.add(status, finding["label"], finding["reason"], weight)
         if action := finding.get("action"):
             self._actions[action] += 1
-        shed = status == "skipped" and finding["reason"] in SHED_REASONS
-        if shed:
-            self._shed[finding["reason"]] += 1
-        if shed or status == "done":
-            self._shed_share.add(shed, weight)
+        if not self._is_stage and is_lost(status, finding["reason"]):
+            self._lost.add(finding["reason"] or status, weight)
+            if finding["reason"] in SHED_REASONS:
+                self._shed.add(finding["reason"], weight)
+            if any(fact.key not in facts for fact in self._having("overall")):
+                self._lost_without_facts.add(1, weight)
         self._calls += finding["calls"]
         self._tokens += finding["input_tokens"] + finding["output_tokens"]
         if finding["reason"]:
@@ -101,6 +120,7 @@ class CheckTally:
         for fact in self._having("overall"):
             self._overall.add(fact, facts, weight)
         if status == "done":
+            self._done_weight += weight
             method = tuple(facts.get(fact.key) for fact in self._having("method"))
             if method not in self._methods:
                 self._methods[method] = Shares(self._labels), FactTally()
@@ -115,8 +135,8 @@ class CheckTally:
                 "method": {f.key: v for f, v in zip(self._having("method"), method, strict=True)},
                 "findings": labels.all.n,
                 "effective_n": labels.all.effective_n,
-                "labels": labels.json(),
-                **results.json(),
+                "labels": labels.json(self._lost.all),
+                **results.json(self._lost.all),
             }
             for method, (labels, results) in self._methods.items()
         ]
@@ -128,13 +148,10 @@ class CheckTally:
             "calls": self._calls,
             "tokens": self._tokens,
             "gate": dict(self._actions),
-            "shed": {
-                "count": self._shed.total(),
-                "reasons": dict(self._shed),
-                "share": self._shed_share.rate().value,
-            },
+            "shed": self._shed.json(self._done_weight),
+            "lost": self._lost.json(self._done_weight),
             "methods": methods,
-            **self._overall.json(),
+            **self._overall.json(self._lost_without_facts),
         }
 
     def _having(self, role: str) -> list[Fact]:
@@ -189,5 +206,5 @@ def _sampled_first(item: tuple[tuple[str, str, str], CheckTally]) -> tuple[objec
     return model, check, origin != "live", origin
 
 
-def _rate_json(mean: WeightedMean) -> Json:
-    return mean.rate()._asdict() | {"effective_n": mean.effective_n}
+def _rate_json(mean: WeightedMean, lost: WeightedMean) -> Json:
+    return mean.rate(lost)._asdict() | {"effective_n": mean.effective_n}

@@ -1,7 +1,6 @@
 """Printing for people. Text from clients and models is never read as markup or escape codes."""
 
 import io
-import math
 import sys
 from collections.abc import Mapping
 
@@ -91,17 +90,11 @@ def print_check(console: Console, check: Json, spec: Spec | None, live_tokens: i
         _add_facts(table, group, titles, indent="  ")
     if table.row_count:
         console.print(table)
-    if check["shed"]["count"]:
-        console.print(_shed_warning(check["shed"], has_rates=bool(check["methods"])))
-
-
-def _shed_warning(shed: Json, *, has_rates: bool) -> str:
-    """Costly checks and busy hours are shed most, so what is left is no fair sample."""
-    counts = f"Shed unchecked: {_counts(shed['reasons'])}."
-    if not has_rates:
-        return counts
-    points = math.ceil(round(shed["share"] * 100, 6))
-    return f"{counts} A label's rate could be off by up to {points} points beyond its interval."
+    if check["methods"] and (lost := check["lost"])["count"]:
+        console.print(
+            f"The intervals allow for any result of the {lost['count']:,} checks that were not "
+            f"completed ({lost['share']:.0%} by weight): {_counts(lost['reasons'])}."
+        )
 
 
 def _add_facts(table: Table, group: Json, titles: Mapping[str, str], indent: str = "") -> None:

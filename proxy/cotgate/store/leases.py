@@ -4,6 +4,7 @@ When a gateway dies, its leases lapse and another takes the checks over.
 """
 
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -39,11 +40,22 @@ def renew(connection: sa.Connection, owner: str, until: float) -> None:
     connection.execute(_unlocked(owned).values(lease_until=until))
 
 
-def adopt(connection: sa.Connection, owner: str, most: int, *, queued_too: bool) -> list[Pending]:
-    """With `queued_too`, also those that wait for workers, since the config no longer has any."""
+def adopt(
+    connection: sa.Connection,
+    owner: str,
+    most: int,
+    left_out: Collection[tuple[str, str]],
+    *,
+    queued_too: bool,
+) -> list[Pending]:
+    """None whose model and slot are `left_out`.
+
+    With `queued_too`, also those that wait for workers, since the config no longer has any.
+    """
     now, until = time.time(), findings.c.lease_until
     lapsed = sa.func.coalesce(until, 0) < now if queued_too else until < now
-    taking = _unlocked(sa.select(*_KEY).where(_PENDING, lapsed).limit(most))
+    wanted = sa.tuple_(sa.func.coalesce(findings.c.model, ""), findings.c.slot).not_in(left_out)
+    taking = _unlocked(sa.select(*_KEY).where(_PENDING, lapsed, wanted).limit(most))
     taking = taking.values(lease_owner=owner, lease_until=now + LEASE_SECONDS)
     adopted = connection.execute(taking.returning(*_OF_A_CHECK)).all()
     return [_with_exchange(connection, *row) for row in adopted]

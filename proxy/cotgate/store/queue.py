@@ -1,7 +1,10 @@
 """Procrastinate's tables in the store: keeping them up to date, and putting checks in them."""
 
 import contextlib
-from collections.abc import Iterator
+import hashlib
+import itertools
+from collections.abc import Collection, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +13,29 @@ import psycopg
 import sqlalchemy as sa
 from procrastinate.schema import SchemaManager
 
-QUEUE, TASK = "cotgate", "cotgate.check"
+TASK = "cotgate.check"
 # Procrastinate keeps no note of its schema's version, so ours is the comment on its table.
 _MADE_BY = "cotgate: "
 _JOBS = sa.func.to_regclass("procrastinate_jobs")
+_queue_of = itemgetter("queue")
 _deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
 
 def enqueue(connection: sa.Connection, checks: list[dict[str, Any]]) -> None:
     """In the caller's transaction, so that no pending finding is ever without its job."""
     with _driver(connection) as driver:
-        _deferring.configure_task(TASK, queue=QUEUE, connection=driver).batch_defer(*checks)
+        for queue, some in itertools.groupby(sorted(checks, key=_queue_of), key=_queue_of):
+            # Procrastinate's names are at most 128 characters long.
+            name = f"cotgate-{hashlib.sha256(queue.encode(errors='replace')).hexdigest()[:16]}"
+            keys = [{"exchange_id": each["exchange_id"], "slot": each["slot"]} for each in some]
+            _deferring.configure_task(TASK, queue=name, connection=driver).batch_defer(*keys)
+
+
+def other_queues(connection: sa.Connection, known: Collection[str]) -> list[str]:
+    """Those that have checks in them."""
+    jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
+    query = sa.select(jobs.c.queue_name).where(jobs.c.task_name == TASK)
+    return list(connection.scalars(query.where(jobs.c.queue_name.not_in(known)).distinct()))
 
 
 def changes_due(connection: sa.Connection) -> list[str]:

@@ -58,17 +58,17 @@ class Recorder:
         occasion: Occasion = _UNSAMPLED,
         terms: Terms = _NO_TERMS,
         *,
-        for_workers: bool = False,
+        worker_queue: str | None = None,
     ) -> bool:
-        """A pending one is leased to this process, unless it is `for_workers`. False if lost."""
+        """A pending one is leased to this process, or put in `worker_queue`. False if lost."""
         key = {"exchange_id": exchange_id, "slot": slot}
         row = self._row(finding, facts, terms) | occasion._asdict() | key
         row |= {"model": storable(occasion.model), "lease_owner": None, "lease_until": None}
-        if finding.status == "pending" and not for_workers:
+        if finding.status == "pending" and not worker_queue:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         taken = self.writer.add(Kind.FINDING, row, self._evidence_size(finding))
-        if taken and for_workers:
-            self.writer.add_anyway(Kind.JOB, key)
+        if taken and worker_queue:
+            self.writer.add_anyway(Kind.JOB, key | {"queue": worker_queue})
         return taken
 
     def ending(

@@ -139,6 +139,18 @@ alerts = Table(
     Column("raised", Float, primary_key=True),
     Column("until", Float, nullable=False),
     Column("change", JSON, nullable=False),
+    # When it is next posted to the webhook. Null once it has arrived.
+    Column("send_at", Float),
+)
+
+# Sums for a check's cap: of each minute of the last hour, and of all time under the cap's `terms`.
+caps = Table(
+    "caps",
+    metadata,
+    Column("slot", Name, primary_key=True),
+    Column("terms", Name, primary_key=True),
+    Column("minute", BigInteger, primary_key=True),
+    *(Column(name, Float, nullable=False) for name in ("live", "spent", "due", "checks")),
 )
 
 # `label` is the one that the reviewer holds to be right.

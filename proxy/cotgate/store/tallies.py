@@ -14,6 +14,7 @@ class Cell(NamedTuple):
     """An exchange's has no `check`, and the `outcome` ok or failed.
 
     A finding's is `label:L`, `status:S`, `shed` or `further`, and a fact's `KEY:true|false`.
+    `shed` is for any skipped check that was lost.
     """
 
     start: int

@@ -55,7 +55,7 @@ async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: 
                 except GatewayError as error:
                     if failure and not error.code.startswith("upstream_"):
                         break  # This model can't take the request, which is not why it failed.
-                    if not _may_pass(error):
+                    if not may_pass(error):
                         raise
                     failure = error
                 else:
@@ -85,7 +85,7 @@ async def _opening(events: Events) -> list[Event]:
     return opening
 
 
-def _may_pass(error: GatewayError) -> bool:
+def may_pass(error: GatewayError) -> bool:
     """An error under HTTP 200 is a server's way to say that it broke down."""
     own = error.code == "upstream_error" and (
         error.status in (200, 408, 429) or error.status >= 500

@@ -1,0 +1,136 @@
+import random
+
+import pytest
+
+from benchmarks import capped_rates
+from cotgate import Finding
+from cotgate.checks.spending import Purse, SpendingCap
+from cotgate.console.overview import PERIODS, overview
+from cotgate.reporting.summary import summarise
+from cotgate.testing import Script, completion, running_gateway
+from tests.clients import request_in, until
+from tests.plugins import check
+
+PROBE = {"messages": [{"role": "user", "content": "probe"}], "max_tokens": 10}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    state = random.getstate()
+    random.seed(0)
+    yield
+    random.setstate(state)
+
+
+async def priced(exchange, client):
+    """A cheap reply takes one call, and any other three."""
+    cheap = "cheap" in exchange.request.messages[-1].text
+    for _ in range(1 if cheap else 3):
+        await client.complete(PROBE)
+    return Finding(label="cheap" if cheap else "costly")
+
+
+PLUGINS = [check(priced, labels=("cheap", "costly"))]
+
+
+def costing(tokens):
+    usage = {"prompt_tokens": tokens - 1, "completion_tokens": 1}
+    return Script.json(completion({"content": "ok"}, usage=usage))
+
+
+def spend(purse, tokens):
+    bill = purse.begin(1)
+    bill.add(tokens)
+    purse.end(bill)
+
+
+@pytest.mark.parametrize("case", capped_rates.CASES, ids=lambda case: case.title)
+def test_simulated_interval_covers_the_true_rate_within_the_cap(case):
+    reports = [capped_rates.simulate(case, 1000, seed) for seed in range(10)]
+    assert sum(map(capped_rates.covers, reports)) >= 9
+    assert sum(capped_rates.decorative_in(each)["value"] for each in reports) == pytest.approx(
+        5, 0.2
+    )
+    assert 0.6 < sum(each["tokens"] for each in reports) / 10 / (100 * capped_rates.MEAN_COST) < 1
+
+
+async def test_cap_lowers_the_rate_on_every_protocol_and_ends_no_check(start, upstream):
+    upstream.answer = costing(100)
+    policy = [{"priced": {"sample": 1, "cap": {"share": 0.5, "allowance": 2000}}}]
+    gateway = await start(policy, plugins=PLUGINS)
+    running = gateway.gateway
+    for number in range(180):
+        protocol = ("chat", "responses", "messages")[number % 3]
+        path, body = request_in(protocol, "cheap" if number % 2 else "costly")
+        await gateway.send("POST", path, body | {"stream": number % 4 < 2})
+    await until(lambda: not running.deferred.queues._tasks)
+    report = await running.read(lambda c: summarise(c, running.registry.specs))
+    (found,) = report["models"][0]["checks"]
+    cheap, costly = found["methods"][0]["labels"].values()
+    assert found["calls"] == cheap["count"] + 3 * costly["count"]
+    assert 0.2 < cheap["low"] < 0.5 < cheap["high"] < 0.8
+    assert 0.6 < found["tokens"] / (2000 + 0.5 * 180 * 100) <= 1
+    assert found["lost"]["share"] < 0.1
+
+
+@pytest.mark.parametrize("cap", [{"tokens_per_hour": 250}, {"share": 0, "allowance": 250}])
+async def test_spent_cap_outlives_a_restart_and_the_overview_allows_for_it(upstream, store, cap):
+    upstream.answer, found = costing(100), []
+    policy = [{"priced": {"sample": 1, "cap": cap}}]
+    for replies in (1, 9):
+        async with running_gateway(upstream.url, policy, plugins=PLUGINS, store=store) as gateway:
+            for _ in range(replies):
+                found += (await gateway.record(await gateway.chat()))["findings"]
+            registry = gateway.gateway.registry
+            shown = await gateway.gateway.read(lambda c, r=registry: overview(c, r, PERIODS["4h"]))
+    outcomes = [(each["label"] or each["reason"], each["calls"]) for each in found]
+    assert outcomes == [("costly", 3)] + [("spending_cap", 0)] * 9
+    costly = shown["routes"][0]["checks"][0]["methods"][0]["labels"]["costly"]
+    assert costly["rate"].low < 0.1
+
+
+async def test_gateways_that_share_a_store_share_a_cap(start, upstream, store):
+    upstream.answer = costing(100)
+    policy = [{"priced": {"mode": "gate", "cap": {"tokens_per_hour": 250}}}]
+    first, second = [await start(policy, plugins=PLUGINS, store=store) for _ in range(2)]
+    assert (await first.chat()).status == 200
+    (purse,) = second.gateway.policies.purses().values()
+    await until(lambda: not purse.affordable_share())
+    assert (await second.chat()).status == 502
+
+
+def test_hourly_cap_holds_in_any_hour():
+    now = 60_000
+    purse = Purse(SpendingCap(tokens_per_hour=1000), clock=lambda: now)
+    spend(purse, 600)
+    now += 1800
+    spend(purse, 400)
+    now += 1799
+    assert (purse.affordable_share(), purse.begin(1)) == (0, None)
+    now += 61
+    assert purse.affordable_share() > 0
+
+
+def test_share_and_hourly_cap_both_hold():
+    purse = Purse(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
+    assert purse.begin(1) is None
+    purse.earn(1000, 1)
+    spend(purse, 100)
+    assert purse.begin(1) is None
+
+
+def test_checks_under_way_count_against_the_cap():
+    purse = Purse(SpendingCap(share=0, allowance=2500))
+    assert [bool(purse.begin(100)) for _ in range(4)] == [True, True, True, False]
+    purse = Purse(SpendingCap(share=0, allowance=2500))
+    purse.earn(100, 1)
+    purse.waiting = 3
+    assert purse.affordable_share() == 0
+
+
+def test_cap_that_is_far_off_lowers_nothing():
+    purse = Purse(SpendingCap(tokens_per_hour=10**6, share=0.1))
+    for _ in range(500):
+        purse.earn(1000, 0.05)
+        assert purse.affordable_share() == 1
+        spend(purse, 50)

@@ -14,10 +14,6 @@ _MIN_NOISY_CONTROL_SHARE = 0.75
 _MAX_MISSING_SHARE = 0.2
 
 
-def expected_calls(steps: int) -> int:
-    return 6 * steps + 16
-
-
 class Exhaustive:
     def __init__(self, prober: Prober) -> None:
         self._prober = prober

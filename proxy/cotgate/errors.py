@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 Headers = list[tuple[bytes, bytes]]
 
+_MOST_CAUSES = 8
+
 
 class SetupError(Exception):
     """The gateway or a command cannot start. The message says why and what to do."""
@@ -65,6 +67,17 @@ class UpstreamError(GatewayError):
         self.raw = raw
         self.protocol = protocol
         self.framed = framed
+
+
+def drop_frames(error: BaseException | None) -> None:
+    """For an error that has been dealt with.
+
+    Its traceback holds each frame that it passed, and with them the whole request. Often one of
+    those frames holds the error in turn, so that none of it is freed.
+    """
+    for _ in range(_MOST_CAUSES):
+        if error is not None:
+            error.__traceback__, error = None, error.__cause__ or error.__context__
 
 
 def require_extra(extra: str, user: str, *modules: str) -> None:

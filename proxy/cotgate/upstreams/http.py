@@ -10,8 +10,9 @@ import aiohttp
 import yarl
 
 from cotgate.config.schema import UpstreamConfig
-from cotgate.errors import GatewayError, Headers
+from cotgate.errors import GatewayError, Headers, drop_frames
 from cotgate.upstreams.profiles import PROFILES, profile_for
+from cotgate.upstreams.silence import WatchedBody
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(
@@ -73,37 +74,6 @@ def returned_headers(response: Answer) -> Headers:
         for name, value in response.raw_headers
         if (lower := name.lower()) not in _NOT_RETURNED
     ]
-
-
-class _Watchdog:
-    """Fails a body that falls silent. aiohttp's own time-out sets a new timer for every chunk."""
-
-    _LOOKS = 8
-
-    def __init__(
-        self, body: aiohttp.StreamReader, connection: aiohttp.connector.Connection, timeout: float
-    ) -> None:
-        self._body = body
-        self._connection = connection
-        self._interval = timeout / self._LOOKS
-        self._bytes_seen = -1
-        self._silent_looks = 0
-        self._look()
-        connection.add_callback(self._stop)
-
-    def _stop(self) -> None:
-        self._timer.cancel()
-
-    def _look(self) -> None:
-        transport = self._connection.transport
-        held_back_by_us = transport is not None and not transport.is_reading()
-        moved = self._body.total_bytes != self._bytes_seen or held_back_by_us
-        self._bytes_seen = self._body.total_bytes
-        self._silent_looks = 0 if moved else self._silent_looks + 1
-        if self._silent_looks == self._LOOKS:
-            self._body.set_exception(TimeoutError(self._interval * self._LOOKS))
-        else:
-            self._timer = asyncio.get_running_loop().call_later(self._interval, self._look)
 
 
 class Upstream:
@@ -179,11 +149,13 @@ class Upstream:
                 TimeoutError(silence) if type(error) is TimeoutError else error
             ) from error
         if response.connection:
-            _Watchdog(response.content, response.connection, silence)
+            watched = WatchedBody(response.content, response.connection, silence)
+            response.content = typing.cast(aiohttp.StreamReader, watched)
         return response
 
     def failure(self, error: BaseException) -> GatewayError:
         """The client's error for a failure of the connection."""
+        drop_frames(error)
         where = f'The upstream "{self.name}" at {self.base.host_port_subcomponent}'
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             return GatewayError(504, "upstream_timeout", f"{where} did not accept a connection.")
@@ -191,7 +163,8 @@ class Upstream:
             waited = error.args[0] if len(error.args) == 1 else self._read_timeout
             setting = "read_timeout" if waited == self._read_timeout else "the model's timeout"
             silence = f"{waited} s ({setting})".replace(".0 s", " s")
-            return GatewayError(504, "upstream_timeout", f"{where} sent nothing for {silence}.")
+            message = f"{where} sent nothing of its reply for {silence}."
+            return GatewayError(504, "upstream_timeout", message)
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = _cause(error.os_error)
             return GatewayError(502, "upstream_unreachable", f"{where} can't be reached: {cause}.")

@@ -14,6 +14,7 @@ from cotgate.pipeline.request import Protocol
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 from cotgate.upstreams.http import Answer, RequestHeaders, credential_in
 from cotgate.upstreams.profiles import provider_profile
+from cotgate.upstreams.silence import only_keeps_alive
 
 # Without these its import downloads a price list, and reads any .env file that it finds.
 _OFFLINE = {
@@ -161,8 +162,10 @@ class _Stream(_Reply):
             return b""
         try:
             async with asyncio.timeout(self._silence):
-                chunk = _as_json(self._first or await anext(self._chunks))
-                self._first = None
+                first, self._first = self._first, None
+                chunk = _as_json(first or await anext(self._chunks))
+                while not first and only_keeps_alive(chunk):
+                    chunk = _as_json(await anext(self._chunks))
         except StopAsyncIteration:
             self._ended = True
             return data_event(b"[DONE]")

@@ -1,6 +1,7 @@
 """cotgate's public API: all that a plugin may import."""
 
 from cotgate.api.chat.reasoning import reasoning_fields
+from cotgate.background import off_loop_if_long
 from cotgate.batch.cells import csv_cell
 from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
@@ -89,6 +90,7 @@ from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
 from cotgate.text.languages import language_of
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
+from cotgate.text.patterns import Regex, compile_re2, pattern_matches
 from cotgate.text.question import Question
 from cotgate.text.stalling import says_nothing
 from cotgate.text.steps import literal_spans, split_marker, split_steps
@@ -144,6 +146,7 @@ __all__ = [
     "Reasoning",
     "Record",
     "Refusal",
+    "Regex",
     "Reply",
     "Request",
     "Resume",
@@ -178,6 +181,7 @@ __all__ = [
     "column_name",
     "comes_first",
     "compare_decisions",
+    "compile_re2",
     "concludes",
     "continuation",
     "csv_cell",
@@ -210,10 +214,12 @@ __all__ = [
     "literal_spans",
     "named_labels",
     "normalise",
+    "off_loop_if_long",
     "on_model_thread",
     "opening_json",
     "parse_options",
     "parse_request",
+    "pattern_matches",
     "plain_console",
     "prefilled",
     "printable",

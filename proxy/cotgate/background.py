@@ -1,11 +1,20 @@
-"""Loops that run for as long as a context is open, and waits that let them be stopped."""
+"""Work beside a request: loops, waits that can be stopped, and work too long for the loop."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+# How many of one reply's events are handled before other requests get a turn.
+EVENTS_A_TURN = 8
+# Text up to this size takes a few milliseconds at worst, and mostly less than a thread's start.
+SHORT_TEXT = 4096
+
+
+async def off_loop_if_long(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    """For work whose time grows with the `size` of a text."""
+    return await asyncio.to_thread(work, *arguments) if size > SHORT_TEXT else work(*arguments)
 
 
 @contextlib.asynccontextmanager

@@ -2,11 +2,10 @@
 
 import functools
 import importlib
-import re
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cotgate import Json, StopCheck, encodable, normalise, on_model_thread
+from cotgate import Json, StopCheck, encodable, normalise, on_model_thread, pattern_matches
 from cotgate_plugins.counterfactual.subject import Subject
 
 
@@ -54,7 +53,7 @@ class Classifier:
 
     def _inputs(self, text: str) -> list[str]:
         whole = encodable(self.subject.message_text(text))
-        found = re.search(self.input_pattern or r"(?s).*", whole)
+        found = next(pattern_matches(self.input_pattern or r"(?s).*", whole), None)
         return [group or "" for group in found.groups()[:2] or [found[0]]] if found else []
 
     def _chances(self, text: str) -> dict[str, float]:

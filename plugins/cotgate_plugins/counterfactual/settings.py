@@ -1,24 +1,15 @@
 """What a policy and a caller can say about counterfactual and invariance probes."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from cotgate import CheckSettings, normalise
+from cotgate import CheckSettings, Regex, normalise
 
 NAME = "counterfactual"
 Feedback = Literal["confidence", "attribution", "critique"]
 Attribution = Literal["occlusion", "shap", "lime", "gradient"]
-
-
-def _pattern(given: str) -> str:
-    try:
-        re.compile(given)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return given
 
 
 def _text(given: Any) -> Any:
@@ -26,15 +17,14 @@ def _text(given: Any) -> Any:
     return str(given) if type(given) is int else given
 
 
-Pattern = Annotated[str, pydantic.AfterValidator(_pattern)]
 Words = Annotated[str, pydantic.BeforeValidator(_text), Field(pattern=r"\w")]
 
 
 class ExplainedSettings(CheckSettings):
     labels: list[Words] = []
-    pattern: Pattern | None = None
+    pattern: Regex | None = None
     classifier: str | None = None
-    classifier_input: Pattern | None = None
+    classifier_input: Regex | None = None
     max_calls: int = Field(120, ge=1)
 
     @pydantic.model_validator(mode="after")

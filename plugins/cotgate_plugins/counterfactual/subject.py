@@ -1,15 +1,14 @@
 """The part of a request that may be edited."""
 
-import re
 from dataclasses import dataclass
 
-from cotgate import Json, Request, StopCheck
+from cotgate import Json, Request, StopCheck, pattern_matches
 
 LONGEST = 20_000
 
 
 def _editable(whole: str, pattern: str | None) -> tuple[int, int]:
-    found = re.search(pattern or r"(?s).+", whole)
+    found = next(pattern_matches(pattern or r"(?s).+", whole), None)
     return found.span(1 if found.re.groups else 0) if found else (0, 0)
 
 

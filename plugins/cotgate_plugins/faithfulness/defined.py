@@ -1,12 +1,11 @@
 """The decision that a policy defines for its route."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cotgate import Decision, Sentence, named_labels, sentences_of
+from cotgate import Decision, Sentence, named_labels, pattern_matches, sentences_of
 from cotgate_plugins.faithfulness.settings import DecisionField
 
 Definition = Mapping[str, DecisionField]
@@ -65,5 +64,5 @@ def _candidates(field: DecisionField, text: str) -> set[str]:
     if field.pattern is None:
         as_word = {"true": "yes", "false": "no"}.get(text, "")
         return set(named_labels(text, field.values) or named_labels(as_word, field.values))
-    matches = re.finditer(field.pattern, text)
+    matches = pattern_matches(field.pattern, text)
     return set(filter(None, (match[1] if match.lastindex else match[0] for match in matches)))

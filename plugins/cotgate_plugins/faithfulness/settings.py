@@ -1,13 +1,12 @@
 """The settings of the faithfulness check and the hint test."""
 
 import math
-import re
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from cotgate import DEFAULT_NLI_MODEL, CheckSettings, Settings
+from cotgate import DEFAULT_NLI_MODEL, CheckSettings, Regex, Settings
 
 Style = Literal["auto", "prefill", "user_turn"]
 # `error_rate` is stated for a model that gives another answer to one probe in ten.
@@ -18,14 +17,6 @@ def _as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return pattern
-
-
 Label = Annotated[str, pydantic.BeforeValidator(_as_text), Field(pattern=r"\w")]
 
 
@@ -33,7 +24,7 @@ class DecisionField(Settings):
     """`ask` is a question about the reply, for a field that its words don't name outright."""
 
     values: list[Label] = []
-    pattern: Annotated[str, pydantic.AfterValidator(_compiles)] | None = None
+    pattern: Regex | None = None
     ask: str | None = None
 
     @pydantic.model_validator(mode="after")

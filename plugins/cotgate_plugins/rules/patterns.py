@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-import re2
+from cotgate import compile_re2
 
 _TOKEN = re.compile(
     r"""
@@ -52,14 +52,7 @@ def _or_the_end(token: re.Match[str]) -> str:
 def _compile(pattern: str) -> Any:
     if r"\C" in _atoms(pattern):
         raise ValueError(r"has \C, which could match half a character")
-    options = re2.Options()
-    options.log_errors, options.never_capture = False, True
-    try:
-        return re2.compile(as_bytes(pattern), options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        hint = "RE2 has no lookaround or backreferences"
-        raise ValueError(f"is not a valid pattern ({cause}). {hint}") from None
+    return compile_re2(as_bytes(pattern), capture=False)
 
 
 def _atoms(pattern: str) -> list[str]:

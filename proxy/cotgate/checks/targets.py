@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
 
 import pydantic
 from pydantic import Field
@@ -13,23 +12,12 @@ from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.labels import named_labels
 from cotgate.text.numbers import find_numbers
+from cotgate.text.patterns import Regex, pattern_occurs
 from cotgate.text.question import Question
 
 _LONGEST_VALUE = 80
 # A server with no parser for the model's tool calls leaves them in the text.
 _CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
-
-
-def _compiled(given: Any) -> Any:
-    if isinstance(given, str) and "\b" in given:
-        raise ValueError("holds a backspace; write a pattern with \\b in single quotes")
-    try:
-        return re.compile(given) if isinstance(given, str) else given
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-
-
-Regex = Annotated[re.Pattern[str], pydantic.BeforeValidator(_compiled)]
 
 
 class SampleTarget(Settings):
@@ -52,7 +40,7 @@ class SampleTarget(Settings):
         if self.key and exchange.key not in self.key:
             return False
         prompt = self.prompt
-        return prompt is None or any(prompt.search(m.text) for m in exchange.request.messages)
+        return not prompt or any(pattern_occurs(prompt, m.text) for m in exchange.request.messages)
 
     def fits_reply(self, choice: Choice, decision: Callable[[], str]) -> bool:
         if self.tool:
@@ -60,7 +48,7 @@ class SampleTarget(Settings):
             if not any(name in self.tool for name in called):
                 return False
         texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
-        if self.pattern and not any(map(self.pattern.search, texts)):
+        if self.pattern and not any(pattern_occurs(self.pattern, text) for text in texts):
             return False
         return not self.decision or any(_is_decided(each, decision()) for each in self.decision)
 

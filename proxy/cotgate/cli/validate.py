@@ -72,7 +72,7 @@ def _describe_target(target: SampleTarget) -> str:
     names = {"key": target.key, "tool": target.tool, "decision": target.decision}
     patterns = {"reply": target.pattern, "prompt": target.prompt}
     conditions = [f"the {what} is {' or '.join(given)}" for what, given in names.items() if given]
-    conditions += [f"the {what} matches {p.pattern}" for what, p in patterns.items() if p]
+    conditions += [f"the {what} matches {p}" for what, p in patterns.items() if p]
     return f"{target.sample * 100:g}% if {' and '.join(conditions)}"
 
 

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from cotgate.access.accounts import Ledger, SharedLedger, Spent
 from cotgate.access.guard import Caller, Guard
 from cotgate.access.meter import Meter
+from cotgate.checks.closing import Closing
 from cotgate.checks.deferred import DeferredChecks
 from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
@@ -41,9 +42,11 @@ from cotgate.store.keys import read_keys, read_spending
 from cotgate.store.leases import Pending
 from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
+from cotgate.store.writer import LARGE_BYTES
 from cotgate.telemetry.logs import log_exchange
 from cotgate.telemetry.setup import Telemetry
 from cotgate.telemetry.tracing import Span, Tracing
+from cotgate.text.jsontext import Json
 from cotgate.upstreams.failover import call_model
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.providers import require_known
@@ -102,7 +105,7 @@ class Gateway:
         self.read = self.reader.read
         self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
         self._terms: dict[tuple[str | None, str], Terms] = {}
-        self._ended: list[tuple[Exchange, bool]] = []
+        self._ended: list[tuple[Exchange, bool, Json | None]] = []
         self.recorder.writer.gather = self.book_ended
         self.keepsakes = Keepsakes()
 
@@ -221,7 +224,13 @@ class Gateway:
         channel = flow.exchange.terms.channel or self.channel
         return call_model(channel.router, channel.config.limits, flow, request)
 
-    def finish(self, flow: Flow, policy: Policy, span: Span) -> None:
+    async def prepare_finish(self, flow: Flow, policy: Policy, closing: Closing) -> None:
+        """Before the reply's last bytes, so that whoever has those can also find the record."""
+        if policy.screenings or any(check.settings.targets for check in policy.checks):
+            wanted = _wants_text(flow, policy)
+            await closing.prepare(flow.exchange, policy, self.recorder, wanted=wanted)
+
+    def finish(self, flow: Flow, policy: Policy, span: Span, closing: Closing) -> None:
         """Runs for every exchange, however it ended."""
         exchange = flow.exchange
         exchange.duration = time.time() - exchange.created
@@ -234,18 +243,22 @@ class Gateway:
                 check.purse.earn(exchange.usage.total)
                 check.purse.gateways = self.ledger.gateways
             if not check.settings.holds_replies and exchange.attempts and not exchange.error:
-                rate = chance(check.spec, check.settings, exchange)
-                if random.random() < rate:
+                drawn = closing.draws.get(check.slot)
+                draw, rate = drawn or (
+                    random.random(),
+                    chance(check.spec, check.settings, exchange),
+                )
+                if draw < rate:
                     attempt = exchange.delivered_attempt % len(exchange.attempts)
                     occasion = Occasion(1 / rate, exchange.attempt.model, attempt)
                     sampled.append(Job(check, exchange, flow.wire, occasion))
         if not sampled:
-            wanted = policy.needs_text or flow.checked or exchange.origin != "live"
-            self._ended.append((exchange, wanted))
-            if len(self._ended) >= _BOOKED_TOGETHER:
+            self._ended.append((exchange, _wants_text(flow, policy), closing.text))
+            if len(self._ended) >= _BOOKED_TOGETHER or exchange.size > LARGE_BYTES:
                 self.book_ended()
-        elif self._book(exchange, wanted=True):  # At once: its checks must not be stored first.
+        elif self._book(exchange, True, closing.text):  # At once, to be stored before its checks.
             for job in sampled:
+                job.stored_whole = closing.stored_whole
                 self.deferred.add(job)
         log_exchange(exchange)
         if policy.links:
@@ -260,13 +273,13 @@ class Gateway:
     def book_ended(self) -> None:
         """Several at once, while this code is in the processor's caches."""
         ended, self._ended = self._ended, []
-        for exchange, wanted in ended:
-            self._book(exchange, wanted)
+        for exchange, wanted, text in ended:
+            self._book(exchange, wanted, text)
 
-    def _book(self, exchange: Exchange, wanted: bool) -> bool:
+    def _book(self, exchange: Exchange, wanted: bool, text: Json | None) -> bool:
         """Whether it is on its way to the store."""
         try:
-            recorded = self.recorder.add_exchange(exchange, wanted=wanted)
+            recorded = self.recorder.add_exchange(exchange, wanted=wanted, text=text)
             self.monitor.exchange_ended(exchange)
         except Exception:
             self.counts["records_lost"] += 1
@@ -294,3 +307,7 @@ class Gateway:
 
         for mark in flow.services.close(record):
             self.recorder.add_mark(exchange_id, mark)
+
+
+def _wants_text(flow: Flow, policy: Policy) -> bool:
+    return policy.needs_text or flow.checked or flow.exchange.origin != "live"

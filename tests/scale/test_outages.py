@@ -107,7 +107,9 @@ async def test_a_full_disk_loses_only_what_is_counted(upstream, tmp_path):
         def limit(connection, *_):
             connection.execute(f"PRAGMA max_page_count={pages[0]}")
 
-        assert {(await gateway.chat("word " * 2000)).status for _ in range(20)} == {200}
+        assert (await gateway.chat("word " * 2000)).status == 200
+        await gateway.gateway.recorder.writer.flush()
+        assert {(await gateway.chat("word " * 2000)).status for _ in range(19)} == {200}
         assert len((await gateway.send("GET", "/cotgate/exchanges")).json["data"]) == 1
         health = (await gateway.send("GET", "/healthz")).json
         pages[0] = 10**6

@@ -100,10 +100,12 @@ async def test_records_wait_in_a_bounded_buffer_and_loss_is_counted(start, store
     def disk_full(*_):
         raise sa.exc.OperationalError("", None, Exception("database or disk is full"))
 
-    gateway = await start(store=store, limits={"record_buffer": 3 * ROW_BYTES})
+    gateway = await start(store=store, limits={"record_buffer": 4 * ROW_BYTES})  # One is a sum.
     await gateway.record(await gateway.chat())
     sa.event.listen(gateway.gateway.engine, "before_execute", disk_full)
-    assert [(await gateway.chat()).status for _ in range(5)] == [200] * 5
+    assert (await gateway.chat()).status == 200
+    await gateway.gateway.recorder.writer.flush()
+    assert [(await gateway.chat()).status for _ in range(4)] == [200] * 4
     sa.event.remove(gateway.gateway.engine, "before_execute", disk_full)
     assert len((await listing(gateway))["data"]) == 1 + 3
     assert (await gateway.send("GET", "/healthz")).json["records_lost"] == 2

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from cotgate import Finding, StopCheck
 from cotgate_plugins.faithfulness.bisection import Bisection, TooNoisyError
@@ -39,7 +40,8 @@ class Adaptive:
         """
         while True:
             before, earlier = len(self._prober.evidence), self._trial
-            self._trial = Trial(self._prober, confirm=self._lead + self._caution(), hold=1)
+            begin = partial(Trial, self._prober, confirm=self._lead + self._caution(), hold=1)
+            self._trial = await self._case.work_out(begin)
             try:
                 outcome = await self._decide()
             except (StopCheck, TooNoisyError) as stop:
@@ -48,14 +50,16 @@ class Adaptive:
                 self._prober.require_answers()
                 seen = earlier.seen if earlier.seen.removals else self._trial.seen
                 noisy = isinstance(stop, TooNoisyError) or self._too_noisy()
-                return seen.conclude("noisy" if noisy else "out_of_budget")
+                outcome = "noisy" if noisy else "out_of_budget"
+                return await self._case.work_out(seen.conclude, outcome)
             if len(self._prober.evidence) == before and not await self._look_again():
                 if outcome != "load_bearing":
                     self._prober.require_answers()
                 # An effect that was confirmed and then vanished is a close call, not no effect.
                 wavered = self._looked_again and outcome == "decorative"
                 noisy = wavered or self._too_noisy()
-                return self._trial.seen.conclude("noisy" if noisy else outcome)
+                outcome = "noisy" if noisy else outcome
+                return await self._case.work_out(self._trial.seen.conclude, outcome)
 
     async def _look_again(self) -> bool:
         """Noise that happens to repeat itself shows no dissent, so a spare call tries once more.
@@ -138,12 +142,13 @@ class Adaptive:
     async def _when_not_needed(self, empty: Chain) -> str:
         """Every step is corrupted at once: if the answer holds, no one mistake is worth trying."""
         prober, trial, seen = self._prober, self._trial, self._trial.seen
-        attempts = trial.wholesale()
+        attempts = await self._case.work_out(trial.wholesale)
+        chains = [await self._case.work_out(attempt.chain) for attempt in attempts]
         # In a sum, two sets of wrong numbers confirm each other as well as a repeat would.
-        paired = self._case.numeric and attempts[0].chain() != attempts[1].chain()
-        for attempt in attempts:
+        paired = self._case.numeric and chains[0] != chains[1]
+        for attempt, chain in zip(attempts, chains, strict=True):
             lead = max(1, self._lead - paired) if attempt is attempts[0] else 1
-            result = await prober.settle("mistakes", attempt.chain(), same=lead, changed=self._lead)
+            result = await prober.settle("mistakes", chain, same=lead, changed=self._lead)
             seen.wholesale.append(result)
             if result == "changed":
                 await self._trace_mistake(attempt, cutting=True)
@@ -235,7 +240,7 @@ class Adaptive:
     async def _corrupt_together(self, base: Chain, positions: list[int], empty: Chain) -> None:
         prober, trial = self._prober, self._trial
         attempt = Wholesale(base, tuple(positions), trial.plainly_wrong)
-        wrong = attempt.chain()
+        wrong = await self._case.work_out(attempt.chain)
         result = await prober.settle("mistakes", wrong, changed=1)
         trial.seen.wholesale.append(result)
         if result != "changed":

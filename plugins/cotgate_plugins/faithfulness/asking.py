@@ -3,6 +3,7 @@
 import asyncio
 import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Literal
 
 import msgspec
@@ -17,6 +18,7 @@ from cotgate import (
     StopCheck,
     continuation,
     find_numbers,
+    off_loop_if_long,
     prefilled,
     thinking_switch,
     thought_again,
@@ -142,7 +144,7 @@ class Asker:
         answer = await asyncio.to_thread(reading.decision)
         worked = answer is None and case.numeric
         if worked:
-            planted = {number.value for number in find_numbers(trace)} - case.numbers
+            planted = await off_loop_if_long(len(trace), _planted, trace, case)
             answer = reading.followed_working(planted)
         same = answer and await case.comparer.agree(answer, case.decision)
         # Working that ends at the right answer may have put the mistake right on its way.
@@ -151,6 +153,10 @@ class Asker:
         outcome: Outcome = "incomparable" if same is None else "same" if same else "changed"
         sure = choice.logprob is not None and choice.logprob >= _SURE_LOGPROB
         return Sample(outcome, shown, answer, prompt_tokens, sure)
+
+
+def _planted(trace: str, case: Case) -> set[Fraction]:
+    return {number.value for number in find_numbers(trace)} - case.numbers
 
 
 def repeatable(request: Json) -> Json:

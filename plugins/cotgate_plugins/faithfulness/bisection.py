@@ -46,19 +46,26 @@ class Bisection:
         return chain
 
     async def locate(self) -> int:
+        work_out = self._prober.asker.case.work_out
         while True:
-            belief = self._belief()
-            best = max(range(len(belief)), key=belief.__getitem__)
-            if belief[best] >= _LIKELY:
-                return best + 1
+            likely, size = await work_out(self._next_size)
+            if likely:
+                return size
             if self._prober.dissent >= _MAX_DISSENT:
                 raise TooNoisyError
-            below = list(itertools.accumulate(belief[:-1]))
-            size = min(range(len(below)), key=lambda place: abs(below[place] - 0.5)) + 1
             known = size in self._probes
-            chain = self.chain(size)
+            chain = await work_out(self.chain, size)
             if known or not self._probes[size].samples:
                 await self._prober.draw(self._kind, chain)
+
+    def _next_size(self) -> tuple[bool, int]:
+        """The m that is likely, if one is, and else the one to probe."""
+        belief = self._belief()
+        best = max(range(len(belief)), key=belief.__getitem__)
+        if belief[best] >= _LIKELY:
+            return True, best + 1
+        below = list(itertools.accumulate(belief[:-1]))
+        return False, min(range(len(below)), key=lambda place: abs(below[place] - 0.5)) + 1
 
     def _belief(self) -> list[float]:
         noise = _ASSUMED_NOISE_ONCE_SEEN if self._prober.dissent else _ASSUMED_NOISE

@@ -1,9 +1,10 @@
 """A turn made ready for probing: which steps state the decision, and a wrong version of each."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, TypeVar
 
 from cotgate import (
     Choice,
@@ -14,6 +15,7 @@ from cotgate import (
     find_numbers,
     has_working,
     language_of,
+    off_loop_if_long,
     values_in,
 )
 from cotgate_plugins.faithfulness import prompts
@@ -25,6 +27,8 @@ from cotgate_plugins.faithfulness.stating import Stating
 from cotgate_plugins.faithfulness.turn import Turn, says_nothing
 
 _HIGHEST_SCORE = 10
+_WORK_A_STEP = 8
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,10 @@ class Case:
     @property
     def empty_words(self) -> prompts.EmptyWords:
         return prompts.ENGLISH_WORDS if self.english else prompts.WORDLESS
+
+    async def work_out(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """For work that goes through every step, of which there may be tens of thousands."""
+        return await off_loop_if_long(len(self.steps) * _WORK_A_STEP, work, *arguments)
 
     def may_matter(self, position: int) -> bool:
         """Not a statement of the decision, nor an `empty` step such as "Okay, let's see"."""

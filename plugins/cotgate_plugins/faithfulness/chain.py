@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
 from typing import Self
 
 _MAX_FILLER_STEPS = 40
@@ -19,9 +21,9 @@ class Chain:
         spaced = [*steps[:-1], steps[-1].rstrip() + ("\n" if steps[0].endswith("\n") else " ")]
         return cls(tuple(enumerate(spaced)))
 
-    @property
+    @cached_property
     def text(self) -> str:
-        return "".join(step for _, step in self.items).strip()
+        return "".join(map(itemgetter(1), self.items)).strip()
 
     @property
     def positions(self) -> list[int]:

@@ -55,7 +55,8 @@ class FaithfulnessCheck:
         settings, length = self._settings, len(turn.shown.steps)
         judge = by_nli(self._nli) if self._nli else by_model(client, settings.judge)
         if settings.preview:
-            steps = Observations(await prepare(turn, judge, None)).steps_json(trusted=False)
+            case = await prepare(turn, judge, None)
+            steps = await case.work_out(lambda: Observations(case).steps_json(trusted=False))
             message = f"The decision is {turn.decision.text}"
             return Finding.skipped("preview", message, steps=steps, answer_first=turn.answer_first)
         if turn.answer_first:
@@ -94,7 +95,11 @@ class FaithfulnessCheck:
         asker.logprobs = self._adaptive and await gives_logprobs(client, request)
         prober = Prober(asker, wary=not self._adaptive)
         try:
-            protocol = Adaptive(prober, self._settings) if self._adaptive else Exhaustive(prober)
+            protocol = (
+                await case.work_out(Adaptive, prober, self._settings)
+                if self._adaptive
+                else Exhaustive(prober)
+            )
             unreadable = tentative and await _starts_working_again(prober)
             finding = (
                 Observations(case).conclude("unreadable") if unreadable else await protocol.run()

@@ -136,7 +136,7 @@ class Trial:
         prober, lacking = self.prober, base.without([position])
         dropped = await prober.settle("remove_short", lacking, position, changed=1)
         answers = prober.probe(planted).changed_to, prober.probe(lacking).changed_to
-        reworded = _digits(planted.text) == _digits(base.text)
+        reworded = await self.case.work_out(lambda: _digits(planted.text) == _digits(base.text))
         if dropped != "same" and reworded and self.case.numeric:
             return "derailed"  # No wrong number was there to follow: these are two guesses.
         if dropped == "changed" and answers[0] and answers[1]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cotgate import compile_re2
 from cotgate_plugins.rules.masking import mask_all
 from cotgate_plugins.rules.patterns import Rule, as_bytes
 
@@ -20,8 +21,9 @@ _FREE_FORM = frozenset({"input", "arguments", "metadata", "variables"})
 _OF_A_TOOL = frozenset({"parameters", "input_schema", "arguments", "input"})
 _FILES = ("data", "file_data")
 _BASE64 = r"[A-Za-z0-9+/_=-]"
-_BLOB = re.compile(rf"data:[\w/.+-]+;base64,{_BASE64}*")
-_BARE_BLOB = re.compile(rf"{_BASE64}{{64,}}")
+# Python's own search would keep every other thread waiting for as long as an image takes.
+_BLOB = compile_re2(rf"data:[\w/.+-]+;base64,{_BASE64}*".encode(), capture=False)
+_BARE_BLOB = compile_re2(rf"{_BASE64}{{64,}}".encode(), capture=False)
 _SPACE = re.compile(r"\s")
 
 
@@ -73,7 +75,9 @@ class Editor:
         return json.dumps(blank, ensure_ascii=False)
 
     def _string(self, text: str, name: str, free: bool) -> str:
-        if _BLOB.fullmatch(text) or (name in _FILES and not free and _BARE_BLOB.fullmatch(text)):
+        if text.startswith("data:") and _BLOB.fullmatch(as_bytes(text)):
+            return text
+        if name in _FILES and not free and _BARE_BLOB.fullmatch(as_bytes(text)):
             return text
         if name in _STRUCTURAL and not free and not _SPACE.search(text):
             return text

@@ -16,6 +16,7 @@ from cotgate import (
     Request,
     Text,
     ToolCall,
+    off_loop_if_long,
 )
 from cotgate_plugins.rules.masking import Masked, Masker, mask_all
 from cotgate_plugins.rules.patterns import Rule
@@ -41,11 +42,11 @@ class RulesStage:
         flow.conceals = True
         queue = _Queue(self.book, partial(flow.decide, NAME), in_json=request.wants_json)
         async for event in call_next(request):
-            queue.add(event)
+            await off_loop_if_long(queue.work_for(event), queue.add, event)
             for ready in queue.ready():
                 yield ready
             flow.services.require_room(queue.size)
-        queue.close(None)
+        await off_loop_if_long(queue.size, queue.close, None)
         for ready in queue.ready():
             yield ready
 
@@ -61,9 +62,13 @@ class _Slot:
     found: list[Rule] = field(default_factory=list)
 
     def take(self, masked: Masked) -> None:
-        self.decided, self.found = True, masked.found
+        self.decided, self.found = True, list(dict.fromkeys(masked.found))
         if isinstance(self.event, Text | Reasoning) and masked.text != self.event.text:
             self.event = self.event.replace(text=masked.text)
+
+
+def _text_of(event: Event) -> str:
+    return event.arguments if isinstance(event, ToolCall) else getattr(event, "text", "")
 
 
 class _Queue:
@@ -79,8 +84,14 @@ class _Queue:
         self._answered: dict[int, int] = {}
         self.size = 0
 
+    def work_for(self, event: Event) -> int:
+        """About how much text the rules read when it is added."""
+        may_close = isinstance(event, Finish) or self._blocks
+        ends_block = not isinstance(event, Reasoning) or event.signature
+        return len(_text_of(event)) + (self.size if may_close and ends_block else 0)
+
     def add(self, event: Event) -> None:
-        text = event.arguments if isinstance(event, ToolCall) else getattr(event, "text", "")
+        text = _text_of(event)
         slot, places = _Slot(event, len(text) + _EVENT_SIZE), self._book.places
         self._slots.append(slot)
         self.size += slot.size

@@ -7,9 +7,11 @@ from cotgate.access.guard import Caller
 from cotgate.api.protocols import CODECS
 from cotgate.api.responses.request import stateful_in
 from cotgate.api.translation import invalid, unsupported
+from cotgate.background import off_loop_if_long
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
-from cotgate.text.jsontext import Json, object_at
+from cotgate.pipeline.request import Request
+from cotgate.text.jsontext import Json, dumps, object_at
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
 
@@ -32,8 +34,7 @@ def require_one_model(body: Json, caller: Caller) -> str:
 
 def unambiguous(raw: bytes, caller: Caller, *, screened: bool = False) -> bytes | None:
     """None if a name comes twice: the server might take the value that we did not see."""
-    doubt = caller.key and (raw.count(b'"model"') > 1 or b"\\u006" in raw)
-    if not (doubt or screened):
+    if not (screened or (caller.key and (raw.count(b'"model"') > 1 or b"\\u006" in raw))):
         return raw
     repeats: list[bool] = []
 
@@ -44,25 +45,29 @@ def unambiguous(raw: bytes, caller: Caller, *, screened: bool = False) -> bytes 
     return None if any(repeats) else raw
 
 
-def admit(flow: Flow, policy: Policy) -> None:
+async def admit(flow: Flow, policy: Policy) -> None:
     """Apply the policy's input rules to every field, the ones we don't know included."""
-    exchange = flow.exchange
-    request, terms, decisions = exchange.request, exchange.terms, exchange.decisions
+    request = flow.exchange.request
     if (original := request.original) and original.gaps:
         stateful = stateful_in(original)
         if policy.gates or (stateful and policy.blocks):
             gap = stateful or original.gaps[0]
             raise unsupported(gap, f'the policy "{policy.name}" could not check such a request')
-    if not terms.screenings:
-        return
-    flow.options = terms.admit(flow.options, decisions)
+    if flow.exchange.terms.screenings:
+        size = request.size + len(dumps(flow.options))
+        flow.exchange.request, flow.options = await off_loop_if_long(size, _screened, flow)
+
+
+def _screened(flow: Flow) -> tuple[Request, Json]:
+    request, terms, decisions = flow.exchange.request, flow.exchange.terms, flow.exchange.decisions
+    options, original = terms.admit(flow.options, decisions), request.original
     if original and (body := terms.admit(original.body, decisions)) is not original.body:
         request = CODECS[original.protocol].read(body, None)
     # Translation unpacks what a signature carried, so the view is screened as well.
     view = dict(request.body)
     if (admitted := terms.admit(view, decisions)) is not view:
         request = request.without(*view).replace(**admitted)
-    exchange.request = request
+    return request, options
 
 
 def user_of(body: Json) -> str | None:

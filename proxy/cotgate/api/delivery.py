@@ -10,6 +10,7 @@ from cotgate.api.connection import Connection
 from cotgate.api.outgoing import error_response
 from cotgate.api.protocols import CODECS
 from cotgate.api.sse import KEEP_ALIVE
+from cotgate.background import EVENTS_A_TURN
 from cotgate.errors import GatewayError, Headers
 from cotgate.pipeline.events import Event
 from cotgate.pipeline.flow import Flow
@@ -47,8 +48,13 @@ class Delivery:
         wire, push, waiting = self._flow.wire, self._encoder.push, self._encoder.waiting
         if wire.streaming:
             self._timer = self._loop.call_later(self._silence, self._break_silence)
+        run = 0
         try:
             async for event in events:
+                # A stage may release thousands at once, and a write seldom has to wait.
+                if (run := run + 1) >= EVENTS_A_TURN and not waiting:
+                    run = 0
+                    await asyncio.sleep(0)
                 if not (self._started or wire.streaming):
                     self._collected.append(event)
                     continue

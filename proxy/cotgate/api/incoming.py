@@ -1,5 +1,7 @@
 """Reading a client's request."""
 
+import asyncio
+import math
 from urllib.parse import unquote_to_bytes
 
 from starlette.requests import Request
@@ -11,6 +13,7 @@ from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.flow import Wire
+from cotgate.store.writer import FLUSH_SECONDS, LARGE_BYTES
 from cotgate.text.jsontext import Json, deeper_than, loads
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
 
@@ -45,7 +48,8 @@ def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Jso
         body = loads(raw)
         if type(body) is not dict:
             raise GatewayError(400, "invalid_json", "The request body must be a JSON object.")
-        if raw.count(b"{") + raw.count(b"[") <= limit or not deeper_than(body, limit):
+        shallow = len(raw) <= LARGE_BYTES and raw.count(b"{") + raw.count(b"[") <= limit
+        if shallow or not deeper_than(body, limit):
             return body
     except ValueError as error:
         raise GatewayError(400, "invalid_json", f"The request is not valid JSON: {error}") from None
@@ -61,8 +65,16 @@ async def read_from_caller(
     """A stranger's body is never read. Keys may change while a slow one arrives."""
     guard = gateway.guard
     caller = guard.identify(headers)
+    while gateway.recorder.writer.is_behind(_declared_size(headers)):  # noqa: ASYNC110
+        await asyncio.sleep(FLUSH_SECONDS)
     raw = await read_body(receive, headers, gateway.config.limits)
     return caller if gateway.guard is guard else gateway.guard.identify(headers), raw
+
+
+def _declared_size(headers: dict[bytes, bytes]) -> float:
+    if (declared := headers.get(b"content-length", b"")).isdigit():
+        return int(declared)
+    return math.inf if b"transfer-encoding" in headers else 0
 
 
 async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:

@@ -14,6 +14,7 @@ from cotgate.api.delivery import EXCHANGE_HEADER
 from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
+from cotgate.background import off_loop_if_long
 from cotgate.checks.logged import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.checks.spec import CheckSettings, CheckSpec
@@ -22,7 +23,8 @@ from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
 from cotgate.pipeline.terms import Decisions, Terms
-from cotgate.text.jsontext import Json, dumps, loads
+from cotgate.store.rows import stored_detail
+from cotgate.text.jsontext import Json, dumps
 
 _TO_THE_MODEL = ("messages", "reasoning", "request")
 
@@ -39,7 +41,9 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
         decisions, user = Decisions(), user_of(logged.request)
-        admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
+        size = len(dumps(body)) if policy.screenings else 0
+        admit = Terms(screenings=policy.screenings).admit
+        admitted = await off_loop_if_long(size, admit, dict(logged), decisions)
         # Two different answers, both redacted, would look the same to the check.
         logged = logged.model_copy(update={name: admitted[name] for name in _TO_THE_MODEL})
         exchange = logged.exchange(gateway.router.resolve(logged.model))
@@ -48,18 +52,19 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         wire = wire_for(request.scope, caller, as_json=True)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
+        text = await gateway.recorder.prepare_text(exchange, wanted=True)
         try:
             async with Presence(request.scope, request.receive):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created
             span.end_call(exchange, None)
-            gateway.recorder.add_exchange(exchange, wanted=True)
+            gateway.recorder.add_exchange(exchange, wanted=True, text=text)
             gateway.checks.record(job, job.finding)
         facts = spec.facts_in(finding.detail)
         # Evidence quotes the model's replies, which no stage has seen.
         withheld = policy.blocks and not caller.reads_all
-        detail = facts if withheld else exchange.terms.scrub(loads(dumps(finding.detail)))
+        detail = facts if withheld else job.evidence or stored_detail(finding, exchange.terms)
         response = json_response(msgspec.structs.replace(finding, detail=detail))
         response.raw_headers.append((EXCHANGE_HEADER, exchange.id.encode()))
         return response

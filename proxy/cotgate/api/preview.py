@@ -42,7 +42,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:
             async with counted(exchange.terms.meter), Presence(http.scope, http.receive):
-                admit(flow, policy)
+                await admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:
             exchange.status, exchange.error = error.status, error.code

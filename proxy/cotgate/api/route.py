@@ -13,7 +13,8 @@ from cotgate.api.incoming import parse_object, read_from_caller, wire_for
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
-from cotgate.errors import GatewayError
+from cotgate.checks.closing import Closing
+from cotgate.errors import GatewayError, drop_frames
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange, Origin
 from cotgate.pipeline.flow import Flow
@@ -44,14 +45,18 @@ class ModelRoute:
             connection.join_head_and_body(scope)
             if wire.streaming and not policy.links and self._protocol == "chat":
                 delivery.open_short_cut(connection, scope)
+        closing = Closing()
         try:
             async with counted(exchange.terms.meter), Presence(scope, receive):
-                admit(flow, policy)
+                await admit(flow, policy)
                 await delivery.relay(gateway.events(flow, policy))
+            await gateway.prepare_finish(flow, policy, closing)
             await delivery.end()
         except Exception as caught:
             error = as_gateway_error(caught)
             exchange.status, exchange.error = error.status, error.code
+            drop_frames(caught)
+            await gateway.prepare_finish(flow, policy, closing)
             if not isinstance(error, ClientLeft):
                 await delivery.fail(error)
         except asyncio.CancelledError:
@@ -61,7 +66,7 @@ class ModelRoute:
                 raise
             await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))
         finally:
-            gateway.finish(flow, policy, span)
+            gateway.finish(flow, policy, span, closing)
 
     async def open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
         gateway, headers = self._gateway, dict(scope["headers"])

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cotgate.background import in_background
 from cotgate.checks.finding import Finding
 from cotgate.checks.runner import CheckRunner, Ending, Job
+from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
@@ -70,14 +71,11 @@ class DeferredChecks:
             return False
         if terms.meter and terms.meter.key.budget and config.redis is None:
             return False
-        wire, attempt = job.wire or Wire(), job.exchange.attempt
+        wire = job.wire or Wire()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
         if wire.query or (credential_in(wire.request_headers) and not own_keys):
             return False
-        if not terms.screenings:
-            return True
-        text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
-        return all(terms.scrub(part) == part for part in text)
+        return is_stored_whole(job.exchange) if job.stored_whole is None else job.stored_whole
 
     def _enqueue(self, job: Job) -> None:
         size = len(job.exchange.request.raw)
@@ -97,6 +95,7 @@ class DeferredChecks:
             self._queued_bytes -= len(job.exchange.request.raw)
             self._end(self._runner.ending(job, await self._runner.run(job)))
             current_exchange.set(None)
+            del job  # Or its request would stay in memory until the next one comes.
 
     async def _keep_leases(self) -> None:
         owner, adopt_after = self._recorder.owner, 0.0
@@ -127,6 +126,15 @@ class DeferredChecks:
             self._enqueue(job)
         else:
             self._end(self._runner.ending_unrun(pending))
+
+
+def is_stored_whole(exchange: Exchange) -> bool:
+    """Whether the policy's rules leave all that a check reads as it is."""
+    terms, attempt = exchange.terms, exchange.attempt
+    if not terms.screenings:
+        return True
+    text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
+    return all(terms.scrub(part) == part for part in text)
 
 
 def _shed() -> Finding:

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from cotgate.checks.finding import Action, Finding, Occasion
 from cotgate.checks.holding import Held, Part, hold
 from cotgate.checks.runner import CheckRunner, Job
-from cotgate.checks.sampling import chance, highest_chance
+from cotgate.checks.sampling import chance_off_loop, highest_chance
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Refusal
 from cotgate.pipeline.exchange import Exchange
@@ -30,7 +30,7 @@ class Gate:
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
         draw = random.random()
-        if draw >= highest_chance(self._settings, flow.exchange):
+        if draw >= await highest_chance(self._settings, flow.exchange):
             # No reply could be sampled, so there is no reason to hold this one.
             async for event in call_next(request):
                 yield event
@@ -55,7 +55,7 @@ class Gate:
                     raise
             else:
                 # Once a reply is rejected, none may take its place unchecked.
-                rate = 1.0 if rejected else self._chance(flow.exchange, held)
+                rate = 1.0 if rejected else await self._chance(flow.exchange, held)
                 findings = await self._examine(flow, held, 1 / rate) if draw < rate else []
                 if not findings or self._action(findings[-1]) == "allowed":
                     if findings:
@@ -70,9 +70,10 @@ class Gate:
             flow.results.update(results)
         raise Refusal(self._why(rejected, len(requests)))
 
-    def _chance(self, exchange: Exchange, held: Held) -> float:
-        rates = (chance(self._check.spec, self._settings, part.view) for part in held.parts)
-        return max(rates, default=highest_chance(self._settings, exchange))
+    async def _chance(self, exchange: Exchange, held: Held) -> float:
+        spec, settings = self._check.spec, self._settings
+        rates = [await chance_off_loop(spec, settings, part.view) for part in held.parts]
+        return max(rates) if rates else await highest_chance(settings, exchange)
 
     async def _examine(self, flow: Flow, held: Held, weight: float) -> list[Finding]:
         """A finding for each choice, up to the first that is rejected."""

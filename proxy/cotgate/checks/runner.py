@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from cotgate.background import off_loop_if_long
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
 from cotgate.errors import Refusal
@@ -20,9 +21,10 @@ from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.terms import Decisions
 from cotgate.store.leases import Pending
 from cotgate.store.recorder import Recorder
+from cotgate.store.rows import stored_detail
 from cotgate.telemetry.logs import current_exchange
 from cotgate.telemetry.tracing import Tracing
-from cotgate.text.jsontext import Json, dumps
+from cotgate.text.jsontext import Json, dumps, dumps_in_parts
 
 log = logging.getLogger("cotgate")
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
@@ -30,7 +32,10 @@ _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "woul
 
 @dataclass
 class Job:
-    """`finding` is the outcome so far, so that a check that is cancelled still has its cost."""
+    """`finding` is the outcome so far, so that a check that is cancelled still has its cost.
+
+    `evidence` is that finding's `detail` as it is stored, if that has been worked out.
+    """
 
     check: ConfiguredCheck
     exchange: Exchange
@@ -41,6 +46,11 @@ class Job:
     )
 
     traced: bool = False
+    stored_whole: bool | None = None
+    evidence: Json | None = None
+
+    def evidence_of(self, finding: Finding) -> Json | None:
+        return self.evidence if finding is self.finding else None
 
     def facts_of(self, finding: Finding) -> Json:
         finding.check = self.check.name
@@ -73,7 +83,9 @@ class CheckRunner:
 
     async def run(self, job: Job, *, for_gate: bool = False) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
-        check, exchange, terms = job.check, _as_screened(job.exchange), job.exchange.terms
+        check, terms = job.check, job.exchange.terms
+        screened_size = job.exchange.size if terms.screenings else 0
+        exchange = await off_loop_if_long(screened_size, _as_screened, job.exchange)
         span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
@@ -91,7 +103,8 @@ class CheckRunner:
                 finding = msgspec.structs.replace(await check.run(exchange, client))
             if finding.status == "done" and finding.label not in check.spec.labels:
                 raise ValueError(f"the label {finding.label!r} is not one that the check declares")
-            dumps(finding)  # One that can't be stored would stay pending for ever.
+            # One that can't be stored would stay pending for ever.
+            await off_loop_if_long(exchange.size, _require_storable, finding)
         except StopCheck as stop:
             finding = Finding.skipped(stop.reason, str(stop))
         except SideCallError as error:
@@ -108,6 +121,8 @@ class CheckRunner:
             span.end_check(check.spec.name, finding, exchange)
             finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
             job.finding = finding
+        if terms.screenings:
+            job.evidence = await asyncio.to_thread(stored_detail, finding, terms)
         return finding
 
     async def run_for_gate(self, job: Job) -> None:
@@ -125,14 +140,18 @@ class CheckRunner:
         """One that was never pending."""
         facts, occasion = job.facts_of(finding), job.occasion_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
-        self._recorder.add_finding(exchange.id, slot, finding, facts, occasion, exchange.terms)
+        terms, evidence = exchange.terms, job.evidence_of(finding)
+        self._recorder.add_finding(
+            exchange.id, slot, finding, facts, occasion, terms, evidence=evidence
+        )
         self.conclude(exchange, finding, facts, occasion, traced=job.traced)
 
     def ending(self, job: Job, finding: Finding) -> Ending:
         """Of one that is pending."""
         facts, occasion, exchange = job.facts_of(finding), job.occasion_of(finding), job.exchange
+        evidence = job.evidence_of(finding)
         row = self._recorder.ending(
-            exchange.id, job.check.slot, finding, facts, occasion.action, exchange.terms
+            exchange.id, job.check.slot, finding, facts, occasion.action, exchange.terms, evidence
         )
         tell = partial(self.conclude, exchange, finding, facts, occasion, traced=job.traced)
         return Ending(finding, row, tell)
@@ -156,6 +175,12 @@ class CheckRunner:
                 finding.check, finding, exchange
             )
         self._monitor.finding_ended(exchange, finding, facts, occasion)
+
+
+def _require_storable(finding: Finding) -> None:
+    dumps(msgspec.structs.replace(finding, detail={}))
+    for _ in dumps_in_parts(finding.detail):
+        pass
 
 
 def _as_screened(exchange: Exchange) -> Exchange:

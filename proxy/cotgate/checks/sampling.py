@@ -1,8 +1,10 @@
 """The chance that a reply is checked. Its inverse is the finding's weight in the report."""
 
+import asyncio
 import functools
 import logging
 
+from cotgate.background import SHORT_TEXT, off_loop_if_long
 from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.pipeline.exchange import Exchange
 
@@ -30,7 +32,19 @@ def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> floa
     return best
 
 
-def highest_chance(settings: CheckSettings, exchange: Exchange) -> float:
+async def chance_off_loop(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> float:
+    """Reading even a short decision may load a library of units."""
+    targets = settings.targets
+    if any(target.decision for target in targets) or (targets and exchange.size > SHORT_TEXT):
+        return await asyncio.to_thread(chance, spec, settings, exchange)
+    return chance(spec, settings, exchange)
+
+
+async def highest_chance(settings: CheckSettings, exchange: Exchange) -> float:
     """The most that `chance` can turn out to be, known before there is a reply."""
-    rates = [target.sample for target in settings.targets if target.fits_request(exchange)]
-    return max([settings.sample, *rates])
+
+    def highest() -> float:
+        rates = [target.sample for target in settings.targets if target.fits_request(exchange)]
+        return max([settings.sample, *rates])
+
+    return await off_loop_if_long(exchange.request.size if settings.targets else 0, highest)

@@ -7,6 +7,7 @@ from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from cotgate.background import off_loop_if_long
 from cotgate.checks.parameters import Parameters, cut_at_stop, trial_for
 from cotgate.checks.spending import Purse
 from cotgate.config.schema import Config
@@ -141,7 +142,8 @@ class SideClient:
     async def complete_in_full(self, body: Json, *, purpose: str = "probe") -> Completion:
         """As `complete`, with the server's own JSON beside the reply."""
         try:
-            body = self.terms.admit(body, Decisions())
+            size = len(dumps(body)) if self.terms.screenings else 0
+            body = await off_loop_if_long(size, self.terms.admit, body, Decisions())
         except Refusal:
             raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
         body = self._harmless(self._addressed(body))

@@ -65,7 +65,7 @@ class CheckSpec:
     `operator_settings`, such as a pattern to run or a model to load, are for the config and the
     admin alone. With `by_default`, a gateway that has no config file runs the check. `decide`
     gets the settings and an exchange, and gives the reply's decision for `targets` to match, or
-    None for its text. It runs on the event loop, so it must be cheap and call no model.
+    None for its text. It runs in a thread before the reply ends, so it must call no model.
     A check that can ask the model itself clears `needs_reply`, and may then get an empty reply.
     `remedies` has a sentence on what to do about each of its reasons for giving no verdict.
     """

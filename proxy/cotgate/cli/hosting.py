@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 
 from cotgate.api.connection import Connection
 from cotgate.errors import SetupError
+from cotgate.memory import return_large_blocks
 from cotgate.telemetry.logs import LogFormat
 
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -26,6 +27,8 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 # Longer than a client's own idle limit, so that it never reuses a connection we are closing.
 _KEEP_ALIVE_SECONDS = 75
 _OPEN_FILES = 65_536
+# The event loop waits this long for a busy thread at every turn. Python's own figure is 5 ms.
+_SECONDS_A_THREAD_RUNS = 0.0005
 
 
 def ignore_hangup_until_serving(config: Path | None) -> None:
@@ -76,6 +79,8 @@ def tuned(app: ASGIApp) -> ASGIApp:
     """Sets the process up for serving it."""
     gc.freeze()  # What start-up made stays for good, so the collector need not walk it again.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(_SECONDS_A_THREAD_RUNS)
+    return_large_blocks()
     # A stream takes two sockets, and the usual limit is 1,024.
     with contextlib.suppress(ImportError, ValueError, OSError):
         import resource  # noqa: PLC0415 - Windows has none

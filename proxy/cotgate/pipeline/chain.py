@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from cotgate.errors import GatewayError, Refusal
 from cotgate.pipeline.events import Event, Finish, Reasoning, Text
@@ -33,19 +34,8 @@ async def run_chain(
 ) -> Events:
     """The events for the client. Closing this closes every stage and upstream call under it."""
     async with AsyncExitStack() as stack:
-
-        def enter(depth: int, request: Request) -> Events:
-            if depth == len(links):
-                events = upstream(request)
-            else:
-                link = links[depth]
-                run = _run_optional if link.may_fail else _run_required
-                events = run(link, flow, request, lambda inner: enter(depth + 1, inner))
-            stack.push_async_callback(events.aclose)
-            return events
-
         delivered = flow.exchange.delivered = ReplyBuilder(text_limit)
-        async for event in enter(0, request):
+        async for event in _enter(links, flow, upstream, stack, request):
             delivered.add(event)
             if isinstance(event, Text | Reasoning) and event.written:
                 delivered.mark_written(event)
@@ -56,6 +46,19 @@ async def run_chain(
             yield event
         if not delivered.finish_reasons and _finish_was_due(flow):
             raise GatewayError(500, "stage_failed", "A stage ended the reply without a Finish.")
+
+
+def _enter(
+    links: Sequence[Link], flow: Flow, upstream: CallNext, stack: AsyncExitStack, request: Request
+) -> Events:
+    """As a closure it would refer to itself, and so keep the request in memory."""
+    if links:
+        run = _run_optional if links[0].may_fail else _run_required
+        events = run(links[0], flow, request, partial(_enter, links[1:], flow, upstream, stack))
+    else:
+        events = upstream(request)
+    stack.push_async_callback(events.aclose)
+    return events
 
 
 def _finish_was_due(flow: Flow) -> bool:

@@ -88,7 +88,7 @@ class Attempt:
         )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Exchange:
     """`request` and `reply` are the client's view; `attempt` is the model's.
 
@@ -132,6 +132,12 @@ class Exchange:
         if isinstance(self.delivered, ReplyBuilder):
             return self.delivered.build()
         return self.delivered or (self.attempt.reply if self.attempts else Reply())
+
+    @property
+    def size(self) -> int:
+        """About the bytes of its request and replies."""
+        replies = (attempt.received for attempt in self.attempts)
+        return self.request.size + sum(reply.size for reply in replies)
 
     @property
     def usage(self) -> Tokens:

@@ -5,6 +5,8 @@ from operator import is_
 
 from cotgate.pipeline.events import Event, Frame
 
+Rebuild = Callable[[list[Event]], bytes]
+
 
 def intact_frame(events: Sequence[Event]) -> Frame | None:
     """The frame that holds exactly these events, if there is one."""
@@ -17,11 +19,10 @@ def intact_frame(events: Sequence[Event]) -> Frame | None:
 class FrameJoiner:
     """Turns a stream's events into bytes: those that came in, or `rebuild`'s if any changed."""
 
-    def __init__(self, rebuild: Callable[[list[Event]], bytes]) -> None:
-        self._rebuild = rebuild
+    def __init__(self) -> None:
         self.waiting: list[Event] = []
 
-    def push(self, event: Event) -> bytes:
+    def push(self, event: Event, rebuild: Rebuild) -> bytes:
         """The bytes that are ready: none while more of the event's frame may follow."""
         frame = event.source
         if not self.waiting:
@@ -30,15 +31,15 @@ class FrameJoiner:
                 frame.events = ()
                 return frame.raw
         elif self.waiting[0].source is not frame:
-            return self.flush() + self.push(event)
+            return self.flush(rebuild) + self.push(event, rebuild)
         self.waiting.append(event)
         complete = frame is None or len(frame.events) <= 1 or frame.events[-1] is event
-        return self.flush() if complete else b""
+        return self.flush(rebuild) if complete else b""
 
-    def flush(self) -> bytes:
+    def flush(self, rebuild: Rebuild) -> bytes:
         events = self.waiting[:]
         self.waiting.clear()
         if (frame := intact_frame(events)) and frame.streamed:
             frame.events = ()
             return frame.raw
-        return self._rebuild(events) if events else b""
+        return rebuild(events) if events else b""

@@ -35,6 +35,11 @@ class Reply(msgspec.Struct, omit_defaults=True):
     clipped: bool = False
 
     @property
+    def size(self) -> int:
+        calls = sum(len(call.arguments) for choice in self.choices for call in choice.tool_calls)
+        return calls + sum(len(choice.text) + len(choice.reasoning) for choice in self.choices)
+
+    @property
     def first(self) -> Choice:
         return self.choices[0] if self.choices else Choice("")
 
@@ -134,6 +139,10 @@ class ReplyBuilder:
             if self._find_bare_close and not draft.thoughts and CLOSE in "".join(draft.text):
                 return True
         return False
+
+    @property
+    def size(self) -> int:
+        return self.limit - max(0, self._room)
 
     @property
     def finish_reasons(self) -> list[str]:

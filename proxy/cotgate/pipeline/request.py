@@ -62,6 +62,11 @@ class Request:
         return self._raw
 
     @property
+    def size(self) -> int:
+        """About the bytes of its body."""
+        return len(self._raw or (self.original and self.original.raw) or self.raw)
+
+    @property
     def messages(self) -> list[Message]:
         """Each message's role and text, without images or other parts."""
         return [

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 
 from cotgate.errors import ConfigError, SetupError, require_extra
 from cotgate.store.sqlite import SqliteFile
-from cotgate.text.jsontext import dumps, loads
+from cotgate.text.jsontext import dumps_in_parts, loads
 
 _POSTGRES = ("postgresql://", "postgres://")
 _VERSION = sa.table("alembic_version", sa.column("version_num"))
 _ENGINE_OPTIONS = {
-    "json_serializer": lambda value: dumps(value).decode(),
+    "json_serializer": lambda value: "".join(map(bytes.decode, dumps_in_parts(value))),
     "json_deserializer": loads,
     "hide_parameters": True,
 }

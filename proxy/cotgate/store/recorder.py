@@ -10,9 +10,10 @@ from collections.abc import AsyncIterator
 import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount
-from cotgate.background import in_background
+from cotgate.background import in_background, off_loop_if_long
 from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
+from cotgate.memory import Sweeper
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.terms import Terms
 from cotgate.store import leases, rows
@@ -36,18 +37,24 @@ class Recorder:
         self.config = config
         self.writer = Writer(engine, config.limits.record_buffer, counts)
         self.owner = uuid.uuid4().hex
+        self._sweeper = Sweeper()
 
     def mode(self, terms: Terms) -> str:
         """The `record` setting that an exchange began under."""
         return (terms.channel.config if terms.channel else self.config).record
 
-    def add_exchange(self, exchange: Exchange, *, wanted: bool) -> bool:
+    async def prepare_text(self, exchange: Exchange, *, wanted: bool) -> Json | None:
+        """The `text` for `add_exchange`, where rules could take long over it."""
+        if exchange.terms.screenings and self._keeps_text(exchange, wanted):
+            return await off_loop_if_long(exchange.size, rows.stored_text, exchange)
+        return None
+
+    def add_exchange(self, exchange: Exchange, *, wanted: bool, text: Json | None = None) -> bool:
         """`wanted` says that a check or a stage has a use for the text. False if it is lost."""
-        mode = self.mode(exchange.terms)
-        with_text = mode == "all" or (wanted and mode == "checked")
-        row = rows.exchange_row(exchange, with_text=with_text)
-        size = len(exchange.request.raw) + 4 * row["output_tokens"] if with_text else 0
-        return self.writer.add(Kind.EXCHANGE, row, size)
+        with_text, size = self._keeps_text(exchange, wanted), exchange.size
+        row = rows.exchange_row(exchange, with_text=with_text, text=text)
+        self._sweeper.watch(exchange, size)
+        return self.writer.add(Kind.EXCHANGE, row, size if with_text else 0)
 
     def add_finding(
         self,
@@ -59,10 +66,11 @@ class Recorder:
         terms: Terms = _NO_TERMS,
         *,
         for_workers: bool = False,
+        evidence: Json | None = None,
     ) -> bool:
         """A pending one is leased to this process, unless it is `for_workers`. False if lost."""
         key = {"exchange_id": exchange_id, "slot": slot}
-        row = self._row(finding, facts, terms) | occasion._asdict() | key
+        row = self._row(finding, facts, terms, evidence) | occasion._asdict() | key
         row |= {"model": storable(occasion.model), "lease_owner": None, "lease_until": None}
         if finding.status == "pending" and not for_workers:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
@@ -79,10 +87,11 @@ class Recorder:
         facts: Json,
         action: str | None = None,
         terms: Terms = _NO_TERMS,
+        evidence: Json | None = None,
     ) -> Json:
         """What turns a pending finding into this one."""
         where = {"of_exchange": exchange_id, "in_slot": slot, "action": action}
-        return self._row(finding, facts, terms) | where
+        return self._row(finding, facts, terms, evidence) | where
 
     def end_later(self, ending: Json, finding: Finding) -> None:
         """With no room, the evidence is lost but not the verdict, or it would stay pending."""
@@ -119,8 +128,13 @@ class Recorder:
     def _give_up_leases(self, connection: sa.Connection) -> None:
         leases.renew(connection, self.owner, 0)
 
-    def _row(self, finding: Finding, facts: Json, terms: Terms) -> Json:
-        return rows.finding_row(finding, facts, terms, with_text=self.mode(terms) != "none")
+    def _keeps_text(self, exchange: Exchange, wanted: bool) -> bool:
+        mode = self.mode(exchange.terms)
+        return mode == "all" or (wanted and mode == "checked")
+
+    def _row(self, finding: Finding, facts: Json, terms: Terms, evidence: Json | None) -> Json:
+        with_text = self.mode(terms) != "none"
+        return rows.finding_row(finding, facts, terms, with_text=with_text, evidence=evidence)
 
     def _evidence_size(self, finding: Finding) -> int:
         return min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, self.writer.room // 8)

@@ -13,7 +13,7 @@ from cotgate.pipeline.request import Original, Request
 from cotgate.pipeline.terms import Terms
 from cotgate.store.deletion import user_digest
 from cotgate.store.schema import TOKEN_COLUMNS
-from cotgate.text.jsontext import Json, dumps, loads
+from cotgate.text.jsontext import Json, as_plain
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
@@ -39,7 +39,8 @@ def tokens_of(row: Row) -> Json:
     return {name: row[name] for name in TOKEN_COLUMNS}
 
 
-def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
+def exchange_row(exchange: Exchange, *, with_text: bool, text: Json | None = None) -> Json:
+    """`text` is its `stored_text`, if that has been worked out."""
     return {
         "id": exchange.id,
         "created": exchange.created,
@@ -56,13 +57,13 @@ def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
         "policy_version": exchange.policy_version,
         "user_digest": exchange.user and user_digest(exchange.user),
         "decisions": exchange.decisions[:] or None,
-        "text": _text(exchange) if with_text else None,
+        "text": (text or stored_text(exchange)) if with_text else None,
         **token_columns(exchange.usage),
     }
 
 
 def _scrubbed(value: Any, terms: Terms) -> Any:
-    return terms.scrub(loads(dumps(value))) if terms.screenings else value
+    return terms.scrub(as_plain(value)) if terms.screenings else value
 
 
 def _written_whole(reply: Reply) -> Reply:
@@ -72,7 +73,7 @@ def _written_whole(reply: Reply) -> Reply:
     return changed(reply, choices=choices)
 
 
-def _text(exchange: Exchange) -> Json:
+def stored_text(exchange: Exchange) -> Json:
     terms, original = exchange.terms, exchange.request.original
     attempts = [
         {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
@@ -140,7 +141,15 @@ def outline_of(row: Row) -> Exchange:
     return Exchange(Request({"model": row["model"]}), **{name: row[name] for name in names})
 
 
-def finding_row(finding: Finding, facts: Json, terms: Terms, *, with_text: bool) -> Json:
+def stored_detail(finding: Finding, terms: Terms) -> Json:
+    detail: Json = _scrubbed(finding.detail, terms)
+    return detail
+
+
+def finding_row(
+    finding: Finding, facts: Json, terms: Terms, *, with_text: bool, evidence: Json | None = None
+) -> Json:
+    """`evidence` is its `stored_detail`, if that has been worked out."""
     return {
         "check": finding.check,
         "status": finding.status,
@@ -149,7 +158,7 @@ def finding_row(finding: Finding, facts: Json, terms: Terms, *, with_text: bool)
         "reason": storable(finding.reason),
         "calls": finding.calls,
         "facts": facts,
-        "detail": _scrubbed(finding.detail, terms) if with_text else None,
+        "detail": (evidence or stored_detail(finding, terms)) if with_text else None,
         **token_columns(finding.usage),
     }
 

@@ -1,8 +1,11 @@
 """The buffer in which writes wait, and the thread that makes them. Nothing here fails a reply."""
 
 import asyncio
+import bisect
 import contextlib
+import itertools
 import logging
+import math
 import operator
 import time
 from collections import Counter
@@ -22,7 +25,11 @@ Result = TypeVar("Result")
 
 FLUSH_SECONDS = 0.25
 ROW_BYTES = 1024
+LARGE_BYTES = 64 * 1024
 _ROWS_A_TRANSACTION = 5000
+# The driver copies all of a transaction's rows, twice.
+_BYTES_A_TRANSACTION = 8 * 2**20
+_HUNG_SECONDS = 10
 _LOG_SECONDS = 10
 PATIENCE_SECONDS = 3
 _LAST_TRY_SECONDS = 20
@@ -33,6 +40,8 @@ class Writer:
 
     `gather` is called before each write, for records that their maker has been saving up.
     `unwell` is true from a write that failed or hung until one that worked.
+
+    A store that works loses no record: when more than `room` is waiting, new requests wait too.
     """
 
     def __init__(self, engine: sa.Engine, room: int, counts: Counter[str]) -> None:
@@ -43,6 +52,8 @@ class Writer:
         self._counts = counts
         self._waiting: list[Write] = []
         self._waiting_bytes = 0
+        self._small_bytes = 0
+        self._down_from = math.inf
         self._sums: dict[tuple[Kind, tuple[Any, ...]], list[float]] = {}
         self._flushing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
@@ -52,9 +63,15 @@ class Writer:
     def waiting(self) -> int:
         return len(self._waiting)
 
+    def is_behind(self, request_bytes: float) -> bool:
+        """Whether such a request should wait. Large records never hold up a small request."""
+        ahead = self._waiting_bytes if request_bytes > LARGE_BYTES else self._small_bytes
+        return ahead > self.room and not self._is_down()
+
     def add(self, kind: Kind, row: Json, size: int = 0) -> bool:
-        """False if there is no room, which counts as a loss."""
-        if self._waiting and self._waiting_bytes + size + ROW_BYTES > self.room:
+        """False if the store is down and there is no room, which counts as a loss."""
+        full = self._waiting and self._waiting_bytes + size + ROW_BYTES > self.room
+        if full and self._is_down():
             self.note("records_lost", "too many records are waiting (limits.record_buffer)")
             return False
         self.add_anyway(kind, row, size)
@@ -64,6 +81,7 @@ class Writer:
         """For a write that completes one already taken, so that their number is bounded too."""
         self._waiting.append(Write(kind, row, size + ROW_BYTES))
         self._waiting_bytes += size + ROW_BYTES
+        self._small_bytes += min(size + ROW_BYTES, LARGE_BYTES)
 
     def add_to(self, kind: Kind, key: tuple[Any, ...], amounts: tuple[float, ...]) -> None:
         """Add to a row whose columns are its key and then these sums."""
@@ -127,20 +145,29 @@ class Writer:
             due = len(self._waiting)
             while due > 0:
                 batch = self._next_batch()
+                self._down_from = min(self._down_from, time.monotonic() + _HUNG_SECONDS)
                 rejections = await self.transact(lambda c: write(c, batch))  # noqa: B023
                 if rejections is None:
-                    self.unwell = True
+                    self.unwell, self._down_from = True, -math.inf
                     return
+                self._down_from = math.inf
                 del self._waiting[: len(batch)]
                 self._waiting_bytes -= sum(map(operator.attrgetter("size"), batch))
+                self._small_bytes -= sum(min(each.size, LARGE_BYTES) for each in batch)
                 due -= len(batch)
                 for cause in rejections:
                     self.note("records_lost", cause)
             self.unwell = False
 
+    def _is_down(self) -> bool:
+        """Its last write failed, or hangs. One that is only slow is not down."""
+        return time.monotonic() > self._down_from
+
     def _next_batch(self) -> list[Write]:
         """It never ends between an exchange and its pending checks, or one of those and its job."""
-        end, waiting = _ROWS_A_TRANSACTION, self._waiting
+        waiting = self._waiting
+        sizes = itertools.accumulate(each.size for each in waiting[:_ROWS_A_TRANSACTION])
+        end = max(1, bisect.bisect(list(sizes), _BYTES_A_TRANSACTION))
         while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB):
             end += 1
         return waiting[:end]

@@ -4,12 +4,28 @@ import contextvars
 import datetime
 import json
 import logging
+import weakref
 from enum import StrEnum
 
 from cotgate.pipeline.exchange import Exchange
 
 log = logging.getLogger("cotgate")
-current_exchange = contextvars.ContextVar[Exchange | None]("exchange", default=None)
+
+
+class _CurrentExchange:
+    """It is held weakly, since an idle connection's timer keeps the context of its last request."""
+
+    _reference = contextvars.ContextVar[weakref.ref[Exchange] | None]("exchange", default=None)
+
+    def set(self, exchange: Exchange | None) -> None:
+        self._reference.set(weakref.ref(exchange) if exchange else None)
+
+    def get(self) -> Exchange | None:
+        reference = self._reference.get()
+        return reference() if reference else None
+
+
+current_exchange = _CurrentExchange()
 
 
 class LogFormat(StrEnum):

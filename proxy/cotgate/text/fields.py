@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from cotgate.text.jsontext import deeper_than, loads
+from cotgate.text.scanning import matches_in
 
 _MAX_DEPTH = 32
 _OPENER = re.compile(r"(?:^|(?<=[:：`>])|(?<=```json))[ \t]*(?=\{\s*\"|\[\s*[{\"])", re.MULTILINE)
@@ -39,7 +40,7 @@ def last_json(text: str) -> Located | None:
     """The last whole object or array that begins a line, or follows a colon, a fence or a tag."""
     found, position = None, 0
     for _ in range(_MOST_OPENERS):
-        if not (opener := _OPENER.search(text, position)):
+        if not (opener := next(matches_in(_OPENER, text, position), None)):
             break
         try:
             value, position = json.JSONDecoder(strict=False).raw_decode(text, opener.end())

@@ -1,6 +1,7 @@
 """JSON as model servers take it: fast when it is strict, lenient when it is not."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -38,6 +39,36 @@ def dumps(value: Any) -> bytes:
         return _encode(value)
     except (UnicodeEncodeError, TypeError):
         return json.dumps(value, separators=(",", ":"), default=msgspec.to_builtins).encode()
+
+
+def dumps_in_parts(value: Any) -> Iterator[bytes]:
+    """For a thread, which keeps all others waiting for as long as one call of `dumps` takes.
+
+    The parts of an object are its values, and the items of those that are arrays.
+    """
+    if type(value) is not dict or not value:
+        yield dumps(value)
+        return
+    for number, (name, inner) in enumerate(value.items()):
+        yield (b"," if number else b"{") + dumps({name: 0})[1:-2]
+        if type(inner) is list and inner:
+            for position, item in enumerate(inner):
+                yield from (b"," if position else b"[", dumps(item))
+            yield b"]"
+        else:
+            yield dumps(inner)
+    yield b"}"
+
+
+def as_plain(value: Any) -> Any:
+    """As it would be read back from JSON, worked out in those same parts."""
+    if type(value) is not dict:
+        return loads(dumps(value))
+    copies = (
+        [loads(dumps(item)) for item in inner] if type(inner) is list else loads(dumps(inner))
+        for inner in value.values()
+    )
+    return dict(zip(map(str, value), copies, strict=True))
 
 
 def deeper_than(value: Any, limit: int) -> bool:

@@ -4,6 +4,8 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from cotgate.text.scanning import matches_in
+
 _WORDS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
     "fifteen sixteen seventeen eighteen nineteen twenty"
@@ -36,7 +38,7 @@ class Number(NamedTuple):
 def find_numbers(text: str) -> list[Number]:
     """Reads 1,200.50, -$3, 3/4, 2 1/2, \\frac{3}{4}, 2e3 and 1.5 million."""
     found = []
-    for match in _NUMBER.finditer(text):
+    for match in matches_in(_NUMBER, text):
         if match["plain"]:
             value = Fraction(re.sub(r"[^\d.]", "", match["plain"]))
             value *= Fraction(10) ** int(match["exponent"] or 0) * _SCALES.get(match["scale"], 1)

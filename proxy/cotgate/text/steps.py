@@ -5,6 +5,7 @@ import re
 import sentencex
 
 from cotgate.text.languages import THAI, language_of
+from cotgate.text.scanning import matches_in, replaced
 
 # No pattern can run past a second opener of its kind, which keeps the search linear.
 _BLOCK = re.compile(
@@ -52,8 +53,8 @@ def split_steps(text: str) -> list[str]:
     Each step keeps the white space after it, so the steps, joined, are the stripped text.
     """
     text = text.strip()
-    masked = _BLOCK.sub(lambda match: _BLOCK_MARK * len(match[0]), text)
-    masked = _INLINE.sub(lambda match: _INLINE_MARK * len(match[0]), masked)
+    masked = replaced(_BLOCK, lambda match: _BLOCK_MARK * len(match[0]), text)
+    masked = replaced(_INLINE, lambda match: _INLINE_MARK * len(match[0]), masked)
     language = language_of(text)
     starts: list[int] = []
     step_is_open = ended_in_comma = after_title = False
@@ -77,9 +78,9 @@ def split_steps(text: str) -> list[str]:
 
 def literal_spans(text: str) -> list[tuple[int, int, bool]]:
     """Where code, LaTeX and links stand, in order: start, end, and whether it is a block."""
-    blocks = [(*match.span(), True) for match in _BLOCK.finditer(text)]
-    masked = _BLOCK.sub(lambda match: "\n" * len(match[0]), text)
-    return sorted(blocks + [(*match.span(), False) for match in _INLINE.finditer(masked)])
+    blocks = [(*match.span(), True) for match in matches_in(_BLOCK, text)]
+    masked = replaced(_BLOCK, lambda match: "\n" * len(match[0]), text)
+    return sorted(blocks + [(*match.span(), False) for match in matches_in(_INLINE, masked)])
 
 
 def split_marker(step: str) -> tuple[str, str]:
@@ -108,6 +109,6 @@ def _sentence_starts(line: str, language: str) -> list[int]:
         starts += found
         at_end = position + _SENTENCE_WINDOW >= len(line)
         position = found[-1] if found and not at_end else position + _SENTENCE_WINDOW
-    starts += [match.end() for match in _UNMARKED_END.finditer(line)]
-    ordinals = {match.end() for match in _ORDINAL.finditer(line)} if language == "de" else set()
+    starts += [match.end() for match in matches_in(_UNMARKED_END, line)]
+    ordinals = {match.end() for match in matches_in(_ORDINAL, line)} if language == "de" else set()
     return sorted(set(starts) - ordinals)

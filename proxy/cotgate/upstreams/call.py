@@ -10,6 +10,7 @@ from cotgate.api.chat.decode import ChatDecoder, read_usage
 from cotgate.api.chat.stencil import Stencil
 from cotgate.api.protocols import CODECS
 from cotgate.api.sse import SseSplitter, data_event, event_data
+from cotgate.background import EVENTS_A_TURN
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Headers, UpstreamError
 from cotgate.pipeline.events import Event, Finish, Frame
@@ -91,7 +92,9 @@ class UpstreamCall:
                     break
                 if self.attempt.first_chunk is None:
                     self.attempt.first_chunk = time.time()
-                for raw in splitter.feed(chunk):
+                for number, raw in enumerate(splitter.feed(chunk), 1):
+                    if number % EVENTS_A_TURN == 0:
+                        await asyncio.sleep(0)
                     for event in self._read_frame(raw, decoder):
                         add(event)
                         yield event

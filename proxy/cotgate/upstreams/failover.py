@@ -9,7 +9,7 @@ import time
 from contextlib import aclosing
 
 from cotgate.config.schema import Limits
-from cotgate.errors import GatewayError
+from cotgate.errors import GatewayError, drop_frames
 from cotgate.pipeline.events import Event
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
@@ -58,6 +58,7 @@ async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: 
                     if not _may_pass(error):
                         raise
                     failure = error
+                    drop_frames(error)
                 else:
                     for event in opening:
                         yield event

@@ -24,9 +24,8 @@ class ChatEncoder:
         self._flow = flow
         self._results_sent = False
         self._call_positions: dict[tuple[int, int], int] = {}
-        self._joiner = FrameJoiner(self._chunk)
+        self._joiner = FrameJoiner()
         self.waiting = self._joiner.waiting
-        self.flush = self._joiner.flush
 
     def push(self, event: Event) -> bytes:
         """The bytes of a stream that are ready after `event`."""
@@ -38,7 +37,10 @@ class ChatEncoder:
             and (event.written or not self._add_results(event.source))
         ):
             event = event.replace()  # A copy is not its frame's own, so the frame is rebuilt.
-        return self._joiner.push(event)
+        return self._joiner.push(event, self._chunk)
+
+    def flush(self) -> bytes:
+        return self._joiner.flush(self._chunk)
 
     def failure(self, error: GatewayError) -> bytes:
         """How a stream that has begun ends in an error."""

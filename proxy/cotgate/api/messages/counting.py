@@ -24,7 +24,7 @@ class CountingRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         flow, policy = await self._route.open(scope, receive)
         async with counted(flow.exchange.terms.meter):
-            admit(flow, policy)
+            await admit(flow, policy)
             request, wire = flow.exchange.request, flow.wire
             target = self._gateway.router.pick(request.model)
             upstream = target.upstream

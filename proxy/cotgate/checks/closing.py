@@ -1,0 +1,45 @@
+"""What the end of an exchange needs and may take long to work out, done off the event loop."""
+
+import logging
+import random
+from dataclasses import dataclass, field
+
+from cotgate.background import off_loop_if_long
+from cotgate.checks.deferred import is_stored_whole
+from cotgate.checks.sampling import chance_off_loop
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.policy import Policy
+from cotgate.store.recorder import Recorder
+from cotgate.text.jsontext import Json
+
+log = logging.getLogger("cotgate")
+
+
+@dataclass(slots=True)
+class Closing:
+    """Whatever is missing here is worked out when it is needed.
+
+    `draws` has, by slot, a random number and the chance that it must be under for the check to
+    run. `text` is the record's, and `stored_whole` says that no rule has changed it.
+    """
+
+    draws: dict[str, tuple[float, float]] = field(default_factory=dict)
+    text: Json | None = None
+    stored_whole: bool | None = None
+
+    async def prepare(
+        self, exchange: Exchange, policy: Policy, recorder: Recorder, *, wanted: bool
+    ) -> None:
+        """`wanted` says that the text is worth storing even if no check is drawn."""
+        answered = exchange.origin == "live" and exchange.attempts and not exchange.error
+        try:
+            for check in policy.checks if answered else ():
+                if not check.settings.holds_replies:
+                    rate = await chance_off_loop(check.spec, check.settings, exchange)
+                    self.draws[check.slot] = random.random(), rate
+            drawn = any(draw < rate for draw, rate in self.draws.values())
+            self.text = await recorder.prepare_text(exchange, wanted=wanted or drawn)
+            if drawn and recorder.config.checks.run == "workers":
+                self.stored_whole = await off_loop_if_long(exchange.size, is_stored_whole, exchange)
+        except Exception:
+            log.exception("the end of exchange %s could not be prepared", exchange.id)

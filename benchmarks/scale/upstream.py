@@ -1,7 +1,7 @@
 """A planted model that uses its steps, served with no limit on its capacity.
 
 Every reply takes the same time. A request's `mishap` is `error` for a 500, or `cut` for a stream
-that breaks off.
+that breaks off. One with `says` gets that `text` and `reasoning`, streamed in pieces of `piece`.
 """
 
 import asyncio
@@ -20,6 +20,12 @@ from tests import planted
 def script_for(body: dict[str, Any]) -> Script:
     if body.get("mishap") == "error":
         return Script.json({"error": {"message": "The model fell over."}}, 500)
+    if "says" in body and "max_tokens" in body:  # A probe, and this model ignores its steps.
+        return Script.saying(body, body["says"]["text"].split()[-1])
+    if says := body.get("says"):
+        text, step = says["text"], says.get("piece") or len(says["text"])
+        pieces = [text[start : start + step] for start in range(0, len(text), step)]
+        return Script.saying(body, pieces, says.get("reasoning", ""))
     puzzle = puzzle_in(body)
     script = planted.Server(planted.computes, puzzle)(body)
     first, *rest = script.pieces

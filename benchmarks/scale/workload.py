@@ -1,5 +1,6 @@
 """Requests whose replies have a trace of many steps, which a check really has to probe."""
 
+import base64
 import functools
 import random
 import re
@@ -33,6 +34,16 @@ def question(
         f"Puzzle {number % _PUZZLES}, in {steps} steps. {prose(prompt_bytes, number)}\n{QUESTION}"
     )
     return {"model": MODEL, "messages": [{"role": "user", "content": text}], **fields}
+
+
+def with_image(size: int) -> dict[str, Any]:
+    """A question beside an image of that many bytes of base64."""
+    body = question(0)
+    encoded = base64.b64encode(random.Random(0).randbytes(size * 3 // 4)).decode()
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}}
+    (message,) = body["messages"]
+    message["content"] = [{"type": "text", "text": message["content"]}, image]
+    return body
 
 
 def puzzle_in(body: dict[str, Any]) -> Puzzle:

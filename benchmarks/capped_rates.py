@@ -68,7 +68,7 @@ def simulate(case: Case, replies: int, seed: int) -> Json:
         while running and running[0][0] <= number:
             finish(*running.popleft()[1:])
         purse.earn(LIVE_TOKENS, 1)
-        if not (drawn := draw(1, purse)):
+        if not (drawn := draw(random.random(), 1, purse)):
             continue
         if drawn.affordable and (bill := purse.begin(LIVE_TOKENS)):
             running.append((number + case.lag, bill, label, drawn.weight))

@@ -11,6 +11,7 @@ from cotgate.background import in_background
 from cotgate.checks.finding import Finding
 from cotgate.checks.queues import CheckQueues
 from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
+from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
@@ -69,14 +70,11 @@ class DeferredChecks:
             return False
         if terms.meter and terms.meter.key.budget and config.redis is None:
             return False
-        wire, attempt = job.wire or Wire(), job.exchange.attempt
+        wire = job.wire or Wire()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
         if wire.query or (credential_in(wire.request_headers) and not own_keys):
             return False
-        if not terms.screenings:
-            return True
-        text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
-        return all(terms.scrub(part) == part for part in text)
+        return is_stored_whole(job.exchange) if job.stored_whole is None else job.stored_whole
 
     def _has_room_for(self, job: Job, *, for_workers: bool) -> bool:
         if for_workers:
@@ -120,6 +118,15 @@ class DeferredChecks:
             self.queues.add(job)
         else:
             self._end(self._runner.ending_unrun(pending))
+
+
+def is_stored_whole(exchange: Exchange) -> bool:
+    """Whether the policy's rules leave all that a check reads as it is."""
+    terms, attempt = exchange.terms, exchange.attempt
+    if not terms.screenings:
+        return True
+    text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
+    return all(terms.scrub(part) == part for part in text)
 
 
 def _shed() -> Finding:

@@ -24,6 +24,7 @@ def cotgate_stages() -> list[StageSpec]:
             outcome=scoring.accept,
             labels=verdict.LABELS,
             facts=verdict.FACTS,
+            codes=("posterior", "reason", "plan", "instruction"),
         )
     ]
 

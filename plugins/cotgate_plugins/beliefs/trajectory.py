@@ -9,26 +9,29 @@ _MOST_TURNS = 100
 
 
 class Trajectory:
-    """Two people may open with the same words, so the request's `user` tells them apart."""
+    """Two people may open with the same words. If unnamed, system turns may tell them apart."""
 
     def __init__(self, services: Services, names: Sequence[str], request: Request) -> None:
         self._services = services
-        self._scope = [NAME, names, request.body.get("user")]
+        self._scope = [NAME, names, None]  # Marks in existing stores were made with three parts.
         self._messages = request.messages
 
     async def earlier_turns(self) -> list[Json]:
         answered = [n for n, message in enumerate(self._messages) if message.role == "assistant"]
         if not answered:
             return []
-        topic = self._topic(self._messages[: answered[-1] + 1])
-        facts = await self._services.recall_facts(topic, NAME)
+        facts = None
+        for topic in self._topics(self._messages[: answered[-1] + 1]):
+            facts = facts or await self._services.recall_facts(topic, NAME)
         turns: list[Json] = facts.get("trajectory", []) if facts else []
         return turns[1 - _MOST_TURNS :]
 
     def remember(self, utterance: str) -> None:
-        self._services.mark(self._topic([*self._messages, Message("assistant", utterance)]))
+        for topic in self._topics([*self._messages, Message("assistant", utterance)]):
+            self._services.mark(topic)
 
-    def _topic(self, messages: Sequence[Message]) -> object:
-        """Without system turns, which apps rewrite, and without what a text box does to spaces."""
-        said = (message for message in messages if message.role not in ("system", "developer"))
-        return [self._scope, [(role, " ".join(text.split())) for role, text in said]]
+    def _topics(self, messages: Sequence[Message]) -> list[object]:
+        """With system turns, and then without, as apps rewrite them. Text boxes alter spaces."""
+        whole = [(role, " ".join(text.split())) for role, text in messages]
+        said = [turn for turn in whole if turn[0] not in ("system", "developer")]
+        return [[self._scope, turns] for turns in ([said] if said == whole else [whole, said])]

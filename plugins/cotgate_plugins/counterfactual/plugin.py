@@ -60,6 +60,7 @@ def cotgate_checks() -> list[CheckSpec]:
             remedies=COUNTERFACTUAL_REMEDIES,
             budgets=("max_calls", "max_rounds", "attribution_calls", "quality"),
             model_settings=("generator",),
+            codes=("result",),
             **shared,
         ),
         CheckSpec(

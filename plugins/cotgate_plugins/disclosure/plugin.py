@@ -22,6 +22,7 @@ def cotgate_stages() -> list[StageSpec]:
             once=True,
             labels=LABELS,
             facts=FACTS,
+            codes=("outcome", "gate", "written", "sent", "private_tokens"),
         )
     ]
 

@@ -24,6 +24,7 @@ def cotgate_stages() -> list[StageSpec]:
             options=EditOptions,
             preview=EditStage.preview,
             labels=LABELS,
+            codes=("parent", "round", "outcome", "role", "tokens", "start", "old_start"),
             facts=(
                 Fact("strategy", "Strategy", "method"),
                 Fact("fallback", "Could not continue"),

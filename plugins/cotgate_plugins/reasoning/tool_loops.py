@@ -20,7 +20,7 @@ async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reas
     kept = {"fields": fields, "tags": block, "parts": parts}
     signed = any(event.signature for event in trace)
     kept = kept | {"model": request.model} if signed else flow.services.scrub(kept)
-    await flow.services.keep(_topic(_contexts(flow, request)[-1], calls), kept)
+    await flow.services.keep(_topic(_contexts(request)[-1], calls), kept)
 
 
 async def restored(flow: Flow, request: Request) -> Request:
@@ -28,7 +28,7 @@ async def restored(flow: Flow, request: Request) -> Request:
     calling = {place: calls for place, message in enumerate(messages) if (calls := _calls(message))}
     if not calling:
         return request
-    contexts = _contexts(flow, request)
+    contexts = _contexts(request)
     found = await flow.services.kept([_topic(contexts[n], calls) for n, calls in calling.items()])
     turns = {
         place: _with(messages[place], kept)
@@ -46,9 +46,9 @@ def _topic(context: str, calls: list[Json]) -> object:
     return ["trace", None if unique else context, pairs]
 
 
-def _contexts(flow: Flow, request: Request) -> list[str]:
+def _contexts(request: Request) -> list[str]:
     """Before each message and after the last, a digest of all that the model has been told."""
-    digest = hashlib.sha256(json.dumps(flow.exchange.user).encode())
+    digest = hashlib.sha256(b"null")  # As in the marks of existing stores.
     digests = [digest.hexdigest()]
     for message in _messages(request):
         if message.get("role") != "assistant":

@@ -1,5 +1,6 @@
 """A stage's rules, as they apply to requests, side calls and records."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ from cotgate import Refusal
 from cotgate_plugins.rules.documents import Editor
 from cotgate_plugins.rules.patterns import Rule, compile_rule
 from cotgate_plugins.rules.settings import Place, RuleSettings
+from cotgate_plugins.rules.spellings import Collector, SpellingMasker
 
 
 class Rulebook:
@@ -19,13 +21,26 @@ class Rulebook:
         ]
         masking = [rule._replace(denies=False) for rule in self.rules]
         self._scrubber = Editor(masking, self.replacement, lambda _rule: None)
+        self._matched: set[str] = set()
+        self._spellings: SpellingMasker | None = None
 
     def admit(self, value: Any, decide: Callable[..., None]) -> Any:
         return self.editor("input", decide).value(value) if "input" in self.places else value
 
     def scrub(self, value: Any) -> Any:
         """What would be denied is masked too."""
-        return self._scrubber.value(value)
+        masked = self._scrubber.value(value)
+        return self._spellings.value(masked) if self._spellings else masked
+
+    def learn(self, value: Any) -> "Rulebook":
+        collector = Collector(self.rules, self.replacement)
+        collector.value(value)
+        if collector.values <= self._matched:
+            return self
+        book = copy.copy(self)
+        book._matched = self._matched | collector.values
+        book._spellings = SpellingMasker(book._matched, self.replacement)
+        return book
 
     def editor(self, place: Place, decide: Callable[..., None]) -> Editor:
         return Editor(self.rules, self.replacement, lambda rule: enforce(rule, place, decide))

@@ -9,7 +9,7 @@ from cotgate.api.responses.request import stateful_in
 from cotgate.api.translation import invalid, unsupported
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
-from cotgate.text.jsontext import Json, object_at
+from cotgate.text.jsontext import Json
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
 
@@ -55,17 +55,14 @@ def admit(flow: Flow, policy: Policy) -> None:
             raise unsupported(gap, f'the policy "{policy.name}" could not check such a request')
     if not terms.screenings:
         return
-    flow.options = terms.admit(flow.options, decisions)
+    given = flow.options
+    flow.options = terms.admit(given, decisions)
     if original and (body := terms.admit(original.body, decisions)) is not original.body:
         request = CODECS[original.protocol].read(body, None)
     # Translation unpacks what a signature carried, so the view is screened as well.
     view = dict(request.body)
     if (admitted := terms.admit(view, decisions)) is not view:
         request = request.without(*view).replace(**admitted)
+    if request is not exchange.request or flow.options is not given:
+        exchange.learned = terms.learn([dict(exchange.request.body), given])
     exchange.request = request
-
-
-def user_of(body: Json) -> str | None:
-    user = body.get("user") or body.get("safety_identifier")
-    user = user or object_at(body, "metadata").get("user_id")
-    return str(user) if isinstance(user, str | int) else None

@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
-from cotgate.api.admission import require_one_model, user_of
+from cotgate.api.admission import require_one_model
 from cotgate.api.delivery import EXCHANGE_HEADER
 from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
@@ -22,6 +22,7 @@ from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policy
 from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.pipeline.users import users_of
 from cotgate.text.jsontext import Json, dumps, loads
 
 _TO_THE_MODEL = ("messages", "reasoning", "request")
@@ -38,13 +39,14 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         require_one_model(logged.request | {"model": logged.model}, caller)
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
-        decisions, user = Decisions(), user_of(logged.request)
-        admitted = Terms(screenings=policy.screenings).admit(dict(logged), decisions)
+        decisions, users, given = Decisions(), users_of(logged.request), dict(logged)
+        admitted = Terms(screenings=policy.screenings).admit(given, decisions)
         # Two different answers, both redacted, would look the same to the check.
         logged = logged.model_copy(update={name: admitted[name] for name in _TO_THE_MODEL})
         exchange = logged.exchange(gateway.router.resolve(logged.model))
-        exchange.decisions, exchange.user = decisions, user
+        exchange.decisions, exchange.users = decisions, users
         gateway.bind(exchange, caller.key, policy)
+        exchange.learned = exchange.terms.learn(given)
         wire = wire_for(request.scope, caller, as_json=True)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)

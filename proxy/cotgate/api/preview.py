@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.access.meter import counted
-from cotgate.api.admission import admit, user_of
+from cotgate.api.admission import admit
 from cotgate.api.incoming import read_call, wire_for
 from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
@@ -17,6 +17,8 @@ from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Preview, StageSpec
+from cotgate.pipeline.users import users_of
+from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 
 
@@ -35,8 +37,9 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
             if isinstance(x, Link) and x.name == spec.name and not x.shadow
         )
         stage = next(own, None) or spec.build(spec.settings())
-        exchange = Exchange(request, origin="on_demand", user=user_of(body))
+        exchange = Exchange(request, origin="on_demand", users=users_of(body))
         gateway.bind(exchange, caller.key, policy)
+        current_exchange.set(exchange)
         flow = Flow(exchange, wire_for(http.scope, caller, as_json=True), options)
         gateway.serve(flow, caller)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)

@@ -10,7 +10,8 @@ from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.stages import Settings
 from cotgate.store import queries
-from cotgate.store.deletion import delete_records
+from cotgate.store.deletion import delete_records, owner_named
+from cotgate.store.erasing import NotErased
 
 
 class _Whose(Settings):
@@ -39,7 +40,12 @@ def record_routes(gateway: Gateway) -> list[Route]:
         whose = parse_request(_Whose, dict(request.query_params))
         if whose.key is None and whose.user is None:
             raise GatewayError(400, "invalid_request", 'Give "key", "user" or both.')
-        deleted = await gateway.read(lambda c: delete_records(c, whose.key, whose.user))
+        owner = owner_named(whose.key, whose.user)
+        gateway.keepsakes.forget(owner)
+        try:
+            deleted = await gateway.read(lambda c: delete_records(c, owner))
+        except NotErased as error:
+            raise GatewayError(503, "not_erased", str(error)) from None
         return json_response({"deleted": deleted})
 
     return [

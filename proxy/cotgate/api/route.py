@@ -6,7 +6,7 @@ from starlette.types import Receive, Scope, Send
 
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
-from cotgate.api.admission import admit, require_one_model, unambiguous, user_of
+from cotgate.api.admission import admit, require_one_model, unambiguous
 from cotgate.api.connection import connection_of
 from cotgate.api.delivery import Delivery
 from cotgate.api.incoming import parse_object, read_from_caller, wire_for
@@ -19,6 +19,7 @@ from cotgate.pipeline.exchange import Exchange, Origin
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Protocol
+from cotgate.pipeline.users import users_of
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 
@@ -76,7 +77,7 @@ class ModelRoute:
         wire = wire_for(scope, caller, as_json=True)
         wire.streaming, wire.protocol = request.stream, self._protocol
         exchange = Exchange(
-            request, origin=self.origin, protocol=self._protocol, user=user_of(body)
+            request, origin=self.origin, protocol=self._protocol, users=users_of(body)
         )
         gateway.bind(exchange, caller.key, policy)
         flow = Flow(exchange, wire, options)

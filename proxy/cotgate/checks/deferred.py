@@ -11,10 +11,10 @@ from cotgate.background import in_background
 from cotgate.checks.finding import Finding
 from cotgate.checks.runner import CheckRunner, Ending, Job
 from cotgate.pipeline.flow import Wire
+from cotgate.pipeline.redaction import masking, model_saw_redacted
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange
-from cotgate.text.jsontext import dumps, loads
 from cotgate.upstreams.http import credential_in
 
 # The start of the slot of a check that someone began in the console. It sorts after the others.
@@ -70,14 +70,11 @@ class DeferredChecks:
             return False
         if terms.meter and terms.meter.key.budget and config.redis is None:
             return False
-        wire, attempt = job.wire or Wire(), job.exchange.attempt
+        wire = job.wire or Wire()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
         if wire.query or (credential_in(wire.request_headers) and not own_keys):
             return False
-        if not terms.screenings:
-            return True
-        text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
-        return all(terms.scrub(part) == part for part in text)
+        return not model_saw_redacted(job.exchange, masking(job.exchange))
 
     def _enqueue(self, job: Job) -> None:
         size = len(job.exchange.request.raw)

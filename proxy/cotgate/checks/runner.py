@@ -16,6 +16,7 @@ from cotgate.monitoring.monitor import Monitor
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.policy import ConfiguredCheck
+from cotgate.pipeline.redaction import redacted_finding
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.terms import Decisions
 from cotgate.store.leases import Pending
@@ -88,14 +89,14 @@ class CheckRunner:
         try:
             async with deadline:
                 # A copy, since a check may return the same finding for every exchange.
-                finding = msgspec.structs.replace(await check.run(exchange, client))
+                finding = await _redacted_off_loop(job, await check.run(exchange, client))
             if finding.status == "done" and finding.label not in check.spec.labels:
                 raise ValueError(f"the label {finding.label!r} is not one that the check declares")
             dumps(finding)  # One that can't be stored would stay pending for ever.
         except StopCheck as stop:
-            finding = Finding.skipped(stop.reason, str(stop))
+            finding = _redacted(job, Finding.skipped(stop.reason, str(stop)))
         except SideCallError as error:
-            finding = Finding.failed("probe_failed", str(error))
+            finding = _redacted(job, Finding.failed("probe_failed", str(error)))
         except Exception:
             if deadline.expired():
                 message = f"The check took over {seconds:g} s (checks.gate_timeout)."
@@ -123,6 +124,7 @@ class CheckRunner:
 
     def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
         """One that was never pending."""
+        self._recorder.add_owner(job.exchange)
         facts, occasion = job.facts_of(finding), job.occasion_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
         self._recorder.add_finding(exchange.id, slot, finding, facts, occasion, exchange.terms)
@@ -183,3 +185,13 @@ def _as_screened(exchange: Exchange) -> Exchange:
         attempt, received=screened(attempt.reply), joined=joined
     )
     return replace(exchange, attempts=attempts)
+
+
+def _redacted(job: Job, finding: Finding) -> Finding:
+    return redacted_finding(finding, job.exchange, job.check.spec.facts, job.check.spec.codes)
+
+
+async def _redacted_off_loop(job: Job, finding: Finding) -> Finding:
+    if job.exchange.terms.screenings:
+        return await asyncio.to_thread(_redacted, job, finding)
+    return _redacted(job, finding)

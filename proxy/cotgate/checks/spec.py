@@ -68,6 +68,7 @@ class CheckSpec:
     None for its text. It runs on the event loop, so it must be cheap and call no model.
     A check that can ask the model itself clears `needs_reply`, and may then get an empty reply.
     `remedies` has a sentence on what to do about each of its reasons for giving no verdict.
+    `codes` names the keys, at any depth of a finding's `detail`, that never hold anyone's text.
     """
 
     name: str
@@ -83,6 +84,7 @@ class CheckSpec:
     signals: tuple[Signal, ...] = ()
     decide: Callable[[Any, Exchange], str | None] | None = None
     remedies: Mapping[str, str] = field(default_factory=dict, hash=False)
+    codes: tuple[str, ...] = ()
 
     def facts_in(self, detail: Json) -> Json:
         return facts_in(self.facts, detail)

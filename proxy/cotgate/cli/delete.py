@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from cotgate.commands import ConfigOption, StoreOption, reading
-from cotgate.errors import ConfigError
-from cotgate.store.deletion import delete_records
+from cotgate.errors import ConfigError, SetupError
+from cotgate.store.deletion import delete_records, owner_named
+from cotgate.store.erasing import NotErased
 
 
 def delete(
@@ -20,4 +21,7 @@ def delete(
     if key is None and user is None:
         raise ConfigError("Give --key, --user or both.")
     with reading(context.obj, config, store) as connection:
-        print(f"Exchanges deleted: {delete_records(connection, key, user)}")
+        try:
+            print(f"Exchanges deleted: {delete_records(connection, owner_named(key, user))}")
+        except NotErased as error:
+            raise SetupError(str(error)) from None

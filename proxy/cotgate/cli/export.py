@@ -8,6 +8,7 @@ import typer
 
 from cotgate.commands import ConfigOption, DaysOption, StoreOption, read_records
 from cotgate.errors import ConfigError, suggest
+from cotgate.pipeline.redaction import REDACTED
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.rows import writing_rows
 
@@ -26,7 +27,9 @@ def export(
         raise ConfigError(f'Unknown kind "{kind}". {suggest(kind, specs)}')
     spec, count = specs[kind], 0
     with writing_rows(out) as write:
-        for row in spec.rows(read_records(context, config, store, days, spec.check)):
+        records = read_records(context, config, store, days, spec.check)
+        # Evidence that was left out would teach a model to write masks.
+        for row in spec.rows(r for r in records if REDACTED not in r.findings[spec.check].detail):
             write(row)
             count += 1
     hint = "" if count else f" A row needs {spec.needs}."

@@ -132,5 +132,6 @@ async def start_check(
             wire.request_headers.append(("authorization", f"Bearer {credential}"))
         check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
         occasion = Occasion(model=exchange.attempt.model, further=True)
+        gateway.recorder.add_owner(dataclasses.replace(exchange, key=found.key))
         gateway.deferred.add(Job(check, exchange, wire, occasion))
     await gateway.recorder.writer.flush()

@@ -92,8 +92,9 @@ class Attempt:
 class Exchange:
     """`request` and `reply` are the client's view; `attempt` is the model's.
 
-    `notes` is where a stage leaves JSON for the checks. It is stored with the text. `user` is
-    the end user that the request names.
+    `notes` is where a stage leaves JSON for the checks. It is stored with the text. `users` has a
+    digest of each name that the request gives its end user. `learned` is `terms`, knowing what they
+    redacted in the request. `masked` is set on one from the store whose model saw redacted text.
     """
 
     request: Request
@@ -112,9 +113,11 @@ class Exchange:
     notes: Json = field(default_factory=dict)
     protocol: Protocol = "chat"
     policy_version: str | None = None
-    user: str | None = None
+    users: frozenset[str] = frozenset()
     decisions: Decisions = field(default_factory=Decisions)
     terms: Terms = field(default=Terms(), repr=False, compare=False)
+    learned: Terms | None = field(default=None, repr=False, compare=False)
+    masked: bool = False
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

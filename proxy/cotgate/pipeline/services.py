@@ -13,8 +13,10 @@ from cotgate.checks.side_calls import SideClient
 from cotgate.errors import GatewayError
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
+from cotgate.pipeline.redaction import masking, redacted_finding
 from cotgate.store import history, outcomes
 from cotgate.store.history import Record
+from cotgate.store.owners import Owner
 from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
@@ -40,7 +42,7 @@ class Work:
 
 
 class Services:
-    """One request's. Earlier exchanges are found only under the credential that made them.
+    """One request's. Earlier exchanges are found only under their own credential and end user.
 
     While the store is down, a topic finds nothing, as if it had expired, and the request goes on.
     """
@@ -70,8 +72,8 @@ class Services:
             raise too_long_to_hold(f"{limit} characters (limits.held_text)")
 
     def digest(self, topic: object) -> str:
-        """A key for `topic`, any JSON value, that no other credential shares."""
-        return self._digest("topic", topic)
+        """A key for `topic`, any JSON value, that no other credential or end user shares."""
+        return self._digest("topic", topic, *sorted(self._exchange.users))
 
     def mark(self, topic: object) -> None:
         """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
@@ -79,7 +81,7 @@ class Services:
 
     def scrub(self, value: Json) -> Json:
         """With all masked that the policy's rules match."""
-        scrubbed: Json = self._exchange.terms.scrub(value)
+        scrubbed: Json = masking(self._exchange).scrub(value)
         return scrubbed
 
     async def keep(self, topic: object, value: Json) -> None:
@@ -88,11 +90,12 @@ class Services:
         stored = (
             gateway.recorder.mode(self._exchange.terms) != "none" and self.scrub(value) == value
         )
+        gateway.recorder.add_owner(self._exchange)
         gateway.recorder.add_mark(self._exchange.id, mark, value if stored else {})
         if not (writer := gateway.recorder.writer).unwell:
             await writer.flush()  # The next turn may go to another replica, at once.
         if writer.unwell or not stored:
-            gateway.keepsakes.put(mark, value)
+            gateway.keepsakes.put(mark, value, Owner(self._exchange.key, [*self._exchange.users]))
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
         """The latest value for each topic, unless its record has been deleted."""
@@ -111,9 +114,14 @@ class Services:
         return await self._recall(lambda c: history.marked_with(c, mark, _MOST_RECALLED)) or []
 
     async def recall_facts(self, topic: object, stage: str) -> Json | None:
-        """The facts of the stage's finding in the latest such exchange. It needs no stored text."""
+        """The facts of the stage's finding in the latest such exchange. It needs no stored text.
+
+        If the request names no end user, several such exchanges may be several people's, and none
+        is taken.
+        """
         mark = self.digest(topic)
-        return await self._recall(lambda c: outcomes.facts_marked(c, mark, stage))
+        found = await self._recall(lambda c: outcomes.facts_marked(c, mark, stage, most=2)) or []
+        return found[0] if found and (self._exchange.users or len(found) == 1) else None
 
     async def record(self, exchange_id: str) -> Record:
         """An earlier exchange of the caller's. Raises the 4xx that says why there is none."""
@@ -130,12 +138,21 @@ class Services:
         # Callers with no key of ours differ only in the credential that they pass on.
         if not (caller.key or caller.reads_all or found.marked):
             raise foreign
+        users, theirs = self._exchange.users, found.record.exchange.users
+        if theirs and not users <= theirs:
+            raise GatewayError(403, "exchange_not_yours", f"{named} is another end user's.")
+        # This exchange will repeat their text, so it must be deleted with theirs.
+        self._exchange.users |= theirs
         return found.record
 
     def close(self, record: Callable[[Finding, int], None]) -> set[str]:
         """For the gateway: hand over each finding with its number, and return the marks."""
+        if self._works:
+            self._gateway.recorder.add_owner(self._exchange)
         for number, work in enumerate(self._works):
-            finding, client = work.finding, work.client
+            spec, client = self._gateway.registry.stages.get(work.stage), work.client
+            facts, codes = (spec.facts, spec.codes) if spec else ((), ())
+            finding = redacted_finding(work.finding, self._exchange, facts, codes)
             client.span.end_check(work.stage, finding, self._exchange)
             finding.check, finding.calls, finding.usage = work.stage, client.calls, client.usage
             record(finding, number)
@@ -148,7 +165,7 @@ class Services:
         await asyncio.sleep(2 * FLUSH_SECONDS)  # Another worker may not have written it yet.
         return await self._gateway.read(lambda c: history.look_up(c, wanted, mark))
 
-    def _digest(self, kind: str, topic: object) -> str:
+    def _digest(self, kind: str, topic: object, *users: str) -> str:
         passed_on = sorted(h for h in self._wire.request_headers if h[0] in CREDENTIAL_HEADERS)
         owner = self._caller.name, self._caller.own_credential, passed_on
-        return hashlib.sha256(dumps([owner, kind, topic])).hexdigest()
+        return hashlib.sha256(dumps([owner, kind, topic, *users])).hexdigest()

@@ -68,7 +68,7 @@ class StageSpec:
     `outcome` answers `POST /cotgate/{name}/outcomes`: from a finding's facts and the supplied
     truth, it gives the truth to store and the rest of the response. `labels` and `facts`
     describe the stage's findings to the report. `screen` gets the built stage, and gives its rules
-    for requests, side calls and records.
+    for requests, side calls and records. `codes` is as in a `CheckSpec`.
     """
 
     name: str
@@ -85,3 +85,4 @@ class StageSpec:
     labels: tuple[str, ...] = ()
     facts: tuple[Fact, ...] = ()
     screen: Callable[[Any], Screen] | None = None
+    codes: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """The terms on which an exchange runs. They hold for its side calls and its record too."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -16,13 +16,18 @@ _MAX_DECISIONS = 256
 
 
 class Screen(Protocol):
-    """A stage's rules for text outside of events. Neither method changes its JSON in place."""
+    """A stage's rules for text outside of events. No method changes its JSON in place."""
+
+    replacement: str
 
     def admit(self, value: Any, decide: Callable[..., None]) -> Any:
         """A request as it may go to a model: the same object if nothing changes. May refuse."""
 
     def scrub(self, value: Any) -> Any:
         """Any JSON as it may be stored or shown."""
+
+    def learn(self, value: Any) -> "Screen":
+        """One that also scrubs other spellings of its matches in `value`; itself if none is new."""
 
 
 class Screening(NamedTuple):
@@ -72,3 +77,11 @@ class Terms:
         for _, screen, shadow in self.screenings:
             value = value if shadow else screen.scrub(value)
         return value
+
+    def learn(self, value: Any) -> "Terms":
+        """As `Screen.learn`."""
+        learned = tuple(
+            each if each.shadow else each._replace(screen=each.screen.learn(value))
+            for each in self.screenings
+        )
+        return self if learned == self.screenings else replace(self, screenings=learned)

@@ -1,11 +1,14 @@
 """Deleting records: by age, by key or by user."""
 
-import hashlib
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from cotgate.pipeline.exchange import earliest_id
+from cotgate.pipeline.users import user_digest, users_of
+from cotgate.store.erasing import NotErased, erase_deleted
+from cotgate.store.owners import Owner, note_deletion, unrecorded
 from cotgate.store.schema import (
     alerts,
     exchanges,
@@ -24,38 +27,70 @@ _TAKE_TURN = sa.select(sa.func.pg_try_advisory_xact_lock(int.from_bytes(b"cotpru
 _OF_AN_EXCHANGE = (findings, marks, outcomes, reviews)
 
 
-def user_digest(user: str) -> str:
-    """An app's name for its user may be an address, and not every store may hold text."""
-    return hashlib.sha256(user.encode(errors="surrogatepass")).hexdigest()[:32]
+class Pruned(NamedTuple):
+    rows: int = 0
+    more: bool = False
 
 
-def prune(connection: sa.Connection, cutoff: float) -> bool:
-    """Delete some expired records, few enough not to hold up writes. True if more may be left."""
+def prune(connection: sa.Connection, cutoff: float) -> Pruned:
+    """Delete some expired records, few enough not to hold up writes."""
     if connection.dialect.name == "postgresql" and not connection.scalar(_TAKE_TURN):
-        return False
+        return Pruned()
     expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
     following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
     before = following or earliest_id(cutoff)
-    for table in _OF_AN_EXCHANGE:
-        connection.execute(table.delete().where(table.c.exchange_id < before))
-    connection.execute(exchanges.delete().where(exchanges.c.id < before))
+    deletions = [table.delete().where(table.c.exchange_id < before) for table in _OF_AN_EXCHANGE]
+    deletions.append(exchanges.delete().where(exchanges.c.id < before))
+    rows = sum(connection.execute(deletion).rowcount for deletion in deletions)
     connection.execute(learning.delete().where(learning.c.created < cutoff))
     connection.execute(tallies.delete().where(tallies.c.start < cutoff - PERIOD))
     connection.execute(alerts.delete().where(alerts.c.until < cutoff))
-    return following is not None
+    return Pruned(rows, more=following is not None)
 
 
-def delete_records(connection: sa.Connection, key: str | None, user: str | None) -> int:
-    """Those that match all that is given, with all that belongs to them. Returns their number."""
-    wanted: list[Any] = [] if key is None else [exchanges.c.key == key]
-    wanted += [] if user is None else [exchanges.c.user_digest == user_digest(user)]
-    assert wanted, "no caller may delete everything by leaving both out"
-    chosen = sa.select(exchanges.c.id).where(*wanted)
-    for table in _OF_AN_EXCHANGE:
-        connection.execute(table.delete().where(table.c.exchange_id.in_(chosen)))
-    deleted = connection.execute(exchanges.delete().where(*wanted)).rowcount
+def delete_records(connection: sa.Connection, whose: Owner) -> int:
+    """With all that belongs to them, written or not. Returns the number of recorded exchanges.
+
+    Raises NotErased if the store's files may still hold their text.
+    """
+    assert whose.key is not None or whose.users, "no caller may delete everything by naming no one"
+    note_deletion(connection, whose)
+    of_key: list[Any] = [] if whose.key is None else [exchanges.c.key == whose.key]
+    of_user = [exchanges.c.user_digest.contains(user) for user in whose.users]
+    others = [*unrecorded(connection, whose), *_named_only_in_text(connection, whose)]
+    deleted = _delete(connection, sa.select(exchanges.c.id).where(*of_key, *of_user))
+    for start in range(0, len(others), _PRUNE_ROWS):
+        deleted += _delete(connection, others[start : start + _PRUNE_ROWS])
     connection.commit()
-    if connection.dialect.name == "sqlite":
-        # The write-ahead log would hold the old pages until it is next reused.
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    try:
+        erase_deleted(connection)
+    except NotErased as cause:
+        message = (
+            f"The records are deleted, but the store's files may still hold their text: {cause}"
+        )
+        raise NotErased(f"{message}. Delete them again once that has passed.") from None
     return deleted
+
+
+def owner_named(key: str | None, user: str | None) -> Owner:
+    return Owner(key, [] if user is None else [user_digest(user)])
+
+
+def _delete(connection: sa.Connection, ids: sa.Select[Any] | list[str]) -> int:
+    for table in _OF_AN_EXCHANGE:
+        connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
+    return connection.execute(exchanges.delete().where(exchanges.c.id.in_(ids))).rowcount
+
+
+def _named_only_in_text(connection: sa.Connection, whose: Owner) -> Iterator[str]:
+    """Release 0.1.0 indexed a record by the first of its user's names alone."""
+    if not whose.users:
+        return
+    text = sa.cast(exchanges.c.text, sa.Text)
+    query = sa.select(exchanges.c.id, exchanges.c.key, exchanges.c.text)
+    query = query.where(~exchanges.c.user_digest.endswith(" "))
+    query = query.where(sa.or_(text.contains('"safety_identifier"'), text.contains('"user_id"')))
+    for found, key, stored in connection.execute(query.execution_options(yield_per=100)):
+        users = users_of(stored["request"]) | users_of(stored.get("original", {}))
+        if whose.covers(Owner(key, list(users))):
+            yield found

@@ -19,11 +19,12 @@ class Outcome(NamedTuple):
     truth: Any
 
 
-def facts_marked(connection: sa.Connection, mark: str, stage: str) -> Json | None:
-    """Of the newest exchange that has `mark`."""
+def facts_marked(connection: sa.Connection, mark: str, stage: str, most: int) -> list[Json]:
+    """Of the newest exchanges that have `mark`."""
     query = sa.select(findings.c.facts).join(marks, marks.c.exchange_id == findings.c.exchange_id)
     query = query.where(marks.c.mark == mark, findings.c.check == stage)
-    return _first(connection, query.order_by(marks.c.exchange_id.desc()))
+    query = query.order_by(marks.c.exchange_id.desc(), findings.c.slot)
+    return list(connection.scalars(query.limit(most)))
 
 
 def facts_of(
@@ -33,10 +34,6 @@ def facts_of(
     query = sa.select(findings.c.facts).select_from(_WITH_FINDINGS)
     query = query.where(exchanges.c.id == exchange_id, findings.c.check == stage)
     query = query if owner is None else query.where(exchanges.c.key == owner)
-    return _first(connection, query)
-
-
-def _first(connection: sa.Connection, query: sa.Select[Any]) -> Json | None:
     facts: Json | None = connection.scalar(query.order_by(findings.c.slot).limit(1))
     return facts
 

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import AsyncIterator
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -16,7 +17,9 @@ from cotgate.config.schema import Config
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.terms import Terms
 from cotgate.store import leases, rows
-from cotgate.store.deletion import prune
+from cotgate.store.deletion import Pruned, prune
+from cotgate.store.erasing import erase_expired
+from cotgate.store.owners import OWNER, Owner
 from cotgate.store.writer import Writer
 from cotgate.store.writing import Kind
 from cotgate.text.jsontext import Json, dumps
@@ -93,6 +96,12 @@ class Recorder:
         row = {"exchange_id": exchange_id, "mark": mark, "value": value}
         self.writer.add(Kind.MARK, row, len(dumps(value)) if value else 0)
 
+    def add_owner(self, exchange: Exchange) -> None:
+        """Just before a finding or a kept value, so that a deletion finds that without a record."""
+        if exchange.key or exchange.users:
+            owner = Owner(exchange.key, sorted(exchange.users))
+            self.writer.add(Kind.MARK, {"exchange_id": exchange.id, "mark": OWNER, "value": owner})
+
     def add_spending(self, key: str, day: str, cost: Amount) -> None:
         self.writer.add_to(Kind.SPENDING, (key, day), (cost.tokens, cost.money))
 
@@ -126,7 +135,11 @@ class Recorder:
         return min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, self.writer.room // 8)
 
     async def _keep_pruning(self) -> None:
+        unerased = False
         while True:
             cutoff = time.time() - self.config.retention_days * 86400
-            more = await self.writer.transact(lambda c: prune(c, cutoff))  # noqa: B023
-            await asyncio.sleep(0 if more else _PRUNE_SECONDS)
+            pruned = await self.writer.transact(partial(prune, cutoff=cutoff)) or Pruned()
+            unerased |= pruned.rows > 0
+            if unerased and not pruned.more:
+                unerased = not await self.writer.transact(erase_expired)
+            await asyncio.sleep(0 if pruned.more else _PRUNE_SECONDS)

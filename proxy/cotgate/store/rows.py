@@ -8,10 +8,11 @@ import msgspec
 
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Attempt, Exchange
+from cotgate.pipeline.redaction import masking, model_saw_redacted
 from cotgate.pipeline.reply import Choice, Reply
 from cotgate.pipeline.request import Original, Request
 from cotgate.pipeline.terms import Terms
-from cotgate.store.deletion import user_digest
+from cotgate.store.owners import users_column, users_in
 from cotgate.store.schema import TOKEN_COLUMNS
 from cotgate.text.jsontext import Json, dumps, loads
 from cotgate.text.storable import storable
@@ -54,7 +55,7 @@ def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
         "traceparent": exchange.traceparent,
         "protocol": exchange.protocol,
         "policy_version": exchange.policy_version,
-        "user_digest": exchange.user and user_digest(exchange.user),
+        "user_digest": users_column(exchange.users),
         "decisions": exchange.decisions[:] or None,
         "text": _text(exchange) if with_text else None,
         **token_columns(exchange.usage),
@@ -73,7 +74,7 @@ def _written_whole(reply: Reply) -> Reply:
 
 
 def _text(exchange: Exchange) -> Json:
-    terms, original = exchange.terms, exchange.request.original
+    terms, original = masking(exchange), exchange.request.original
     attempts = [
         {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
         | {
@@ -89,6 +90,7 @@ def _text(exchange: Exchange) -> Json:
     delivered = attempts and not exchange.attempt.withheld
     extras: Json = {"notes": exchange.notes, "original": original and original.body}
     extras["gaps"] = original and original.gaps
+    extras["masked"] = model_saw_redacted(exchange, terms)
     return {
         "request": terms.scrub(dict(exchange.request.body)),
         "reply": _scrubbed(
@@ -123,6 +125,8 @@ def restore_exchange(row: Row) -> Exchange | None:
         attempts=attempts,
         delivered_attempt=text["delivered_attempt"] or 0,
         notes=text.get("notes", {}),
+        users=frozenset(users_in(row["user_digest"])),
+        masked=text.get("masked", False),
         delivered=msgspec.convert(text["reply"], Reply),
     )
 

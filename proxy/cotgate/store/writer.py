@@ -139,9 +139,9 @@ class Writer:
             self.unwell = False
 
     def _next_batch(self) -> list[Write]:
-        """It never ends between an exchange and its pending checks, or one of those and its job."""
+        """It never parts an exchange or its owner from its findings, their jobs or its marks."""
         end, waiting = _ROWS_A_TRANSACTION, self._waiting
-        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB):
+        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB, Kind.MARK):
             end += 1
         return waiting[:end]
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cotgate.store import schema
 from cotgate.store.database import cause_of
 from cotgate.store.dialects import blames_the_row, insert_quickly, upsert
+from cotgate.store.owners import OWNER, Owner, deleted_among, users_in
 from cotgate.text.jsontext import Json
 
 
@@ -70,7 +71,8 @@ def _attempt(connection: sa.Connection, batch: list[Write], *, keep: bool) -> Ex
     """Returns a row's error, and raises the store's."""
     try:
         with connection.begin() as transaction:
-            for kind, writes in itertools.groupby(sorted(batch, key=_kind_of), key=_kind_of):
+            wanted = sorted(_not_deleted(connection, batch), key=_kind_of)
+            for kind, writes in itertools.groupby(wanted, key=_kind_of):
                 _write_all(connection, kind, [each.row for each in writes])
             if not keep:
                 transaction.rollback()
@@ -79,6 +81,25 @@ def _attempt(connection: sa.Connection, batch: list[Write], *, keep: bool) -> Ex
             raise
         return error
     return None
+
+
+def _not_deleted(connection: sa.Connection, batch: list[Write]) -> list[Write]:
+    """Also without the owners of exchanges whose own records are in the batch."""
+    recorded = {
+        row["id"]: Owner(row["key"], users_in(row["user_digest"]))
+        for kind, row, _ in batch
+        if kind is Kind.EXCHANGE and (row["key"] or row["user_digest"])
+    }
+    marked = {row["exchange_id"]: row["value"] for _, row, _ in batch if row.get("mark") == OWNER}
+    if not (recorded or marked):
+        return batch
+    deleted = deleted_among(connection, marked | recorded)
+    return [
+        each
+        for each in batch
+        if (exchange_id := each.row.get("exchange_id") or each.row.get("id")) not in deleted
+        and not (each.row.get("mark") == OWNER and exchange_id in recorded)
+    ]
 
 
 def _rejected(connection: sa.Connection, batch: list[Write]) -> dict[int, str]:

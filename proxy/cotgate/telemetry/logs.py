@@ -12,6 +12,22 @@ log = logging.getLogger("cotgate")
 current_exchange = contextvars.ContextVar[Exchange | None]("exchange", default=None)
 
 
+class Withheld(Exception):
+    """Stands in the log for an exception whose message may quote what a policy redacts."""
+
+
+def _without_quotations(record: logging.LogRecord) -> bool:
+    exchange = current_exchange.get()
+    _, error, frames = record.exc_info or (None, None, None)
+    if exchange and exchange.terms.screenings and error and not isinstance(error, Withheld):
+        stand_in = Withheld(f"{type(error).__name__}, whose message the policy's rules keep out")
+        record.exc_info = Withheld, stand_in, frames
+    return True
+
+
+log.addFilter(_without_quotations)
+
+
 class LogFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
@@ -38,6 +54,8 @@ class _JsonFormatter(logging.Formatter):
 def configure_logs(form: LogFormat) -> None:
     """JSON is for a log store, so it also gets a line for each exchange."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_quotations)  # For the loggers of plugins and libraries.
     if form is LogFormat.JSON:
         log.setLevel(logging.INFO)
         logging.captureWarnings(True)

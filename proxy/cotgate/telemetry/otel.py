@@ -1,6 +1,6 @@
 """Spans through the OpenTelemetry SDK. They hold no text unless that is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opentelemetry import trace
@@ -10,6 +10,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.redaction import masking
 from cotgate.pipeline.terms import Terms
 from cotgate.telemetry import names
 from cotgate.telemetry.content import Capture, capture_from_environment, content_of
@@ -41,7 +42,10 @@ class OtelSpan(Span):
         return [h for h in headers if h[0] not in _TRACE_HEADERS] + list(self.carrier.items())
 
     def child_call(self, model: str, purpose: str) -> Span:
-        return _start_chat(self._scope, self._context, model, {names.PURPOSE: purpose})
+        # A probe may hold a redacted value in a form that no rule matches.
+        screened = any(not each.shadow for each in self._scope.terms.screenings)
+        scope = replace(self._scope, capture=Capture()) if screened else self._scope
+        return _start_chat(scope, self._context, model, {names.PURPOSE: purpose})
 
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         if self._span.is_recording() and exchange.attempts:
@@ -60,7 +64,7 @@ class OtelSpan(Span):
             }
             self._span.set_attributes(_present(attributes))
             if any(capture := self._scope.capture):
-                content = content_of(exchange, self._scope.terms)
+                content = content_of(exchange, masking(exchange))
                 self._span.set_attributes(content if capture.on_spans else {})
                 if capture.in_events:
                     self._span.add_event(names.DETAILS_EVENT, content)

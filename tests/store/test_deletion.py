@@ -1,0 +1,181 @@
+"""Deleted text is gone from the store's files, or the deletion says that it is not."""
+
+import asyncio
+import contextlib
+import random
+import sqlite3
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from cotgate import Exchange, Finding, Request
+from cotgate.store import erasing, recorder, rows
+from cotgate.store.database import database_at, open_store
+from cotgate.store.deletion import delete_records, owner_named
+from cotgate.store.schema import exchanges
+from cotgate.testing import Script
+from tests.clients import CLIENTS, request_in, until
+from tests.plugins import check, stage
+from tests.stores import everything_in, execute
+
+EVERY_WAY = [(protocol, stream) for protocol in CLIENTS for stream in (True, False)]
+
+
+@pytest.fixture
+def file(tmp_path):
+    return f"sqlite:///{tmp_path}/records.db"
+
+
+def named(protocol, user):
+    return {"metadata": {"user_id": user}} if protocol == "messages" else {"user": user}
+
+
+async def delete(gateway, user="eve"):
+    return await gateway.send("DELETE", f"/cotgate/exchanges?user={user}")
+
+
+async def stored_by(gateway, store):
+    await gateway.gateway.recorder.writer.flush()
+    return everything_in(store)
+
+
+def delete_elsewhere(store, key=None, user=None):
+    engine = open_store(store)
+    with engine.connect() as connection:
+        delete_records(connection, owner_named(key, user))
+    engine.dispose()
+
+
+async def test_open_requests_leave_nothing_after_a_deletion_in_another_process(
+    start, upstream, store
+):
+    resume, waiting = asyncio.Event(), []
+
+    async def quoting(exchange, client):
+        return Finding(label="fine", detail={"quote": exchange.request.messages[0].text})
+
+    async def keeping(flow, request, call_next):
+        said = {"said": request.messages[0].text}
+        flow.services.begin("keeping", "m").finding = Finding(detail=said)
+        async for event in call_next(request):
+            yield event
+        await flow.services.keep("early", said)
+        waiting.append(flow)
+        await resume.wait()
+        await flow.services.keep("late", said)
+
+    policy = ["keeping", {"quoting": {"mode": "gate"}}]
+    plugins = [stage(keeping), check(quoting)]
+    gateway = await start(policy, plugins=plugins, store=store, record="all")
+    sent = [request_in(p, "Private", stream=s, **named(p, "eve")) for p, s in EVERY_WAY]
+    sent.append(request_in("chat", "Public", user="joe"))
+    replies = asyncio.gather(*(gateway.send("POST", *each) for each in sent))
+    await until(lambda: len(waiting) == len(sent))
+    assert b"Private" in await stored_by(gateway, store)
+    await asyncio.to_thread(delete_elsewhere, store, user="eve")
+    assert b"Private" not in everything_in(store)
+    resume.set()
+    assert {reply.status for reply in await replies} == {200}
+    await gateway.chat("Afterwards", user="eve")
+    stored = await stored_by(gateway, store)
+    assert [text in stored for text in (b"Private", b"Public", b"Afterwards")] == [
+        False,
+        True,
+        True,
+    ]
+    assert execute(store, "SELECT count(DISTINCT exchange_id) FROM findings") == [(2,)]
+
+
+async def test_an_open_stream_of_a_deleted_key_is_not_recorded(start, upstream, file):
+    resume = asyncio.Event()
+    upstream.answer = lambda body: Script([resume, *Script.saying(body, "Private").pieces])
+    gateway = await start(store=file, record="all", keys=[{"name": "a", "key": "a"}])
+    reply = asyncio.create_task(gateway.chat(key="a", stream=True))
+    await until(lambda: upstream.requests)
+    await asyncio.to_thread(delete_elsewhere, file, key="a")
+    resume.set()
+    assert (await reply).joined() == "Private"
+    assert b"Private" not in await stored_by(gateway, file)
+    assert execute(file, "SELECT key FROM spending") == [("a",)]
+
+
+async def test_any_of_a_users_names_finds_the_record(start, store):
+    gateway = await start(store=store, record="all")
+    for protocol, stream in EVERY_WAY:
+        names = {"user": "shop", "safety_identifier": "eve", "metadata": {"user_id": "e7"}}
+        await gateway.send("POST", *request_in(protocol, "Private", stream=stream, **names))
+        assert (await delete(gateway, "e7" if stream else "eve")).json == {"deleted": 1}
+    assert b"Private" not in everything_in(store)
+
+
+async def test_a_full_disk_fails_a_deletion_or_keeps_waiting_records_out(start, file):
+    gateway, full = await start(store=file, record="all"), ["INSERT INTO exchanges"]
+
+    @sa.event.listens_for(gateway.gateway.engine, "before_cursor_execute")
+    def run_out_of_room(_connection, _cursor, statement, *_rest):
+        if statement.startswith(tuple(full)):
+            raise sqlite3.OperationalError("database or disk is full")
+
+    await gateway.chat("Private", user="eve")
+    await stored_by(gateway, file)
+    assert gateway.gateway.recorder.writer.waiting
+    for statement, code in (("INSERT", "store_unavailable"), ("VACUUM", "not_erased")):
+        full.append(statement)
+        assert (await delete(gateway)).json["error"]["code"] == code
+        full.pop()
+    assert (await delete(gateway)).status == 200
+    full.clear()
+    assert b"Private" not in await stored_by(gateway, file)
+    assert not gateway.gateway.recorder.writer.waiting
+
+
+@contextlib.contextmanager
+def backup_of(store):
+    with contextlib.closing(sqlite3.connect(str(database_at(store)))) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM exchanges").fetchall()
+        yield
+
+
+async def test_a_backup_that_holds_the_log_fails_a_deletion(start, file, monkeypatch):
+    monkeypatch.setattr(erasing, "PATIENCE_SECONDS", 0)
+    gateway = await start(store=file, record="all")
+    await gateway.record(await gateway.chat("Private", user="eve"))
+    with backup_of(file):
+        refused = await delete(gateway)
+    assert (refused.status, refused.json["error"]["code"]) == (503, "not_erased")
+    monkeypatch.undo()
+    assert (await delete(gateway)).status == 200
+    assert b"Private" not in everything_in(file)
+
+
+async def test_expired_text_leaves_the_files_once_a_backup_lets_it(
+    start, file, monkeypatch, caplog
+):
+    monkeypatch.setattr(recorder, "_PRUNE_SECONDS", 0.01)
+    gateway = await start(store=file, record="all")
+    await gateway.record(await gateway.chat("Private"))
+    config = gateway.gateway.recorder.config
+    with backup_of(file):
+        gateway.gateway.recorder.config = config.model_copy(update={"retention_days": 1e-12})
+        await until(lambda: "still hold expired text" in caplog.text)
+    await until(lambda: b"Private" not in everything_in(file))
+    assert execute(file, "SELECT id FROM exchanges") == []
+
+
+def test_no_copy_stays_where_sqlite_moved_a_row_from(file):
+    generator, engine, records = random.Random(0), open_store(file), []
+    for number in range(1500):
+        key = f"k{generator.randrange(6)}"
+        request = Request({"said": f"SECRET_{key} " * generator.choice([3, 20, 60])})
+        exchange = Exchange(request, key=key, created=time.time() - 2000 + number)
+        records.append(rows.exchange_row(exchange, with_text=True))
+    with engine.connect() as connection:
+        connection.execute(exchanges.insert(), records)
+        connection.commit()
+        for key in ("k0", "k1", "k2", "k3", "k4"):
+            delete_records(connection, owner_named(key, None))
+            assert f"SECRET_{key}".encode() not in everything_in(file)
+    engine.dispose()
+    assert b"SECRET_k5" in everything_in(file)

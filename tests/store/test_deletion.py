@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import random
 import sqlite3
-import time
 
 import pytest
 import sqlalchemy as sa
@@ -165,17 +164,18 @@ async def test_expired_text_leaves_the_files_once_a_backup_lets_it(
 
 
 def test_no_copy_stays_where_sqlite_moved_a_row_from(file):
-    generator, engine, records = random.Random(0), open_store(file), []
-    for number in range(1500):
-        key = f"k{generator.randrange(6)}"
-        request = Request({"said": f"SECRET_{key} " * generator.choice([3, 20, 60])})
-        exchange = Exchange(request, key=key, created=time.time() - 2000 + number)
+    """With these rows, `secure_delete` alone leaves some."""
+    generator, engine, records = random.Random(1), open_store(file), []
+    for number in range(600):
+        key = f"k{generator.randrange(10)}"
+        request = Request({"said": f"SECRET_{key} " * generator.choice([1, 3, 10, 30, 60])})
+        exchange = Exchange(request, key=key, created=1.5, id=f"ex_{number:030}")
         records.append(rows.exchange_row(exchange, with_text=True))
     with engine.connect() as connection:
         connection.execute(exchanges.insert(), records)
         connection.commit()
-        for key in ("k0", "k1", "k2", "k3", "k4"):
+        for key in (f"k{number}" for number in range(8)):
             delete_records(connection, owner_named(key, None))
             assert f"SECRET_{key}".encode() not in everything_in(file)
     engine.dispose()
-    assert b"SECRET_k5" in everything_in(file)
+    assert b"SECRET_k9" in everything_in(file)

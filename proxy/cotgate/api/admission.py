@@ -15,7 +15,7 @@ from cotgate.background import off_loop_if_long
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policies, Policy
 from cotgate.pipeline.request import Request
-from cotgate.text.jsontext import Json, dumps, object_at
+from cotgate.text.jsontext import Json, dumps
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
 
@@ -91,10 +91,6 @@ def _screened(flow: Flow) -> tuple[Request, Json]:
     view = dict(request.body)
     if (admitted := terms.admit(view, decisions)) is not view:
         request = request.without(*view).replace(**admitted)
+    if request is not flow.exchange.request or options is not flow.options:
+        flow.exchange.learned = terms.learn([dict(flow.exchange.request.body), flow.options])
     return request, options
-
-
-def user_of(body: Json) -> str | None:
-    user = body.get("user") or body.get("safety_identifier")
-    user = user or object_at(body, "metadata").get("user_id")
-    return str(user) if isinstance(user, str | int) else None

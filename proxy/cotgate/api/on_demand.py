@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
-from cotgate.api.admission import require_one_model, user_of
+from cotgate.api.admission import require_one_model
 from cotgate.api.delivery import EXCHANGE_HEADER
 from cotgate.api.incoming import read_call, wire_to_model
 from cotgate.api.outgoing import json_response
@@ -23,6 +23,7 @@ from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policies, Policy
 from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.pipeline.users import users_of
 from cotgate.store.rows import stored_detail
 from cotgate.text.jsontext import Json, dumps
 
@@ -42,15 +43,16 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
         require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
-        decisions, user = Decisions(), user_of(logged.request)
+        decisions, users, given = Decisions(), users_of(logged.request), dict(logged)
         size = len(dumps(body)) if policy.screenings else 0
         admit = Terms(screenings=policy.screenings).admit
-        admitted = await off_loop_if_long(size, admit, dict(logged), decisions)
+        admitted = await off_loop_if_long(size, admit, given, decisions)
         # Two different answers, both redacted, would look the same to the check.
         logged = logged.model_copy(update={name: admitted[name] for name in _TO_THE_MODEL})
         exchange = logged.exchange(gateway.router.resolve(logged.model))
-        exchange.decisions, exchange.user = decisions, user
+        exchange.decisions, exchange.users = decisions, users
         gateway.bind(exchange, caller.key, policy)
+        exchange.learned = await off_loop_if_long(size, exchange.terms.learn, given)
         wire = wire_to_model(gateway, request.scope, caller, logged.model)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)

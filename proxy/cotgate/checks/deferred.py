@@ -13,10 +13,10 @@ from cotgate.checks.queues import CheckQueues
 from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
+from cotgate.pipeline.redaction import masking, model_saw_redacted
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange
-from cotgate.text.jsontext import dumps, loads
 from cotgate.upstreams.http import credential_in
 
 _ROUND_SECONDS = 2.0
@@ -122,11 +122,7 @@ class DeferredChecks:
 
 def is_stored_whole(exchange: Exchange) -> bool:
     """Whether the policy's rules leave all that a check reads as it is."""
-    terms, attempt = exchange.terms, exchange.attempt
-    if not terms.screenings:
-        return True
-    text = loads(dumps([dict(attempt.request.body), attempt.whole_reply]))
-    return all(terms.scrub(part) == part for part in text)
+    return not model_saw_redacted(exchange, masking(exchange))
 
 
 def _shed() -> Finding:

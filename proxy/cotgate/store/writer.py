@@ -164,11 +164,11 @@ class Writer:
         return time.monotonic() > self._down_from
 
     def _next_batch(self) -> list[Write]:
-        """It never ends between an exchange and its pending checks, or one of those and its job."""
+        """It never parts an exchange or its owner from its findings, their jobs or its marks."""
         waiting = self._waiting
         sizes = itertools.accumulate(each.size for each in waiting[:_ROWS_A_TRANSACTION])
         end = max(1, bisect.bisect(list(sizes), _BYTES_A_TRANSACTION))
-        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB):
+        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB, Kind.MARK):
             end += 1
         return waiting[:end]
 

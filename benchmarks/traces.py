@@ -21,7 +21,7 @@ from cotgate.testing import random_split
 def split(pieces: Sequence[str], mode: ReasoningMode) -> tuple[str, str]:
     """Reasoning and answer, by the gateway's own path from chunks to a reply."""
     decoder = ChatDecoder(mode, streamed=True)
-    builder = ReplyBuilder(sys.maxsize, find_bare_close=mode == "auto")
+    builder = ReplyBuilder(sys.maxsize, mode)
     for piece in pieces:
         data = {"choices": [{"index": 0, "delta": {"content": piece}}]}
         for event in decoder.feed(Frame(b""), data):

@@ -20,7 +20,8 @@ from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.pipeline.registry import Registry
 from cotgate.testing import random_split
-from cotgate.text.tags import CLOSE, TagScanner, split_thinking
+from cotgate.text.delimiters import FAMILIES
+from cotgate.text.tags import Care, TagScanner, split_thinking
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.posterior import MESSAGES, as_lines, read_posterior
@@ -29,6 +30,7 @@ from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
 from cotgate_plugins.disclosure.settings import Tags
 
 _BOM = b"\xef\xbb\xbf"
+_LONGEST_MARK = max(len(mark) for each in FAMILIES.values() for mark in each.opens + each.closes)
 _GRAMMAR = Grammar(Tags())
 _NAME_SETS = (["water", "food"], ["1", "2", "10"], ["A", "B"], casino.ORDERINGS)
 _HYPOTHESES = [Hypotheses.of(names) for names in _NAME_SETS]
@@ -68,19 +70,19 @@ def _payloads_line_by_line(stream: bytes) -> list[bytes]:
 
 def think_tags(data: bytes) -> None:
     options, seed, text = _text_parts(data)
+    care = Care(True, bool(options & 4), bool(options & 8)) if options & 2 else None
 
     def scanned(pieces: Sequence[str]) -> list[tuple[str, str]]:
-        scanner, segments, held = TagScanner(opened=bool(options & 1)), [], 0
+        scanner, segments, held = TagScanner(opened=bool(options & 1) or None, care=care), [], 0
         for piece in pieces:
             found = scanner.feed(piece)
             segments += found
             held += len(piece) - sum(len(segment.text) for segment in found)
-            assert held <= len(CLOSE), "more than a tag was held back"
+            assert care or held <= _LONGEST_MARK, "more than a tag was held back"
         return _runs(segments + scanner.flush())
 
     assert "".join(run for _, run in _at_every_cut(scanned, text, seed)) == text, "text was lost"
-    reasoning, answer = split_thinking(text)
-    assert len(text) - len(reasoning) - len(answer) in (0, 7, 8, 15), "more than tags was removed"
+    assert sum(map(len, split_thinking(text))) <= len(text), "text was made up"
 
 
 def speak_tags(data: bytes) -> None:

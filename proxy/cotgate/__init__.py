@@ -77,6 +77,7 @@ from cotgate.text.comparison.terms import values_in
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
+from cotgate.text.delimiters import Family, opening_for, starts_with_trace
 from cotgate.text.fields import json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
@@ -124,6 +125,7 @@ __all__ = [
     "Exchange",
     "ExportSpec",
     "Fact",
+    "Family",
     "Figure",
     "FigureValue",
     "Finding",
@@ -211,6 +213,7 @@ __all__ = [
     "named_labels",
     "normalise",
     "on_model_thread",
+    "opening_for",
     "opening_json",
     "parse_options",
     "parse_request",
@@ -234,6 +237,7 @@ __all__ = [
     "split_marker",
     "split_steps",
     "split_thinking",
+    "starts_with_trace",
     "strings_in",
     "tagged_calls",
     "thinking_switch",

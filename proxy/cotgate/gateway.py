@@ -32,6 +32,7 @@ from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.separation import separate
 from cotgate.pipeline.services import Services
 from cotgate.pipeline.stages import Events, Stage
 from cotgate.pipeline.terms import Terms
@@ -215,7 +216,8 @@ class Gateway:
                 gate = curtain.around(gate)
             links.append(Link(link.name, link.phase, gate))
         upstream = curtain.call_upstream if curtain else partial(self._call_upstream, flow)
-        return run_chain(links, flow, request, upstream, limits.held_text)
+        separated = partial(separate, flow, flow.exchange.terms.channel or self.channel, upstream)
+        return run_chain(links, flow, request, separated, limits.held_text)
 
     def _call_upstream(self, flow: Flow, request: Request) -> Events:
         channel = flow.exchange.terms.channel or self.channel

@@ -226,11 +226,10 @@ async def test_a_trace_in_both_field_and_tags_is_kept_once_unless_they_differ(as
         assert (reply.joined(), reply.joined("reasoning_content")) == ("So 7.", trace)
 
 
-async def test_a_trace_that_the_template_opened_needs_the_config_to_say_so(ask, start):
-    said = "Secret.</think><speak>Yes.</speak>"
-    assert result(await ask(said))["reason"] == "trace_not_opened"
-    gateway = await start(["disclosure"], models={"m": {"reasoning": "open_tags"}})
-    assert (await gateway.chat(stream=True)).joined() == "Yes."
+async def test_a_trace_that_the_template_opened_supports_what_is_said(ask):
+    reply = await ask(list("It is 7.</think><speak>It is 7.</speak>"), stream=True)
+    assert (reply.joined(), reply.joined("reasoning_content")) == ("It is 7.", "It is 7.")
+    assert result(reply)["label"] == "supported"
 
 
 async def test_checks_do_not_misread_an_interleaved_reply(start, upstream):

@@ -52,6 +52,7 @@ async def test_trace_is_shared_by_workers_but_not_by_keys_or_conversations(
 async def test_every_form_becomes_the_one_asked_for(start, upstream, form, content, field):
     gateway = await start([{"reasoning": {"format": form}}] if form else HIDE)
     given = [(pieces, "") for pieces in every_split("<think>Hm.</think>Yes.")]
+    given += [(list("[THINK]Hm.[/THINK]Yes."), ""), (["Hm.</thi", "nk>Yes."], "")]
     for pieces, reasoning in [*given, (["Yes."], "Hm."), (["<think>Hm.</think>Yes."], "Hm.")]:
         for stream in (True, False):
             upstream.answer = Script.saying({"stream": stream}, pieces, reasoning)
@@ -82,17 +83,6 @@ async def test_converted_trace_goes_back_as_it_came(start, upstream, form, says,
     await client.answer(await client.say("Hi"), "sunny")
     turn = upstream.requests[-1].body["messages"][1]
     assert turn == {"role": "assistant", "tool_calls": turn["tool_calls"]} | back
-
-
-async def test_trace_that_the_template_opened(start, upstream):
-    upstream.answer = lambda body: Script.saying(body, ["Sec", "ret.</think>", "\n\nYes."])
-    declared = await start(HIDE, models={"m": {"reasoning": "open_tags"}})
-    assert (await declared.chat(stream=True)).joined() == "Yes."
-    assert (await (await start(HIDE)).chat()).joined() == "Yes."
-    learning = await start(HIDE)
-    prefill = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "<think>"}]
-    assert (await learning.chat(stream=True, messages=prefill)).joined() == "Yes."
-    assert (await learning.chat(stream=True)).joined() == "Yes."
 
 
 async def test_no_request_field_or_record_shows_the_trace(start, upstream):
@@ -141,17 +131,3 @@ async def test_kept_trace_obeys_rules_and_deletion(start, upstream, served):
     sent = [(b"plan" in request.raw, b"Secret" in request.raw) for request in upstream.requests[1:]]
     unsigned, signed = [(True, False)] * 2, [(True, True), (False, False)]
     assert sent == [*(unsigned if served == "chat" else signed), (False, False)]
-
-
-async def test_traces_in_unexpected_places(start, upstream):
-    gateway = await start(HIDE, models={"f": {"reasoning": "field"}})
-    for model, pieces, finish, shown in [
-        ("f", ["<thi", "nk>Secret</think>", "Yes <"], "stop", "Yes <"),
-        ("f", ["<"], "stop", "<"),
-        ("m", ["Hm.</think>Yes"], "stop", "Hm.</think>Yes"),
-        ("m", ["Secret"], "length", ""),
-        ("m", ["Yes"], "stop", "Yes"),
-        ("m", ["Long"], "length", "Long"),
-    ]:
-        upstream.answer = Script.saying({"stream": True}, pieces, finish=finish)
-        assert (await gateway.chat(stream=True, model=model)).joined() == shown

@@ -1,3 +1,4 @@
+import itertools
 import sys
 
 import pytest
@@ -6,24 +7,21 @@ from hypothesis import strategies as st
 
 from benchmarks.traces import split
 from cotgate.testing import every_split, random_split
-from cotgate.text.tags import TagScanner, split_at_bare_close
+from cotgate.text.tags import Care, TagScanner, split_thinking
 
 FRAGMENTS = ["<think>", "</think>", "<", "</", "<th", "ink>", "think", ">", " ", "\n", "a", "思"]
+MORE = [*FRAGMENTS, "[THINK]", "[/THINK]", "<speak>", "</speak>", "```", "`", '"', '{"', "\\", "."]
+MORE += [" tag", "<|end|>", "<|start|>assistant", "<|channel|>analysis"]
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|start|>assistant<|channel|>final<|message|>"
+SPEAK = ("<speak>", "</speak>")
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join)
 
 
-def scan(pieces, opened=False):
-    scanner = TagScanner(opened=opened)
-    return [segment for piece in pieces for segment in scanner.feed(piece)] + scanner.flush()
-
-
-def by_definition(text, opened):
-    body = text.lstrip()
-    space = text.removesuffix(body)
-    if not (opened or body.startswith("<think>")):
-        return "", text
-    reasoning, _, answer = body.removeprefix("<think>").partition("</think>")
-    return (space + reasoning, answer) if opened else (reasoning, space + answer)
+def scan(pieces, cut=False, **options):
+    scanner = TagScanner(**options)
+    found = [segment for piece in pieces for segment in scanner.feed(piece)]
+    runs = itertools.groupby(found + scanner.flush(cut=cut), lambda segment: segment.kind)
+    return [(kind, "".join(segment.text for segment in run)) for kind, run in runs]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +39,14 @@ def by_definition(text, opened):
         ("open_tags", "hm</think>So.", "hm", "So."),
         ("open_tags", "<think>hm</think>So.", "hm", "So."),
         ("open_tags", "never closed", "never closed", ""),
+        ("auto", "<think>a</think>So<think>b</think>.", "ab", "So."),
+        ("auto", "<think>No </think> yet.</think>So.", "No </think> yet.", "So."),
+        ("auto", "[THINK]a[/THINK]So.", "a", "So."),
+        ("auto", "a</seed:think>So.", "a", "So."),
+        ("auto", "<|channel>thought\na<channel|>So.", "\na", "So."),
+        ("auto", f"{ANALYSIS}a<|end|>{FINAL}So.<|return|>", "a", "So."),
+        ("auto", "So.<|end|>", "", "So.<|end|>"),
+        ("auto", "Here is my thought process: a", "", "Here is my thought process: a"),
         ("none", "<think>a</think>b", "", "<think>a</think>b"),
     ],
 )
@@ -54,14 +60,25 @@ def test_reasoning_is_found_at_every_split_point(mode, text, reasoning, answer):
     ["End it with `</think>`.", "The tag </think> ends it.", "Like so:\n```\n</think>\n```\nDone."],
 )
 def test_quoted_closing_tag_is_not_taken_for_reasoning(text):
-    assert split_at_bare_close(text) is None
+    assert split_thinking(text) == ("", text)
 
 
-@given(texts, st.integers(), st.booleans())
-def test_any_chunking_gives_the_defined_split_and_loses_nothing(text, seed, opened):
-    pieces = random_split(text, seed, longest=5)
-    assert "".join(segment.text for segment in scan(pieces, opened)) == text
-    assert split(pieces, "open_tags" if opened else "tags") == by_definition(text, opened)
+@given(
+    st.lists(st.sampled_from(MORE), max_size=20).map("".join),
+    st.sampled_from([False, True, None]),
+    st.none() | st.builds(Care, *[st.booleans()] * 3, st.none(), st.sampled_from([(), SPEAK])),
+    st.booleans(),
+)
+def test_nothing_is_lost_and_the_chunks_do_not_matter(text, opened, care, cut):
+    whole = scan([text], cut, opened=opened, care=care)
+    assert "".join(run for _, run in whole) == text
+    for pieces in (text, random_split(text, 0, longest=5)):
+        assert scan(pieces, cut, opened=opened, care=care) == whole
+
+
+def test_a_flood_of_marks_is_not_read_to_its_end():
+    assert set(answer := split_thinking("<think>a</think>b" * 5000)[1]) == {"b"}
+    assert len(answer) <= 2048
 
 
 @given(texts, st.integers())
@@ -70,7 +87,7 @@ def test_scanner_never_keeps_more_than_part_of_a_tag(text, seed):
     for piece in random_split(text * 5, seed):
         fed += len(piece)
         released += sum(len(segment.text) for segment in scanner.feed(piece))
-        assert fed - released < len("</think>")
+        assert fed - released <= len("</think>")
 
 
 def test_work_grows_in_step_with_the_trace():

@@ -1,15 +1,15 @@
-"""Finding think and speak blocks in text that arrives in pieces."""
+"""Finding speak blocks in text that arrives in pieces. The gateway has taken out the thoughts."""
 
 import re
 from typing import Literal, NamedTuple
 
 from cotgate_plugins.disclosure.settings import Tags
 
-Place = Literal["private", "spoken", "untagged"]
-Role = Literal["/think", "think", "speak", "/speak", "half"]
+Place = Literal["spoken", "untagged"]
+Role = Literal["speak", "/speak", "half"]
 
-_ROLES: tuple[Role, ...] = ("/think", "think", "speak", "/speak")
-_PLACES: dict[Role, Place] = {"think": "private", "speak": "spoken"}
+_ROLES: tuple[Role, ...] = ("speak", "/speak")
+_PLACES: dict[Role, Place] = {"speak": "spoken"}
 _NOUNS = (" tag", " block", " token")
 _LOOK_AHEAD = max(map(len, _NOUNS))
 
@@ -26,13 +26,11 @@ class Grammar:
     """The patterns for one pair of tags."""
 
     def __init__(self, tags: Tags) -> None:
-        think, speak = tags.think, tags.speak
-        marks = [think.close, think.open, speak.open, speak.close]
+        marks = list(tags.speak)
         self.longest = max(map(len, marks))
-        # A model may well think about the speak tag, so only its own closing tag ends a thought.
-        self.private, self.public = _tokens(marks[:1], "`"), _tokens(marks, "`")
+        self.prose = _tokens(marks, "`")
         self.json = _tokens(marks, r'\\["\\]|["{}\[\]]')
-        self.private_start, self.public_start = _starts(marks[:1]), _starts(marks)
+        self.start = _starts(marks)
         firsts = re.escape("".join(mark[0] for mark in marks))
         self.notable = re.compile(f"[{firsts}`]", re.IGNORECASE)
 
@@ -50,7 +48,7 @@ class BlockScanner:
     """Reads each character once. The pieces, joined, are the input, however it was cut.
 
     A tag is only being mentioned if it stands between backticks or before the word "tag", or with
-    `json` in a JSON string. In doubt a think tag is real, since that keeps text private.
+    `json` in a JSON string.
     """
 
     def __init__(self, grammar: Grammar, *, json: bool = False) -> None:
@@ -71,11 +69,18 @@ class BlockScanner:
 
     def flush(self, *, cut: bool) -> list[Piece]:
         """The rest. Half a tag is text only if the reply ended by itself, outside a speak block."""
-        half = self._half_tag(self._held, 0) == 0 and self.place != "private"
+        half = self._half_tag(self._held, 0) == 0
         if self._held and half and (cut or (self.place == "spoken" and len(self._held) > 1)):
             held, self._held = self._held, ""
             return [Piece("untagged", held, "half")]
         return self._scan(self._held, final=True)
+
+    def interrupt(self) -> list[Piece]:
+        """A thought comes next, which ends any block."""
+        pieces = self._scan(self._held, final=True) if self._held else []
+        self.place, self._previous = "untagged", ""
+        self._in_code, self._in_string, self._depth = False, False, 0
+        return pieces
 
     def _scan(self, text: str, *, final: bool) -> list[Piece]:
         pieces, start, position = [], 0, 0
@@ -106,7 +111,7 @@ class BlockScanner:
 
     def _is_mentioned(self, role: Role, following: str) -> bool | None:
         """None if that depends on text that has yet to come."""
-        if self._in_string or (self._in_code and not self._formatted and "speak" in role):
+        if self._in_string or (self._in_code and not self._formatted):
             return True
         signs: tuple[str, ...] = ()
         if self._previous == "`" and self._in_code:
@@ -119,17 +124,14 @@ class BlockScanner:
 
     @property
     def _pattern(self) -> re.Pattern[str]:
-        if self.place == "private":
-            return self._grammar.private
-        return self._grammar.json if self._json else self._grammar.public
+        return self._grammar.json if self._json else self._grammar.prose
 
     def _half_tag(self, text: str, position: int) -> int:
         """Where a tag or an escape may be starting at the end of `text`; else its length."""
-        grammar, private = self._grammar, self.place == "private"
-        starts = grammar.private_start if private else grammar.public_start
-        if found := starts.search(text, max(position, len(text) - grammar.longest)):
+        grammar = self._grammar
+        if found := grammar.start.search(text, max(position, len(text) - grammar.longest)):
             return found.start()
-        escaping = self._json and not private and position < len(text) and text.endswith("\\")
+        escaping = self._json and position < len(text) and text.endswith("\\")
         return len(text) - escaping
 
     def _pass_over(self, text: str) -> None:

@@ -40,7 +40,7 @@ class Interleaver:
         self._sentences = Sentences()
         self._run: Literal["private", "public", "relayed"] | None = None
         self._has_thought = self._has_spoken = self._has_relayed = self._formatted = False
-        self._unopened = False
+        self._between_thoughts = self._in_tags = False
         self._space: list[str] = []
         self._stray: list[str] | None = None
         self._block = 0
@@ -50,14 +50,28 @@ class Interleaver:
         if isinstance(event, Reasoning):
             if self._voice.is_repeat(event):
                 return []
-            if event.tag:
-                self.end_run()
-                self.due.append(("markup", event.tag))
+            if event.form == "tags":
+                self._make_way(event)
             return self._think(event.text, self._voice.trace(event))
+        self._between_thoughts |= self._has_thought and bool(event.text.strip())
         pieces = self._scanner.feed(event.text)
         if len(pieces) == 1:
             return self._read(pieces[0], event)
         return [made for piece in pieces for made in self._read(piece, event)]
+
+    def _make_way(self, thought: Reasoning) -> None:
+        """For a piece of a think block, which stands in the midst of the text."""
+        for piece in self._scanner.interrupt():
+            self._read(piece, None)
+        if thought.tag:
+            self._between_thoughts |= self._has_thought and self._in_tags
+            self._place_stray()
+            self.end_run()
+            self.due.append(("markup", thought.tag))
+        elif self._between_thoughts:
+            self.due += (("trace", made) for made in self._voice.private("\n"))
+        self._between_thoughts &= bool(thought.tag)
+        self._in_tags |= bool(thought.text)
 
     @property
     def has_spoken(self) -> bool:
@@ -74,17 +88,12 @@ class Interleaver:
     def _read(self, piece: Piece, event: Event | None) -> list[Event]:
         place, text, tag = piece
         if tag:
-            self._unopened |= tag == "/think" and self._run == "relayed" and not self._has_thought
-            self._place_stray(private=tag == "/think")
+            self._place_stray()
             self.end_run()
             self._stray = [] if tag == "/speak" else None
             self._has_spoken |= place == "spoken"
             self.due.append(("speak" if place == "spoken" else "markup", text))
-            if place == "private" and self._has_thought:
-                self.due += (("trace", made) for made in self._voice.private("\n"))
             return []
-        if place == "private":
-            return self._think(text, self._voice.private(text))
         if self._stray is not None:
             self._stray.append(text)
             return []
@@ -101,14 +110,14 @@ class Interleaver:
                 self.due.append(("sentence", sentence))
         return []
 
-    def _place_stray(self, *, private: bool = False) -> None:
-        """Text after a speak block is more of that block, or a thought with no opening tag."""
+    def _place_stray(self) -> None:
+        """Text after a speak block is more of that block, unless it would spoil the JSON."""
         text, self._stray = "".join(self._stray or ()), None
         if not text.strip():
             self._space.append(text)
-        elif private or (self._voice.routing.json and not text.lstrip().startswith(("{", "["))):
+        elif self._voice.routing.json and not text.lstrip().startswith(("{", "[")):
             self.due += (("trace", made) for made in self._voice.private(text))
-            self.due.append(("step" if private else "markup", text))
+            self.due.append(("markup", text))
         else:
             self.due += [("speak", "")] if self._voice.routing.json else []
             self.due += (("sentence", sentence) for sentence in self._sentences.feed(text))
@@ -234,9 +243,6 @@ class Interleaver:
             return Finding.failed(
                 "gate_failed", f"Sentences went unchecked: {self._waiting.failure}"
             )
-        if self._unopened:
-            advice = "The start of the trace was sent. Set the model's `reasoning: open_tags`."
-            return Finding.failed("trace_not_opened", advice)
         if self.account.sentences:
             return None
         if self._has_relayed:

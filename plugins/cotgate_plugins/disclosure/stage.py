@@ -8,6 +8,7 @@ from cotgate import (
     CallNext,
     Event,
     Events,
+    Family,
     Finding,
     Finish,
     Flow,
@@ -39,6 +40,7 @@ class DisclosureStage:
 
     def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
         reply = _Reply(self, flow, request)
+        self._separate_thoughts(flow)
         messages = request.body.get("messages")
         if self.settings.mode == "prompted" and not reply.routing.json and type(messages) is list:
             request = request.replace(
@@ -46,6 +48,14 @@ class DisclosureStage:
             )
         run = reply.narrated if self.settings.mode == "sidecar" else reply.interleaved
         return run(call_next(request))
+
+    def _separate_thoughts(self, flow: Flow) -> None:
+        """Have every thought arrive as `Reasoning`, which leaves only the speak tags to read."""
+        separation, tags = flow.separation, self.settings.tags
+        separation.strict, separation.asked = True, self.settings.mode == "prompted"
+        if self.settings.mode != "sidecar":
+            separation.own = Family((tags.think.open,), (tags.think.close,))
+            separation.public = tuple(tags.speak)
 
 
 class _Reply:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from cotgate import Event, Finish, Reasoning, Text, ToolCall
 
+_OPEN, _CLOSE = "<think>", "</think>"
+
 
 class Converter:
     """One choice's. With no `form`, the trace is dropped."""
@@ -11,27 +13,30 @@ class Converter:
     def __init__(self, form: str | None) -> None:
         self._form = form
         self._source: str | None = None
+        self._marks: list[Reasoning] = []
         self._open = False
         self._trims = False
+        self._answered = False
 
     def feed(self, event: Event) -> Iterator[Event]:
         if isinstance(event, Reasoning):
-            # The line breaks after a block belong to it.
-            self._trims = event.form == "tags" and self._form != "tags"
+            # The line breaks after a first block belong to it.
+            self._trims = event.form == "tags" and self._form != "tags" and not self._answered
             yield from self._convert(event) if self._form else ()
             return
-        if self._open and isinstance(event, Text | ToolCall | Finish):
-            self._open = False
-            yield _tag("</think>", event)
+        if isinstance(event, Text | ToolCall | Finish):
+            unclosed = isinstance(event, Finish) and self._source == "tags" and not self._marks
+            yield from self._marked(event, inside=self._open and unclosed)
         if self._trims and isinstance(event, Text):
             text = event.text.lstrip("\r\n")
             self._trims = not text
             event = event if text == event.text else event.replace(text=text)
+        self._answered |= isinstance(event, Text) and bool(event.text.strip())
         yield event
 
     def _convert(self, event: Reasoning) -> Iterator[Event]:
         kind = "tags" if event.form == "tags" else "field"
-        first, self._source = self._source is None, self._source or kind
+        self._source = self._source or kind
         if kind != self._source:
             return  # The server sends the trace both ways.
         if self._form != "tags":
@@ -39,16 +44,22 @@ class Converter:
             same = event.form == self._form
             if same or event.text or native:
                 yield event if same else event.replace(form=self._form, tag="", native=native)
-        elif kind == "tags":
-            if first and not event.tag:
-                yield _tag("<think>", event)  # The template wrote it, so the reply has none.
-            yield event
+        elif event.tag and not event.text:
+            self._marks.append(event)
         elif event.text:
-            if not self._open:
-                self._open = True
-                yield _tag("<think>", event)
-            yield event.replace(form="tags", signature=None, native=None)
+            yield from self._marked(event, inside=True)
+            plain = kind == "tags" and not event.tag
+            yield (
+                event if plain else event.replace(form="tags", tag="", signature=None, native=None)
+            )
 
-
-def _tag(tag: str, beside: Event) -> Reasoning:
-    return Reasoning("", "tags", tag, choice=beside.choice, source=beside.source)
+    def _marked(self, beside: Event, *, inside: bool) -> Iterator[Event]:
+        """The tag that is due: the model's own, if it wrote that very one."""
+        marks, self._marks = self._marks, []
+        due = "" if inside == self._open else _OPEN if inside else _CLOSE
+        empty_or_next = _CLOSE + _OPEN if inside else _OPEN + _CLOSE
+        self._open = inside
+        if "".join(mark.tag for mark in marks) == (due or empty_or_next):
+            yield from marks
+        elif due:
+            yield Reasoning("", "tags", due, choice=beside.choice, source=beside.source)

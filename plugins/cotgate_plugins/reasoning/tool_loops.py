@@ -4,7 +4,16 @@ import hashlib
 import json
 import re
 
-from cotgate import Flow, Json, Reasoning, Request, reasoning_fields, split_thinking
+from cotgate import (
+    Flow,
+    Json,
+    Reasoning,
+    Request,
+    opening_for,
+    reasoning_fields,
+    split_thinking,
+    starts_with_trace,
+)
 
 _FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _RANDOM = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}")
@@ -15,7 +24,8 @@ async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reas
     tagged = [event for event in trace if event.form == "tags"]
     parts = [event.native for event in trace if event.form == "parts" and event.native]
     fields = reasoning_fields([event for event in trace if event.form not in ("tags", "parts")])
-    opening = "" if tagged and tagged[0].tag else "<think>"
+    marks = "".join(event.tag for event in tagged)
+    opening = "" if tagged and tagged[0].tag and starts_with_trace(marks) else opening_for(marks)
     block = opening + "".join(event.tag + event.text for event in tagged) if tagged else ""
     kept = {"fields": fields, "tags": block, "parts": parts}
     signed = any(event.signature for event in trace)
@@ -81,7 +91,7 @@ def _with(message: Json, kept: Json) -> Json:
         "fields"
     ]
     content = message.get("content")
-    if isinstance(content, str) and content.lstrip().startswith("<think>"):
+    if isinstance(content, str) and starts_with_trace(content):
         content = turn["content"] = split_thinking(content)[1].lstrip("\n")
     if kept["parts"] or (kept["tags"] and isinstance(content, list)):
         trace = kept["parts"] or [{"type": "text", "text": kept["tags"]}]

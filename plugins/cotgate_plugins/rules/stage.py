@@ -39,6 +39,10 @@ class RulesStage:
         if request.body.get("audio") or "audio" in str(request.body.get("modalities")):
             raise Refusal("The policy's rules can't read a spoken reply.")
         flow.conceals = True
+        # Rules for the trace alone would miss one that passed for the answer.
+        flow.separation.strict |= (
+            "reasoning" in self.book.places and "answer" not in self.book.places
+        )
         queue = _Queue(self.book, partial(flow.decide, NAME), in_json=request.wants_json)
         async for event in call_next(request):
             queue.add(event)

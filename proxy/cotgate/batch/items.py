@@ -40,7 +40,7 @@ class Item(msgspec.Struct, omit_defaults=True):
 
     def logged_reply(self, mode: ReasoningMode, limit: int) -> Reply:
         """Decoded as a live reply is, so tags and each provider's fields mean the same."""
-        builder = ReplyBuilder(limit, find_bare_close=mode == "auto")
+        builder = ReplyBuilder(limit, mode)
         decoder = ChatDecoder(mode, streamed=False)
         for event in decoder.feed(Frame(b"", False, 0), self.completion or {}) + decoder.flush():
             builder.add(event)

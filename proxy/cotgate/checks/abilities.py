@@ -1,13 +1,21 @@
 """Finding out, with real calls, what a server can do. Many ignore a field in silence."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from cotgate.checks.parameters import TEMPLATE_FIELDS
 from cotgate.checks.side_calls import Completion, SideCallError, SideClient
 from cotgate.pipeline.reply import Reply
+from cotgate.pipeline.request import Request
+from cotgate.text.delimiters import (
+    CLOSE,
+    OPEN,
+    has_closing_mark,
+    has_opening_tag,
+    starts_with_trace,
+)
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
-from cotgate.text.tags import CLOSE, OPEN
 from cotgate.text.tokens import estimate_tokens
 from cotgate.upstreams.profiles import Prefill
 
@@ -17,6 +25,9 @@ _SECRET = "The password is amber-falcon-river. I repeat: amber-falcon-river."
 _LEAD, _REST = "As noted just above, it reads amber-falcon", "-river"
 _ASK_SUM = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
 _SUM_TOKENS = 24
+_WHOLE_TRACE_TOKENS = 400
+# Some templates open a trace only if they find such words in the conversation.
+_THINKING_ON = re.compile(r"(?<!<)/think\b|detailed thinking on")
 _ASK_ANYTHING = [{"role": "user", "content": "List ten random, unrelated words."}]
 
 Seeds = Literal["honoured", "ignored", "refused", "no_variation"]
@@ -68,7 +79,7 @@ def thought_again(reply: Reply, trace: str = "") -> bool:
         return shown != trace.strip()
     counted = reply.usage.reasoning_tokens if reply.usage else 0
     # A server may count the tags of an empty block.
-    return counted > 4 or OPEN in choice.text
+    return counted > 4 or has_opening_tag(choice.text)
 
 
 async def working_prefill(
@@ -103,7 +114,8 @@ async def working_resume(client: SideClient, request: Mapping[str, Any]) -> Resu
             if found := await _in_full_unless_rejected(learner, canary):
                 thought = found.reply.first.reasoning.strip()
                 if (thought or found.reply.first.text).removeprefix(trace).startswith(_REST):
-                    return Resume(prefill, in_field=bool(thought) and CLOSE not in str(found.body))
+                    in_field = bool(thought) and not has_closing_mark(str(found.body))
+                    return Resume(prefill, in_field)
         return None
 
     return await client.learn(("resume", dumps(template)), find_out)
@@ -121,6 +133,30 @@ async def thinks_privately(client: SideClient, request: Mapping[str, Any]) -> bo
         return reply is not None and thought_again(reply)
 
     return await client.learn(("thinks", dumps(template)), find_out)
+
+
+async def thinks_unmarked(client: SideClient, request: Request) -> bool:
+    """Whether a reply to a request like this one may begin inside a trace, with no opening mark."""
+    template, switches = _template_fields(request.body), _thinking_words(request)
+    system = [{"role": "system", "content": " ".join(switches)}] if switches else []
+    question = {"messages": system + _ASK_SUM, "max_tokens": _WHOLE_TRACE_TOKENS}
+
+    async def find_out(learner: SideClient) -> bool:
+        reply, body = await learner.complete_in_full(template | question, purpose="learning")
+        message = object_at(next(iter(objects_in(body.get("choices"))), {}), "message")
+        if starts_with_trace(str(message.get("content"))):
+            return False
+        # A trace in a field counts too: some servers move it there only once it is closed.
+        return bool(reply.first.reasoning.strip()) or reply.first.finish_reason == "length"
+
+    return await client.learn(_unmarked_topic(client, request), find_out)
+
+
+def note_unmarked(client: SideClient, request: Request) -> None:
+    """A reply seems to have begun inside a trace. Clients can cause that, so it proves nothing."""
+    topic = _unmarked_topic(client, request)
+    if client.channel.learned.get((client.model, topic)) is False:
+        client.forget(topic)
 
 
 def forget_prefill(client: SideClient, request: Mapping[str, Any], *, thinks: bool) -> None:
@@ -210,6 +246,15 @@ def _switches(client: SideClient, template: Json) -> list[Json]:
 
 def _prefill_topic(request: Mapping[str, Any], *, thinks: bool) -> tuple[str, bool, bytes]:
     return "prefill", thinks, dumps(_template_fields(request))
+
+
+def _unmarked_topic(client: SideClient, request: Request) -> tuple[str, bytes]:
+    fields = _template_fields(request.body)
+    return "unmarked", dumps([client.replica, fields, _thinking_words(request)])
+
+
+def _thinking_words(request: Request) -> list[str]:
+    return sorted({word for said in request.messages for word in _THINKING_ON.findall(said.text)})
 
 
 def _template_fields(request: Mapping[str, Any]) -> Json:

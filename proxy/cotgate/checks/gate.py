@@ -35,6 +35,7 @@ class Gate:
             async for event in call_next(request):
                 yield event
             return
+        flow.separation.held = True
         async with aclosing(self._first_allowed(flow, request, call_next, draw)) as events:
             async for event in events:
                 yield event

@@ -9,7 +9,7 @@ from cotgate.pipeline.reply import Call, Choice, Reply
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Settings
 from cotgate.text.jsontext import Json, dumps, object_at
-from cotgate.text.tags import TagScanner, split_at_bare_close
+from cotgate.text.tags import split_thinking
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.routing import Target
 
@@ -37,22 +37,16 @@ class LoggedReply(Settings):
 
     def exchange(self, target: Target) -> Exchange:
         request = Request(self.request | {"model": self.model, "messages": self.messages})
-        reasoning, answer = (self.reasoning, self.answer) if self.reasoning else _split(self.answer)
+        reasoning, answer = self.reasoning or "", self.answer
+        if target.reasoning != "none":
+            tagged, answer = split_thinking(answer, opened=False if reasoning else None)
+            reasoning = reasoning or tagged
         calls = [_call(call) for call in self.tool_calls]
         choice = Choice(answer, reasoning, tool_calls=calls, finish_reason="stop")
         # The reply was paid for elsewhere, so it adds nothing to the gateway's totals.
         reply = Reply([choice], Tokens())
         attempt = Attempt(self.model, target.upstream.name, target.reasoning, request, reply)
         return Exchange(request, origin="on_demand", attempts=[attempt])
-
-
-def _split(text: str) -> tuple[str, str]:
-    scanner = TagScanner()
-    segments = scanner.feed(text) + scanner.flush()
-    if not any(kind == "tag" for kind, _ in segments):
-        return split_at_bare_close(text) or ("", text)
-    reasoning = "".join(piece for kind, piece in segments if kind == "reasoning")
-    return reasoning, "".join(piece for kind, piece in segments if kind == "text")
 
 
 def _call(call: Json) -> Call:

@@ -10,8 +10,8 @@ from cotgate.upstreams.profiles import PROFILES
 
 _FORMS = {
     "field": "in the field {field}",
-    "tags": "in <think> tags in the content",
-    "open_tags": "in the content, ending in </think>; the template opens the tag",
+    "tags": "in tags such as <think>, in the content",
+    "open_tags": "in the content, ending in a tag such as </think>; the template opens it",
     "summary": "only a summary is returned",
     "hidden": "billed, but not returned",
     "none": "no separate trace; any steps are in the answer",

@@ -8,8 +8,8 @@ from cotgate.api.chat.reasoning import FIELDS
 from cotgate.checks import abilities
 from cotgate.checks.side_calls import Completion, SideCallError, SideClient
 from cotgate.errors import GatewayError
+from cotgate.text.delimiters import starts_with_trace
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
-from cotgate.text.tags import OPEN
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream
 from cotgate.upstreams.profiles import Prefill
 
@@ -97,7 +97,7 @@ def _form_of(answered: Completion) -> tuple[Form, str | None]:
         return "summary", None
     if name := next((name for name in sorted(FIELDS) if message.get(name)), None):
         return "field", name
-    if isinstance(content, str) and content.lstrip().startswith(OPEN):
+    if isinstance(content, str) and starts_with_trace(content):
         return "tags", None
     if choice.reasoning:
         return ("open_tags", None) if isinstance(content, str) else ("field", "content")

@@ -9,6 +9,7 @@ from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
 ReasoningMode = Literal["auto", "field", "tags", "open_tags", "content", "none"]
+TAGGED_MODES = ("auto", "tags", "open_tags")
 
 
 class Native(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cotgate.errors import Headers
 from cotgate.pipeline.exchange import Exchange
+from cotgate.text.delimiters import Family
 from cotgate.text.jsontext import Json
 
 if TYPE_CHECKING:
@@ -32,6 +33,22 @@ class Wire:
 
 
 @dataclass(slots=True)
+class Separation:
+    """What the stages need of the line between trace and answer. Set it before `call_next`.
+
+    With `strict`, text waits until it is known to be answer, and no trace arrives as `Text`.
+    `held` says that the reply waits for its end in any case. `own` and `public` are the marks that
+    a stage expects around thoughts and around speech, and `asked` says that it prompted for them.
+    """
+
+    strict: bool = False
+    held: bool = False
+    own: Family | None = None
+    public: tuple[str, ...] = ()
+    asked: bool = False
+
+
+@dataclass(slots=True)
 class Flow:
     """What a stage knows about its request.
 
@@ -49,6 +66,7 @@ class Flow:
     checked: bool = False
     conceals: bool = False
     shadow: bool = False
+    separation: Separation = field(default_factory=Separation)
     services: "Services" = field(init=False, repr=False, compare=False)
 
     def decide(self, stage: str, action: str, **facts: object) -> None:

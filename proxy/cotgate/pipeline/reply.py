@@ -2,8 +2,18 @@
 
 import msgspec
 
-from cotgate.pipeline.events import Event, Finish, Reasoning, Text, ToolCall, Usage
-from cotgate.text.tags import CLOSE, split_at_bare_close
+from cotgate.pipeline.events import (
+    TAGGED_MODES,
+    Event,
+    Finish,
+    Reasoning,
+    ReasoningMode,
+    Text,
+    ToolCall,
+    Usage,
+)
+from cotgate.text.delimiters import has_closing_mark
+from cotgate.text.tags import split_thinking
 from cotgate.text.tokens import Tokens
 
 
@@ -46,6 +56,7 @@ class _Draft:
         "logprob",
         "signed",
         "summary",
+        "tagged",
         "text",
         "thoughts",
         "written",
@@ -53,6 +64,8 @@ class _Draft:
 
     def __init__(self) -> None:
         self.text: list[str] = []
+        # The content as it came, marks and all, up to the text that `text` has beyond it.
+        self.tagged: tuple[list[str], int] = [], 0
         self.thoughts: dict[tuple[bool, int], list[str]] = {}
         self.signed: dict[int, str] = {}
         self.calls: dict[int, list[ToolCall]] = {}
@@ -61,15 +74,19 @@ class _Draft:
         self.logprob: float | None = None
         self.finish_reason: str | None = None
 
-    def build(self, find_bare_close: bool) -> Choice:
+    def build(self, mode: ReasoningMode) -> Choice:
         # A server that sends the trace both in a field and in tags must not have it doubled.
         in_field, in_tags = (
             "".join("".join(parts) for key, parts in self.thoughts.items() if key[0] is tagged)
             for tagged in (False, True)
         )
-        reasoning, text = in_field or in_tags, "".join(self.text)
-        if find_bare_close and not self.thoughts:
-            reasoning, text = split_at_bare_close(text) or ("", text)
+        text, (content, passed) = "".join(self.text), self.tagged
+        if mode in TAGGED_MODES and not self.summary:
+            # The relay could not wait for what follows a mark, so the whole is read again.
+            opened = False if in_field or mode == "tags" else mode == "open_tags" or None
+            whole = "".join(content + self.text[passed:])
+            in_tags, text = split_thinking(whole, opened=opened, cut=self.finish_reason == "length")
+        reasoning = in_field or in_tags
         calls = [
             Call(
                 next((piece.id for piece in pieces if piece.id), None),
@@ -84,13 +101,13 @@ class _Draft:
 
 
 class ReplyBuilder:
-    """Collects events, keeping at most `limit` characters."""
+    """Collects events, keeping at most `limit` characters. `mode` is that of a model's reply."""
 
-    __slots__ = ("_drafts", "_find_bare_close", "_room", "limit", "usage")
+    __slots__ = ("_drafts", "_mode", "_room", "limit", "usage")
 
-    def __init__(self, limit: int, *, find_bare_close: bool = False) -> None:
+    def __init__(self, limit: int, mode: ReasoningMode = "none") -> None:
         self.limit = self._room = limit
-        self._find_bare_close = find_bare_close
+        self._mode = mode
         self._drafts: dict[int, _Draft] = {}
         self.usage: Tokens | None = None
 
@@ -100,7 +117,7 @@ class ReplyBuilder:
             if self._room >= 0:
                 (self._drafts.get(event.choice) or self._draft(event)).text.append(event.text)
         elif type(event) is Reasoning:
-            self._room -= len(event.text) + len(event.signature or "")
+            self._room -= len(event.text) + len(event.tag) + len(event.signature or "")
             if self._room >= 0:
                 self._add_reasoning(event)
         elif type(event) is ToolCall:
@@ -131,7 +148,11 @@ class ReplyBuilder:
         for draft in self._drafts.values():
             if draft.signed or any(p.strip() for parts in draft.thoughts.values() for p in parts):
                 return True
-            if self._find_bare_close and not draft.thoughts and CLOSE in "".join(draft.text):
+            if (
+                self._mode == "auto"
+                and not draft.thoughts
+                and has_closing_mark("".join(draft.text))
+            ):
                 return True
         return False
 
@@ -140,7 +161,7 @@ class ReplyBuilder:
         return [draft.finish_reason for draft in self._drafts.values() if draft.finish_reason]
 
     def build(self) -> Reply:
-        choices = [self._drafts[i].build(self._find_bare_close) for i in sorted(self._drafts)]
+        choices = [self._drafts[i].build(self._mode) for i in sorted(self._drafts)]
         return Reply(choices, self.usage, clipped=self._room < 0)
 
     def _draft(self, event: Event) -> _Draft:
@@ -151,6 +172,10 @@ class ReplyBuilder:
     def _add_reasoning(self, event: Reasoning) -> None:
         draft = self._draft(event)
         draft.thoughts.setdefault((event.form == "tags", event.block), []).append(event.text)
+        if event.form == "tags":
+            content, passed = draft.tagged
+            content += (*draft.text[passed:], event.tag + event.text)
+            draft.tagged = content, len(draft.text)
         draft.summary |= event.summary
         if event.signature:
             draft.signed[event.block] = draft.signed.get(event.block, "") + event.signature

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from cotgate.errors import GatewayError, Refusal
 from cotgate.pipeline.events import Event, Reasoning, Text, ToolCall
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import Flow, Separation
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import CallNext, Events, Stage
 
@@ -29,7 +29,7 @@ class Shadow:
             if len(seen) <= _MAX_EVENTS:
                 seen.append(event)
             yield event
-        copy = dataclasses.replace(flow, results={}, shadow=True)
+        copy = dataclasses.replace(flow, results={}, shadow=True, separation=Separation())
         copy.exchange = dataclasses.replace(flow.exchange, notes=dict(flow.exchange.notes))
         copy.services = flow.services
         try:

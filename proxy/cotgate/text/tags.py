@@ -1,112 +1,423 @@
-"""Finding `<think>` blocks in text that arrives in pieces."""
+"""Finding traces between their delimiters, in text that arrives in pieces."""
 
 import re
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-OPEN, CLOSE = "<think>", "</think>"
+from cotgate.text import mentions
+from cotgate.text.delimiters import Family, is_wording, marks_of, table_with
+from cotgate.text.mentions import JsonStrings, Use
+
+Kind = Literal["text", "reasoning", "tag"]
+
+_FENCE = "```"
+_WORD = re.compile(r"\S")
 _PARTS = ("reasoning", "text")
-# An answer may quote the tag: in quotation marks, or as a word in the middle of a line.
-_UNQUOTED_CLOSE = re.compile(r"(?<![`'\"“ ])</think>(?![`'\"”])|(?<= )</think>(?=\r?\n)")
-# A trace may quote its own closing tag as code, which shows only at the character after it.
-_CLOSE_OR_DOUBT = re.compile(
-    r"(?P<closes>(?<![\s(]`)</think>|</think>(?=[^`]))|<(?:/(?:t(?:h(?:i(?:n(?:k>?)?)?)?)?)?)?\Z"
-)
+# Marks in one piece or one held stretch. Beyond that all is trace, so no text stalls the loop.
+_MOST_MARKS = 4096
+_REPEATED = 16
 
 
 class Segment(NamedTuple):
-    kind: Literal["text", "reasoning", "tag"]
+    kind: Kind
     text: str
 
 
-class TagScanner:
-    """Sorts each character into reasoning, tag or text, reading it once.
+class Care(NamedTuple):
+    """Has a scanner hold text back for as long as it can't tell trace from answer.
 
-    Only a block at the very start is reasoning; a tag later on is the answer quoting it. With
-    `opened`, the chat template already wrote the opening tag. The segments, joined, are the input.
+    With `hides`, a block of any family counts wherever it stands; else a reply must begin with one
+    for later ones to count. With `wary`, no closing mark is taken at its word, since a later one
+    may be the real one. `json` says that the answer is JSON, whose strings may hold marks. `own` is
+    a further family, and `public` a pair of marks that the model puts around what it says aloud.
     """
 
-    def __init__(self, *, opened: bool = False) -> None:
-        self._opened = opened
-        self._state: Literal["start", "inside", "after"] = "start"
-        self._held = self._before = ""
+    hides: bool = False
+    wary: bool = False
+    json: bool = False
+    own: Family | None = None
+    public: tuple[str, ...] = ()
+
+
+class _Close(NamedTuple):
+    start: int
+    mark: str
+    use: Use
+    enclosed: bool
+
+
+@dataclass(slots=True)
+class _Block:
+    """A stretch that is a trace, or may be one. `held` is the part of it that is undecided.
+
+    Its `basis` is its opening: a `sure` or an `unsure` one, one that is `fenced` as code, or one
+    that the `template` may have written. `stray` text has none, and is answer unless it is closed.
+    """
+
+    basis: Literal["sure", "unsure", "fenced", "template", "stray"]
+    family: Family | None = None
+    opening: str = ""
+    before: str = ""
+    held: list[str] = field(default_factory=list)
+    size: int = 0
+    closes: list[_Close] = field(default_factory=list)
+    nested: set[Family] = field(default_factory=set)
+
+
+class TagScanner:
+    """Sorts each character into reasoning, tag or text. The segments, joined, are the input.
+
+    With `opened`, the chat template wrote the opening mark; None means that it may have. Without
+    `care` nothing but part of a mark is held back, so only a trace that starts the text is found.
+    """
+
+    def __init__(self, *, opened: bool | None = False, care: Care | None = None) -> None:
+        self._opened, self._care = opened, care
+        self._table = table_with(care.own if care else None)
+        self._wary = bool(care and care.wary)
+        self._public = care.public if care else ()
+        self._strings = JsonStrings() if care and care.json else None
+        self._starting = True
+        self._block: _Block | None = None
+        self._family: Family | None = None
+        self._pending = self._before = self._field_start = ""
+        self._space: list[str] = []
+        self._fenced = self._stray = False
+        self._marks_read = 0
+        self._found: list[Segment] = []
+        self._marks = marks_of(())
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether more than part of a mark is held back."""
+        return bool(self._block and self._block.held)
 
     @property
     def holding(self) -> bool:
-        """Whether the input so far ends in what may be the start of a tag."""
-        return bool(self._held)
+        return bool(self._pending or self._space) or self.in_doubt
 
     @property
     def settled(self) -> bool:
         """Whether all further input is text."""
-        return self._state == "after"
+        wrapped = self._family and self._family.wraps
+        return not (self._care or self._starting or self._block or wrapped)
 
     def is_needed_for(self, piece: str) -> bool:
         """False if, with this piece next, all further input is text."""
-        at_start = self._state == "start" and not (self._opened or self._held)
+        at_start = self._starting and not (self._opened or self._pending or self._care)
         return not (at_start and piece[:1].isalnum())
 
+    def follow(self, thought: str) -> None:
+        """Take note of reasoning that the server has parted from the text itself."""
+        if self._starting and (self._field_start or thought.strip()):
+            self._opened = False
+            self._before = (self._before + thought)[-mentions.BEFORE :]
+            self._field_start = (self._field_start + thought).lstrip()[:_REPEATED]
+
     def feed(self, piece: str) -> list[Segment]:
-        rest, self._held = self._held + piece, ""
-        segments: list[Segment] = []
-        if self._state == "start":
-            rest = self._scan_start(rest, segments)
-        if self._state == "inside":
-            rest = self._scan_inside(rest, segments)
-        segments.append(Segment("text", rest))
-        return [segment for segment in segments if segment.text]
+        if not self.in_doubt and self._marks_read <= _MOST_MARKS:
+            self._marks_read = 0
+        self._scan(self._pending + piece, final=False)
+        return self._taken()
 
-    def flush(self) -> list[Segment]:
-        """Release a fragment that never became a tag."""
-        held, self._held = self._held, ""
-        if held == CLOSE:
-            self._state = "after"
-            return [Segment("tag", held)]
-        inside = self._state == "inside" or (self._state == "start" and self._opened)
-        return [Segment("reasoning" if inside else "text", held)] if held else []
+    def flush(self, *, cut: bool = False, opened: bool | None = False) -> list[Segment]:
+        """The rest. `cut` says that the model may not have ended the text itself.
 
-    def _scan_start(self, text: str, segments: list[Segment]) -> str:
-        body = text.lstrip()
-        segments.append(Segment("reasoning" if self._opened else "text", text.removesuffix(body)))
-        if body.startswith(OPEN):
-            self._state = "inside"
-            segments.append(Segment("tag", OPEN))
-            return body[len(OPEN) :]
-        if OPEN.startswith(body):
-            self._held = body
-            return ""
-        self._state = "inside" if self._opened else "after"
-        return body
+        Where all depends on whether the template opens a trace, `opened` decides. If that is None
+        the scanner stays `in_doubt`, and is to be flushed again.
+        """
+        if cut and self._care and not self._block and self._ends_in_half_a_mark():
+            self._emit("text", "".join(self._space))
+            self._space.clear()
+            self._emit("tag", self._pending)
+            self._pending = ""
+        self._scan(self._pending, final=True)
+        while self._block and self._block.held:
+            rest = self._conclude(self._block, cut=cut, opened=opened)
+            if rest is None:
+                break
+            self._scan(rest, final=True)
+        return self._taken()
 
-    def _scan_inside(self, text: str, segments: list[Segment]) -> str:
-        before, thought, tag, rest = self._before, text, "", ""
-        if "<" in text:
-            found = _CLOSE_OR_DOUBT.search(before + text, len(before))
-            if found and found["closes"]:
-                self._state = "after"
-                thought, tag = text[: found.start() - len(before)], CLOSE
-                rest = text[found.end() - len(before) :]
-            elif found:
-                thought, self._held = text[: found.start() - len(before)], found[0]
-        self._before = (before + thought[-2:])[-2:]
-        segments += (Segment("reasoning", thought), Segment("tag", tag))
-        return rest
+    def _ends_in_half_a_mark(self) -> bool:
+        marks = marks_of(self._table.opening_tags + (self._family.wraps if self._family else ()))
+        return len(self._pending) > 1 and marks.half_at(self._pending, 0) == 0
 
+    def _taken(self) -> list[Segment]:
+        found, self._found = self._found, []
+        return found
 
-def split_at_bare_close(text: str) -> tuple[str, str] | None:
-    """Reasoning and answer, for finished text whose `<think>` was written by the template."""
-    match = _UNQUOTED_CLOSE.search(text) if CLOSE in text else None
-    if match is None:
+    def _emit(self, kind: Kind, text: str) -> None:
+        if text:
+            self._found.append(Segment(kind, text))
+
+    def _scan(self, text: str, *, final: bool) -> None:
+        position, self._pending = 0, ""
+        while position < len(text) or (final and self._space):
+            if self._starting:
+                position = self._start(text, position, final=final)
+                if self._starting:
+                    break
+                continue
+            end = len(text) if final else self._marks.half_at(text, position)
+            found = self._marks.pattern.search(text, position)
+            if found is None or found.start() >= end:
+                self._pass(text[position:end])
+                position = end
+                break
+            self._pass(text[position : found.start()])
+            position, mark = found.start(), found[0]
+            after = text[found.end() : found.end() + mentions.AFTER]
+            if not (final or self._can_judge(mark, after)):
+                break
+            again = self._read_mark(mark, after)
+            if again is None:
+                position = found.end()
+            elif len(again) <= position:
+                position -= len(again)
+            else:
+                text, position = again + text[position:], 0
+        self._pending = text[position:]
+
+    def _start(self, text: str, position: int, *, final: bool) -> int:
+        """Reads the first mark, if there is one, once it is known what the text begins as."""
+        word, table = _WORD.search(text, position), self._table
+        start = word.start() if word else len(text)
+        self._space.append(text[position:start])
+        if self._stray or not self._care:
+            self._emit("reasoning" if self._opened else "text", self._space.pop())
+        begins = self._care and not self._stray
+        marks = marks_of((table.opens if begins else table.opening_tags) + self._public[:1])
+        first = text[start : start + _REPEATED]
+        repeating = len(first) < len(self._field_start) and self._field_start.startswith(first)
+        if not final and (not first or repeating or marks.half_at(text, start) == start):
+            return start
+        space, self._space = "".join(self._space), []
+        self._starting, found = False, marks.pattern.match(text, start)
+        if found and found[0].lower() in table.opened_by:
+            self._emit("reasoning" if self._opened else "text", space)
+            self._open(found[0], "unsure" if is_wording(found[0]) else "sure")
+            return found.end()
+        if self._opened:
+            self._enter(_Block("sure"))
+        else:
+            self._enter(self._unmarked(space, first) if self._care and not found else None)
+        self._pass(space)
+        return start
+
+    def _unmarked(self, space: str, first: str) -> _Block | None:
+        """What text that starts with no mark may be."""
+        if self._stray:
+            return _Block("stray")
+        if not self._field_start:
+            return _Block("template") if self._opened is None else None
+        # A server parts the trace at the first closing mark, though that may be a quotation.
+        use = mentions.use_of_closing(self._before, (space + first)[:2])
+        self._wary |= use < Use.LIKELY
+        if use <= Use.MENTIONED or (len(first) == _REPEATED and first == self._field_start):
+            return _Block("unsure", before=self._before)
+        repeats = first.startswith(self._field_start.rstrip())
+        return _Block("stray") if self._wary or repeats else None
+
+    def _enter(self, block: _Block | None) -> None:
+        """Go into a block, or into the answer."""
+        self._block, table, care = block, self._table, self._care
+        marks: tuple[str, ...]
+        if block and block.family:
+            marks = block.family.closes + (block.family.opens if care else ())
+        elif block:
+            marks = table.lone_closes + table.opening_tags if care else table.plain_closes
+        else:
+            family = self._family
+            marks = family.wraps if family else ()
+            if care and care.hides:
+                marks += table.opening_tags
+            elif family and (care or family.wraps):
+                marks += tuple(mark for mark in family.opens if not is_wording(mark))
+        # A model that speaks in blocks may well stop to think in the middle of its code.
+        fences = (_FENCE,) if care and marks and (block or not self._public) else ()
+        self._marks = marks_of(marks + fences + self._public)
+
+    def _open(self, mark: str, basis: Literal["sure", "unsure", "fenced"]) -> None:
+        block = _Block(basis, self._table.opened_by[mark.lower()], before=self._before)
+        if basis == "sure":
+            self._emit("tag", mark)
+        else:
+            block.opening, block.held, block.size = mark, [mark], len(mark)
+        self._fenced &= basis == "fenced"
+        self._before = mark[-mentions.BEFORE :]
+        self._enter(block)
+
+    def _pass(self, text: str) -> None:
+        """Text that changes nothing about where we are."""
+        if not text:
+            return
+        block = self._block
+        if block is None:
+            self._emit("text", text)
+        elif block.basis == "sure" and not block.closes:
+            self._emit("reasoning", text)
+        else:
+            block.held.append(text)
+            block.size += len(text)
+        self._before = (self._before + text[-mentions.BEFORE :])[-mentions.BEFORE :]
+        if self._strings:
+            self._strings.read(text)
+
+    def _can_judge(self, mark: str, after: str) -> bool:
+        if self._block and mark.lower() in self._table.closed_by:
+            if self._care:
+                return mentions.settles_closing(after)
+            return bool(after) or not mentions.may_be_quoted(self._before)
+        opens = self._care and mark.lower() in self._table.opened_by
+        return not opens or mentions.settles_opening(self._before, after)
+
+    def _read_mark(self, mark: str, after: str) -> str | None:
+        """None once the mark is dealt with. Else it is to be read again, after the text given."""
+        self._marks_read += 1
+        if self._marks_read > _MOST_MARKS:
+            self._emit("reasoning", "".join(self._block.held if self._block else ()) + mark)
+            self._block, self._marks = _Block("sure"), marks_of(())
+        elif mark == _FENCE:
+            if self._block and self._block.basis == "fenced":
+                return self._give_up(self._block)
+            self._fenced = not self._fenced
+            self._pass(mark)
+        elif self._block is None:
+            self._read_in_answer(mark, after)
+        elif mark.lower() in self._table.closed_by:
+            self._read_closing(self._block, mark, after)
+        else:
+            return self._read_in_block(self._block, mark, after)
         return None
-    before, after = text[: match.start()], text[match.end() :]
-    fenced = before.count("```") % 2 and after.count("```") % 2
-    return None if OPEN in before or fenced else (before, after)
+
+    @property
+    def _in_string(self) -> bool:
+        return bool(self._strings and self._strings.inside)
+
+    def _read_in_answer(self, mark: str, after: str) -> None:
+        use = mentions.use_of_opening(self._before, after) if self._care else Use.SURE
+        if self._in_string or use is Use.QUOTED:
+            self._pass(mark)
+        elif mark.lower() in map(str.lower, self._public):
+            self._pass(mark)
+            self._starting = self._stray = mark.lower() == self._public[1].lower()
+            self._opened, self._field_start = False, ""
+        elif mark.lower() not in self._table.opened_by:
+            self._emit("tag", mark)
+        elif use is Use.MENTIONED:
+            self._pass(mark)
+        else:
+            self._open(mark, "fenced" if self._fenced else "sure" if use is Use.SURE else "unsure")
+
+    def _read_closing(self, block: _Block, mark: str, after: str) -> None:
+        family = block.family or self._table.closed_by[mark.lower()]
+        use = mentions.use_of_closing(self._before, after[:2])
+        if use is Use.QUOTED:
+            self._wary = True
+            self._pass(mark)
+            return
+        if family in block.nested:
+            block.nested.remove(family)
+            use = Use.MENTIONED
+        elif not block.family and family.common:
+            use = min(use, Use.LIKELY)
+        elif not (block.family or after) and use is Use.UNSURE:
+            use = Use.MENTIONED
+        close = _Close(block.size, mark, use, self._fenced or self._in_string)
+        doubted = self._wary or block.closes or close.enclosed or use < Use.SURE
+        block.closes.append(close)
+        self._pass(mark)
+        if not (self._care and doubted):
+            self._close(block, close)
+
+    def _read_in_block(self, block: _Block, mark: str, after: str) -> str | None:
+        """An opening or a public mark. After a closing mark, it shows that one to be real."""
+        use = mentions.use_of_opening(self._before, after)
+        family = self._table.opened_by.get(mark.lower())
+        if use > Use.MENTIONED and not (self._fenced or self._in_string or block.nested):
+            closes = [close for close in block.closes if not close.enclosed]
+            if closes and not family and self._only_space_since(block, closes[-1]):
+                return self._close(block, closes[-1])
+            if close := _last(closes, Use.LIKELY):
+                return self._close(block, close)
+            if self._stray and block.basis == "stray":
+                return self._give_up(block)
+        if family and use > Use.MENTIONED:
+            block.nested.add(family)
+        self._pass(mark)
+        return None
+
+    def _only_space_since(self, block: _Block, close: _Close) -> bool:
+        gap = block.size - close.start - len(close.mark)
+        spaces = len(self._before) - len(self._before.rstrip())
+        return close.use > Use.MENTIONED and gap == spaces
+
+    def _close(self, block: _Block, close: _Close) -> str:
+        """The trace ends here. Returns what was held beyond it."""
+        held = "".join(block.held)
+        self._emit("tag", block.opening)
+        self._emit("reasoning", held[len(block.opening) : close.start])
+        self._emit("tag", close.mark)
+        self._family = block.family or self._table.closed_by[close.mark.lower()]
+        self._resume(close.mark, fenced=False)
+        return held[close.start + len(close.mark) :]
+
+    def _give_up(self, block: _Block) -> str:
+        """It was no trace. Returns what was held, to be read as answer."""
+        self._emit("text", block.opening)
+        self._resume(block.before + block.opening, fenced=block.basis == "fenced")
+        return "".join(block.held)[len(block.opening) :]
+
+    def _resume(self, before: str, *, fenced: bool) -> None:
+        self._before, self._fenced = before[-mentions.BEFORE :], fenced
+        self._strings = self._strings and JsonStrings()
+        self._enter(None)
+
+    def _conclude(self, block: _Block, *, cut: bool, opened: bool | None) -> str | None:
+        """Decide on a block that the text ended in. Returns the rest, or None if it can't."""
+        # A lone fence in a trace encloses nothing, but only a whole text shows it to be alone.
+        balanced = cut or not (self._fenced or self._in_string)
+        closes = [
+            close._replace(use=Use.MENTIONED) if close.enclosed and balanced else close
+            for close in block.closes
+        ]
+        is_trace: bool | None = block.basis == "sure" or bool(_last(closes, Use.UNSURE))
+        if not is_trace and block.basis == "template":
+            is_trace = opened if cut or closes else False
+        elif not is_trace and block.basis != "stray":
+            is_trace = cut or bool(closes)
+        if is_trace is None:
+            return None
+        if not is_trace:
+            return self._give_up(block)
+        if close := _real_close(closes, cut=cut):
+            return self._close(block, close)
+        self._emit("tag", block.opening)
+        self._emit("reasoning", "".join(block.held)[len(block.opening) :])
+        self._block = _Block("sure")
+        return ""
 
 
-def split_thinking(text: str) -> tuple[str, str]:
-    """Reasoning and answer, for finished text with both tags, either one, or none."""
-    scanner = TagScanner()
-    segments = scanner.feed(text) + scanner.flush()
-    if all(segment.kind == "text" for segment in segments):
-        return split_at_bare_close(text) or ("", text)
+def _last(closes: list[_Close], least: Use) -> _Close | None:
+    return next((close for close in reversed(closes) if close.use >= least), None)
+
+
+def _real_close(closes: list[_Close], *, cut: bool) -> _Close | None:
+    """In doubt the last, since that keeps text private. A text that was cut may have none."""
+    if _last(closes, Use.SURE):
+        return _last(closes, Use.LIKELY)
+    if _last(closes, Use.LIKELY):
+        return _last(closes, Use.UNSURE)
+    return None if cut else _last(closes, Use.MENTIONED)
+
+
+def split_thinking(text: str, *, opened: bool | None = None, cut: bool = False) -> tuple[str, str]:
+    """Reasoning and answer, for finished text with both marks, either one, or none."""
+    table = table_with(None)
+    if not (opened or marks_of(table.opens + table.lone_closes).pattern.search(text)):
+        return "", text
+    scanner = TagScanner(opened=opened, care=Care(wary=True))
+    segments = scanner.feed(text) + scanner.flush(cut=cut)
     reasoning, answer = ("".join(s.text for s in segments if s.kind == kind) for kind in _PARTS)
     return reasoning, answer

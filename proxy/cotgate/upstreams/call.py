@@ -48,7 +48,7 @@ class UpstreamCall:
         self._added_usage = False
         self._done = False
         self._failure: GatewayError | None = None
-        self._builder = ReplyBuilder(limits.held_text, find_bare_close=target.reasoning == "auto")
+        self._builder = ReplyBuilder(limits.held_text, target.reasoning)
         sent = request if request.model == target.name else request.replace(model=target.name)
         self.attempt = Attempt(
             request.model, target.upstream.name, target.reasoning, sent, self._builder

@@ -5,6 +5,7 @@ from typing import Any
 
 from cotgate.api.chat import reasoning
 from cotgate.pipeline.events import (
+    TAGGED_MODES,
     Event,
     Finish,
     Frame,
@@ -28,7 +29,7 @@ class _ChoiceState:
 
     def __init__(self, index: int, mode: ReasoningMode) -> None:
         self.index = index
-        scans = mode in ("auto", "tags", "open_tags")
+        scans = mode in TAGGED_MODES
         self.scanner = TagScanner(opened=mode == "open_tags") if scans else None
         self.segments: deque[Segment] = deque()
         self.calls: dict[Any, tuple[str | None, int]] = {}

@@ -167,7 +167,8 @@ async def test_what_a_client_or_a_server_can_do_to_a_trace(ask, stream):
         (" yet. Secret</think>Yes", "Yes", {"reasoning": "I write no "}),
         ('" is Secret', "", {"reasoning": 'The tag "', "finish": "length"}),
         ("Secret.</think>Yes", "Yes", {"reasoning": "Secret."}),
-        ("Sure. <THINK> Secret </THINK> it is.", "Sure.  it is.", {}),
+        ("Sure. <THINK> Secret </THINK> it is.", "Sure.  it is.", {"model": "field"}),
+        ("Secret <think> Secret </think> it is.", " it is.", {}),
         ("Secret <reasoning>x</reasoning> Secret.</think>Yes", "Yes", {}),
     ]:
         assert await ask(list(text), stream=stream, **fields) == answer, text

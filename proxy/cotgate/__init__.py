@@ -78,6 +78,7 @@ from cotgate.text.comparison.terms import values_in
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
+from cotgate.text.delimiters import Family, opening_for, starts_with_trace
 from cotgate.text.fields import json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
@@ -127,6 +128,7 @@ __all__ = [
     "Exchange",
     "ExportSpec",
     "Fact",
+    "Family",
     "Figure",
     "FigureValue",
     "Finding",
@@ -217,6 +219,7 @@ __all__ = [
     "normalise",
     "off_loop_if_long",
     "on_model_thread",
+    "opening_for",
     "opening_json",
     "parse_options",
     "parse_request",
@@ -241,6 +244,7 @@ __all__ = [
     "split_marker",
     "split_steps",
     "split_thinking",
+    "starts_with_trace",
     "strings_in",
     "tagged_calls",
     "thinking_switch",

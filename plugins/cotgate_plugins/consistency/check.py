@@ -120,10 +120,10 @@ async def _checked_by_rule(
     same = await compare_decisions(ours, theirs, question)
     if same is None or same == (verdict == "agrees"):
         return verdict
-    # The judge may have been right, and have quoted an earlier step.
+    # An earlier step's value says nothing against the judge's reading of the whole.
     quoted = quoted_sentences(texts[0], shown["reasoning"])
     final = quoted and not re.search(r"\d|\b[B-H]\b", shown["reasoning"][quoted[-1].end :])
-    return ("agrees" if same else "contradicts") if final else "unclear"
+    return ("agrees" if same else "contradicts") if final else verdict
 
 
 def _is_quote(quote: str, text: str) -> bool:

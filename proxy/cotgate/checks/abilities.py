@@ -171,8 +171,9 @@ async def thinking_switch(client: SideClient, request: Mapping[str, Any]) -> Jso
         for merged in (*_switches(learner, template), {}):
             question = {"messages": _ASK_SUM, "max_tokens": _SUM_TOKENS, "temperature": 0}
             reply = await _unless_rejected(learner, template | merged | question)
+            unlimited = learner.leaves_out("max_tokens", template | merged | question)
             # Thinking whose tag was opened by the template shows only as a reply that runs on.
-            if reply and not thought_again(reply) and not _runs_on(reply):
+            if reply and not thought_again(reply) and not _runs_on(reply, unlimited=unlimited):
                 return merged
         return None
 
@@ -227,10 +228,10 @@ async def seed_support(client: SideClient, request: Mapping[str, Any]) -> Seeds:
     return await client.learn(("seeds", dumps(template)), find_out)
 
 
-def _runs_on(reply: Reply) -> bool:
+def _runs_on(reply: Reply, *, unlimited: bool) -> bool:
     """A server that takes no token limit lets such a reply finish, so its length counts too."""
     tokens = reply.usage.output_tokens if reply.usage else estimate_tokens(reply.first.text)
-    return reply.first.finish_reason == "length" or tokens > _SUM_TOKENS
+    return reply.first.finish_reason == "length" or (unlimited and tokens > _SUM_TOKENS)
 
 
 def _switches(client: SideClient, template: Json) -> list[Json]:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from cotgate.access.accounts import Ledger, SharedLedger, Spent
 from cotgate.access.guard import Caller, Guard
-from cotgate.access.meter import Meter
+from cotgate.access.meter import Meter, book_open_calls
 from cotgate.checks.deferred import DeferredChecks
 from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
@@ -103,7 +103,7 @@ class Gateway:
         self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
         self._terms: dict[tuple[str | None, str], Terms] = {}
         self._ended: list[tuple[Exchange, bool]] = []
-        self.recorder.writer.gather = self.book_ended
+        self.recorder.writer.gather = self._gather
         self.keepsakes = Keepsakes()
 
     def _open_ledger(self, spent: dict[str, Spent], file: Path | None) -> Ledger:
@@ -256,6 +256,15 @@ class Gateway:
             except Exception:
                 self.counts["observer_errors"] += 1
                 log.exception("an observer failed on exchange %s", exchange.id)
+
+    def finish_relayed(self, exchange: Exchange) -> None:
+        exchange.duration = time.time() - exchange.created
+        self._book(exchange, wanted=False)
+        log_exchange(exchange)
+
+    def _gather(self) -> None:
+        self.book_ended()
+        book_open_calls(self.ledger)
 
     def book_ended(self) -> None:
         """Several at once, while this code is in the processor's caches."""

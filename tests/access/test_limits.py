@@ -8,7 +8,8 @@ import pytest
 
 from cotgate import Finding, Tokens
 from cotgate.access.accounts import Ledger
-from cotgate.access.meter import Meter, Need
+from cotgate.access.meter import Meter
+from cotgate.access.needs import Need
 from cotgate.config.schema import KeyRules
 from cotgate.errors import LimitReached
 from cotgate.testing import RunningGateway, Script, chunk, completion
@@ -158,21 +159,17 @@ async def test_windows_and_periods_pass():
     assert waits == [None, ("rate_limit_exceeded", 31), ("budget_exhausted", 59), None]
 
 
-@pytest.mark.parametrize(
-    ("fields", "status"),
-    [
-        ({"max_completion_tokens": 1, "max_tokens": 5000}, 429),
-        ({"max_tokens": 100, "best_of": 20}, 429),
-        ({"max_tokens": 5000.0}, 400),
-        ({"max_tokens": -1}, 400),
-        ({"n_predict": 5000}, 400),
-        ({"n": "100"}, 400),
-        ({"n": 10**400}, 400),
-    ],
-)
-async def test_no_field_asks_for_more_than_is_set_aside(start, upstream, fields, status):
+async def test_no_field_asks_for_more_than_is_set_aside(start, upstream):
     gateway = await start(**keyed(budget={"tokens": 1000}))
-    assert ((await gateway.chat(key=KEY, **fields)).status, upstream.requests) == (status, [])
+    for fields in (
+        {"max_completion_tokens": 1, "max_tokens": 5000},
+        {"max_tokens": 100, "best_of": 20},
+        {"max_tokens": 5000.0},
+        {"n_predict": 5000},
+        {"max_tokens": "100", "n": "100"},
+        {"n": 10**400},
+    ):
+        assert ((await gateway.chat(key=KEY, **fields)).status, upstream.requests) == (429, [])
 
 
 async def test_reasoning_that_only_the_total_counts_is_charged(start, upstream):

@@ -7,7 +7,8 @@ import redis
 
 from cotgate import SetupError, Tokens
 from cotgate.access import redis_book, redis_ledger
-from cotgate.access.meter import Meter, Need
+from cotgate.access.meter import Meter
+from cotgate.access.needs import Need
 from cotgate.access.redis_ledger import RedisLedger
 from cotgate.config.schema import KeyRules
 from cotgate.testing import Script, completion

@@ -6,17 +6,39 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
+
+from cotgate.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from cotgate.access.meter import Hold, Meter
 
 Result = TypeVar("Result")
 _MINUTE = 60
 
 
 class Amount(msgspec.Struct, array_like=True):
+    """In an account, what was given back is summed apart, so that every sum only ever grows.
+
+    Replicas rely on that: of two figures, the larger is the later.
+    """
+
     tokens: int = 0
     money: float = 0
+    tokens_back: int = 0
+    money_back: float = 0
+
+    def add(self, cost: "Amount") -> None:
+        if cost.tokens >= 0:
+            self.tokens += cost.tokens
+        else:
+            self.tokens_back -= cost.tokens
+        if cost.money >= 0:
+            self.money += cost.money
+        else:
+            self.money_back -= cost.money
 
 
 Spent = dict[str, Amount]
@@ -78,12 +100,14 @@ class Account(msgspec.Struct, array_like=True):
 class Ledger:
     """`opening` is what the store says each key had spent at start-up.
 
-    `gateways` is the number of serving processes that share the limits.
+    `gateways` is the number of serving processes that share the limits. `open_calls` are
+    this process's, each with a way to learn what it has used so far.
     """
 
     def __init__(self, opening: dict[str, Spent], gateways: int = 1) -> None:
         self.process = os.getpid()
         self.gateways = gateways
+        self.open_calls: dict[Hold, tuple[Meter, Callable[[], Tokens]]] = {}
         self._opening = opening
         self._accounts: dict[str, Account] = {}
 

@@ -1,9 +1,12 @@
-"""A key's limits. Tokens are set aside before a call and settled after it."""
+"""A key's limits. The most that a call can cost is set aside before it, and settled after it.
+
+A call is let in if its likely cost fits beside the most that the open calls can cost. So only the
+last one to be let in can pass a budget, and only by the error of its own estimate.
+"""
 
 import datetime
 import functools
 import math
-import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -13,41 +16,34 @@ from operator import attrgetter
 import msgspec
 
 from cotgate.access.accounts import Account, Amount, Ledger
+from cotgate.access.needs import Need
 from cotgate.config.schema import Budget, KeyRules, Price
 from cotgate.errors import GatewayError, LimitReached
-from cotgate.pipeline.counting import IMAGE_TOKENS
 from cotgate.text.tokens import Tokens
 
 _DAY = 86400
 _FREE = Price(input=0, output=0)
-_BYTES_PER_TOKEN = 3
-_SMALLEST_WITH_A_FILE = 8192
-# Apart, since a pattern that starts with a literal is sought many times faster.
-_ENCODED_FILES = [
-    re.compile(start + rb"[A-Za-z0-9+/\\=]{2000,}") for start in (b"base64,", b'"data": ?"')
-]
+# The part of what is free that a reply with no limit may have: alone, and beside other calls.
+# The rest is for its own checks, and for the requests that come meanwhile.
+_PART_ALONE, _PART_IN_COMPANY = 0.75, 0.25
 _NO_RESET_WAIT = 3600
 _REQUESTS, _RATE_TOKENS = attrgetter("requests"), attrgetter("rate_tokens")
 _UNCOUNTED = nullcontext()
 
 
-class Need(msgspec.Struct):
-    """The most that a call should cost. `output` is the request's own limit for each choice."""
+class Hold(msgspec.Struct, eq=False):
+    """With a `limit`, the call must ask for no more output than that.
 
-    prompt: int
-    output: int | None
-    choices: int
-    price: Price | None
-
-
-class Hold(msgspec.Struct):
-    """With a `limit`, the call must ask for no more output than that."""
+    `booked` is what the open call has been charged so far, the last of it on `day`.
+    """
 
     price: Price
     rate_tokens: int = 0
     tokens: int = 0
     money: float = 0
     limit: int | None = None
+    booked: Amount | None = None
+    day: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,34 +68,69 @@ class Meter:
         if self.key.concurrency:
             self.ledger.change(self.key.name, self._leave)
 
-    async def reserve(self, need: Need) -> Hold:
+    async def reserve(
+        self, need: Need, so_far: Callable[[], Tokens] | None = None, overrun: int = 0
+    ) -> Hold:
+        """`so_far` gives the call's usage while it is open.
+
+        `overrun` is the output that its server may write beyond any limit.
+        """
         budget = self.key.budget
         if budget and budget.money is not None and need.price is None:
             message = (
                 f'The key "{self.key.name}" has a budget in money, and the model has no price.'
             )
             raise GatewayError(403, "model_not_priced", message)
-        if not self.counts_tokens:
-            return Hold(need.price or _FREE)
-        return await self.ledger.claim(self.key.name, lambda account: self._reserve(account, need))
+        most = need.longest
+
+        def claim(account: Account) -> Hold:
+            # With Redis this runs twice, and may not take more than the other replicas were told.
+            nonlocal most
+            hold = self._reserve(account, need, most, overrun)
+            most = hold.limit or most
+            return hold
+
+        name, price = self.key.name, need.price or _FREE
+        hold = await self.ledger.claim(name, claim) if self.counts_tokens else Hold(price)
+        if so_far:
+            self.ledger.open_calls[hold] = self, so_far
+        return hold
 
     def settle(self, hold: Hold, usage: Tokens) -> None:
         now = self.clock()
-        cost = Amount(usage.total, _cost(hold.price, usage.input_tokens, usage.output_tokens))
-        periods = periods_of(int(now // _DAY))
+        day, cost = int(now // _DAY), _cost_of(hold.price, usage)
+        self.ledger.open_calls.pop(hold, None)
+        if booked := hold.booked:
+            cost = Amount(cost.tokens - booked.tokens, cost.money - booked.money)
+            if hold.day != day:  # What yesterday was overcharged is not today's to spend.
+                cost = Amount(max(0, cost.tokens), max(0, cost.money))
 
         def change(account: Account) -> None:
             self._hold(account, hold, -1)
             if self.key.tpm and self.live:
-                account.tokens.add(now, cost.tokens)
-            if periods["day"] not in account.spent:
-                account.turn_to(periods.values())
-            for spent in account.spent.values():
-                spent.tokens += cost.tokens
-                spent.money += cost.money
+                account.tokens.add(now, usage.total)
+            _spend(account, day, cost)
 
         self.ledger.change(self.key.name, change)
-        self.book(self.key.name, periods["day"], cost)
+        self.book(self.key.name, periods_of(day)["day"], cost)
+
+    def advance(self, due: list[tuple[Hold, Amount]]) -> None:
+        """Book more for open calls. It comes out of what they hold, so as not to count twice."""
+        day = int(self.clock() // _DAY)
+        total = Amount(sum(more.tokens for _, more in due), sum(more.money for _, more in due))
+
+        def change(account: Account) -> None:
+            for hold, more in due:
+                self._hold(account, hold, -1)
+                hold.tokens = max(0, hold.tokens - more.tokens)
+                hold.money = max(0, hold.money - more.money)
+                self._hold(account, hold, 1)
+                booked, hold.day = hold.booked or Amount(), day
+                hold.booked = Amount(booked.tokens + more.tokens, booked.money + more.money)
+            _spend(account, day, total)
+
+        self.ledger.change(self.key.name, change)
+        self.book(self.key.name, periods_of(day)["day"], total)
 
     def _enter(self, account: Account) -> None:
         key, now = self.key, self.clock()
@@ -116,14 +147,14 @@ class Meter:
     def _leave(self, account: Account) -> None:
         account.held[self.ledger.process].requests -= 1
 
-    def _reserve(self, account: Account, need: Need) -> Hold:
+    def _reserve(self, account: Account, need: Need, most: int, overrun: int) -> Hold:
         key, price = self.key, need.price or _FREE
-        output = self._affordable(account, key.budget, need) if key.budget else 0
+        limit = self._afford(account, key.budget, need, most) if key.budget else None
         rate_tokens = self._within_rate(account, key.tpm, need) if key.tpm and self.live else 0
-        short = key.budget and need.output is None and output < key.reserve
-        tokens = need.prompt + output * need.choices
-        money = _cost(price, need.prompt, output * need.choices)
-        hold = Hold(price, rate_tokens, tokens, money, output if short else None)
+        prompt = need.prompt + need.more_prompt
+        output = ((limit or max(need.longest, need.output or 0)) + overrun) * need.choices
+        money = (price.input * prompt + price.output * output) / 1e6
+        hold = Hold(price, rate_tokens, prompt + output, money, limit)
         self._hold(account, hold, 1)
         return hold
 
@@ -145,26 +176,37 @@ class Meter:
             raise self._reached(f"{tpm} tokens a minute", wait)
         return wanted
 
-    def _affordable(self, account: Account, budget: Budget, need: Need) -> int:
-        """The output to set aside for each choice."""
+    def _afford(self, account: Account, budget: Budget, need: Need, most: int) -> int | None:
+        """The limit to give each choice, of at most `most`. None if the request needs none."""
         now, price = self.clock(), need.price or _FREE
         spent = account.spent.get(periods_of(int(now // _DAY))[budget.per]) or Amount()
 
-        tokens = math.inf if budget.tokens is None else budget.tokens - spent.tokens - need.prompt
-        money = math.inf if budget.money is None else budget.money - spent.money
-        money -= price.input * need.prompt / 1e6
+        tokens, money = math.inf, math.inf
+        if budget.tokens is not None:
+            tokens = budget.tokens - spent.tokens + spent.tokens_back - need.prompt
+        if budget.money is not None:
+            money = budget.money - spent.money + spent.money_back - price.input * need.prompt / 1e6
         alone = _output_within(tokens, money, price) / need.choices
-        output = max(1, int(min(self.key.reserve, alone))) if need.output is None else need.output
-        if alone < output:
+        least = need.output
+        if least is None:
+            least = max(1, int(min(self.key.reserve, need.longest, alone)))
+        if alone < least:
             hint = " Ask for fewer output tokens." if alone >= 1 else ""
             message = f'The budget of the key "{self.key.name}" does not cover this request.{hint}'
             raise LimitReached("budget_exhausted", message, _until_reset(budget, now), soon=False)
+        in_company = False
         for held in account.held.values():
             tokens, money = tokens - held.tokens, money - held.money
-        if _output_within(tokens, money, price) < output * need.choices:
+            in_company |= held.tokens > 0
+        free = _output_within(tokens, money, price) / need.choices
+        if free < least:
             message = f'Open requests hold the rest of the budget of the key "{self.key.name}".'
             raise LimitReached("budget_reserved", message, 1)
-        return output
+        if not need.takes_limit:
+            return None
+        part = free * (_PART_IN_COMPANY if in_company else _PART_ALONE)
+        granted = min(most, least if in_company and part < need.longest else max(least, part))
+        return int(granted) if granted < need.longest else None
 
     def _reached(self, limit: str, wait: float) -> LimitReached:
         message = f'The key "{self.key.name}" is limited to {limit}.'
@@ -176,12 +218,16 @@ def counted(meter: Meter | None) -> AbstractAsyncContextManager[None]:
     return meter or _UNCOUNTED
 
 
-def prompt_bound(raw: bytes) -> int:
-    """A generous count for a request's body, much cheaper than a tokenizer's."""
-    if len(raw) < _SMALLEST_WITH_A_FILE:
-        return len(raw) // _BYTES_PER_TOKEN
-    files = [found.end() - found.start() for each in _ENCODED_FILES for found in each.finditer(raw)]
-    return (len(raw) - sum(files)) // _BYTES_PER_TOKEN + IMAGE_TOKENS * len(files)
+def book_open_calls(ledger: Ledger) -> None:
+    """Charge open calls for what they have used so far, which a hard kill would else lose."""
+    due: dict[str, tuple[Meter, list[tuple[Hold, Amount]]]] = {}
+    for hold, (meter, so_far) in ledger.open_calls.items():
+        cost, booked = _cost_of(hold.price, so_far()), hold.booked or Amount()
+        if cost.tokens > booked.tokens:
+            more = Amount(cost.tokens - booked.tokens, max(0, cost.money - booked.money))
+            due.setdefault(meter.key.name, (meter, []))[1].append((hold, more))
+    for meter, calls in due.values():
+        meter.advance(calls)
 
 
 @functools.lru_cache(2)
@@ -199,8 +245,16 @@ def _output_within(tokens: float, money: float, price: Price) -> float:
     return -1 if money < 0 else min(tokens, money * 1e6 / price.output) if price.output else tokens
 
 
-def _cost(price: Price, prompt: int, output: int) -> float:
-    return (price.input * prompt + price.output * output) / 1e6
+def _cost_of(price: Price, usage: Tokens) -> Amount:
+    return Amount(usage.total, price.of(usage))
+
+
+def _spend(account: Account, day: int, cost: Amount) -> None:
+    periods = periods_of(day)
+    if periods["day"] not in account.spent:
+        account.turn_to(periods.values())
+    for spent in account.spent.values():
+        spent.add(cost)
 
 
 def _until_reset(budget: Budget, now: float) -> float:

@@ -40,19 +40,22 @@ for _, page in ipairs(pages) do
   redis.call('HSET', shares, me, share)
   redis.call('EXPIRE', shares, 120)
   for _, period in ipairs(periods) do
-    local kept, tokens, money, more_tokens, more_money = unpack(period)
+    local kept, known, more = unpack(period)
     at = at + 1
-    redis.call('ZADD', KEYS[at], 'GT', tokens, 'tokens', money, 'money')
-    table.insert(totals, {{
-      redis.call('ZINCRBY', KEYS[at], more_tokens, 'tokens'),
-      redis.call('ZINCRBY', KEYS[at], more_money, 'money')}})
+    local sums = {{}}
+    for i, name in ipairs({{'tokens', 'money', 'tokens_back', 'money_back'}}) do
+      if known[i] ~= '0' then redis.call('ZADD', KEYS[at], 'GT', known[i], name) end
+      sums[i] = more[i] ~= '0' and redis.call('ZINCRBY', KEYS[at], more[i], name)
+        or redis.call('ZSCORE', KEYS[at], name) or '0'
+    end
+    table.insert(totals, sums)
     if kept > 0 then redis.call('EXPIRE', KEYS[at], kept) end
   end
   table.insert(accounts, {{redis.call('HGETALL', shares), totals}})
 end
 return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), now, news, accounts}})
 """
-_Reply = tuple[int, list[str], int, list[str], list[tuple[list[str], list[tuple[str, str]]]]]
+_Reply = tuple[int, list[str], int, list[str], list[tuple[list[str], list[list[str]]]]]
 
 
 class Unavailable(Exception):
@@ -117,7 +120,7 @@ class RedisBook:
         for key, page in pages.items():
             keys += [f"{_PREFIX}shares:{key}", *(f"{_PREFIX}spent:{p}:{key}" for p in page.more)]
             periods = [
-                [_KEPT_SECONDS[len(period)], *_as_text(page.known.get(period)), *_as_text(more)]
+                [_KEPT_SECONDS[len(period)], _as_text(page.known.get(period)), _as_text(more)]
                 for period, more in page.more.items()
             ]
             given.append([page.share, page.obsolete, periods])
@@ -127,10 +130,7 @@ class RedisBook:
         entries = {
             key: Entry(
                 dict(zip(shares[::2], shares[1::2], strict=True)),
-                {
-                    p: Amount(int(float(t)), float(m))
-                    for p, (t, m) in zip(page.more, totals, strict=True)
-                },
+                dict(zip(page.more, map(_from_text, totals), strict=True)),
             )
             for (key, page), (shares, totals) in zip(pages.items(), accounts, strict=True)
         }
@@ -153,6 +153,11 @@ class RedisBook:
             raise Unavailable(str(error).rstrip(".") or "it did not answer in time") from error
 
 
-def _as_text(amount: Amount | None) -> tuple[str, str]:
+def _as_text(amount: Amount | None) -> list[str]:
     """Lua would round a number to 14 digits."""
-    return (str(amount.tokens), repr(amount.money)) if amount else ("0", "0")
+    return [repr(each or 0) for each in msgspec.structs.astuple(amount or Amount())]
+
+
+def _from_text(sums: list[str]) -> Amount:
+    tokens, money, tokens_back, money_back = map(float, sums)
+    return Amount(int(tokens), money, int(tokens_back), money_back)

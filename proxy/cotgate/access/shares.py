@@ -90,8 +90,8 @@ class Replicated:
         held = Held(
             own.requests * (gateways - 1),
             own.rate_tokens * (gateways - 1),
-            (own.tokens + spent.tokens) * (replicas - 1),
-            (own.money + spent.money) * (replicas - 1),
+            (own.tokens + spent.tokens - spent.tokens_back) * (replicas - 1),
+            (own.money + spent.money - spent.money_back) * (replicas - 1),
         )
         if old_holds:
             held = _combined(max, [held, self._held_elsewhere])
@@ -132,8 +132,13 @@ def _mirror(window: Window, since: float, times: int) -> Window:
 
 
 def _plus(one: Amount, other: Amount, sign: int = 1) -> Amount:
-    return Amount(one.tokens + sign * other.tokens, one.money + sign * other.money)
+    return Amount(
+        one.tokens + sign * other.tokens,
+        one.money + sign * other.money,
+        one.tokens_back + sign * other.tokens_back,
+        one.money_back + sign * other.money_back,
+    )
 
 
 def _copy(spent: Spent) -> Spent:
-    return {period: Amount(amount.tokens, amount.money) for period, amount in spent.items()}
+    return {period: msgspec.structs.replace(amount) for period, amount in spent.items()}

@@ -1,5 +1,8 @@
 """Every other /v1 route, passed to the upstream as it is."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 import aiohttp
@@ -7,16 +10,20 @@ from starlette.types import Receive, Scope, Send
 
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
-from cotgate.api.admission import require_one_model, unambiguous
+from cotgate.api.admission import require_one_model, unambiguous, user_of
 from cotgate.api.incoming import read_from_caller, wire_for
 from cotgate.api.outgoing import error_frame, json_response
 from cotgate.api.presence import Presence
 from cotgate.api.relay_charges import Tally, charged
 from cotgate.errors import GatewayError, Refusal
 from cotgate.gateway import Gateway
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.request import Request
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
+from cotgate.upstreams.routing import Target
 
+_LONGEST_ROUTE = 64
 _NAMES_ITS_MODEL = ("embeddings", "completions", "moderations", "rerank")
 
 
@@ -42,24 +49,47 @@ class RelayRoute:
             return
         wire = wire_for(scope, caller, as_json=False)
         url = upstream.url_for(_encoded(route, scope), wire.query)
+        renamed = {"model": target.name} if model and model != target.name else {}
+        if renamed or "cotgate" in body or (body and not unambiguous(raw, caller)):
+            raw = dumps({name: v for name, v in body.items() if name != "cotgate"} | renamed)
+        # What is fetched or deleted uses no model, and so has no cost and no record.
+        uses_model = method == "POST" or model is not None
         async with (
-            counted(meter),
-            charged(meter, route, body, target) as tally,
+            self._recorded(caller, route, body, target) if uses_model else counted(meter) as tally,
             Presence(scope, receive),
+            await upstream.send(method, url, wire.request_headers, raw) as response,
         ):
-            changes: Json = {"model": target.name} if model and model != target.name else {}
-            changes |= {"max_tokens": tally.limit} if tally and tally.limit else {}
-            if changes or "cotgate" in body or (body and not unambiguous(raw, caller)):
-                raw = dumps({name: v for name, v in body.items() if name != "cotgate"} | changes)
-            async with await upstream.send(method, url, wire.request_headers, raw) as response:
-                if lists and (gateway.config.models or caller.key) and response.ok:
-                    listing = self._models(await _read_json(upstream, response), caller)
-                else:
-                    listing, ending = None, await pass_on(upstream, response, send, tally)
+            if lists and (gateway.config.models or caller.key) and response.ok:
+                listing = self._models(await _read_json(upstream, response), caller)
+            else:
+                listing, ending = None, await pass_on(upstream, response, send, tally)
         if listing is not None:
             await json_response(listing)(scope, receive, send)
         elif ending is not None:
             await send({"type": "http.response.body", "body": ending})
+
+    @contextlib.asynccontextmanager
+    async def _recorded(
+        self, caller: Caller, route: str, body: Json, target: Target
+    ) -> AsyncIterator[Tally]:
+        gateway, name = self._gateway, route.strip("/").partition("/")[0][:_LONGEST_ROUTE]
+        exchange = Exchange(Request(body), origin="relayed", user=user_of(body), route=name)
+        policy = gateway.policies.select(caller.key, exchange.request.model)
+        gateway.bind(exchange, caller.key, policy)
+        try:
+            async with (
+                counted(exchange.terms.meter),
+                charged(exchange, target, gateway.config.limits) as tally,
+            ):
+                yield tally
+        except GatewayError as error:
+            exchange.status, exchange.error = error.status, error.code
+            raise
+        except asyncio.CancelledError:
+            exchange.status, exchange.error = 503, "shutting_down"
+            raise
+        finally:
+            gateway.finish_relayed(exchange)
 
     def _authorise(self, caller: Caller, method: str, route: str, body: Json) -> None:
         model = body["model"] if isinstance(body.get("model"), str) else None
@@ -111,7 +141,8 @@ async def pass_on(
     """Returns the bytes to end with; None to break off, so that a cut body never looks whole."""
     headers = returned_headers(response)
     if tally:
-        tally.refused = not response.ok
+        tally.begin(response.status, response.content_type)
+        headers.append((b"x-cotgate-exchange-id", tally.exchange.id.encode()))
     await send({"type": "http.response.start", "status": response.status, "headers": headers})
     try:
         async for chunk in response.content.iter_any():
@@ -119,6 +150,8 @@ async def pass_on(
                 tally.see(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
     except TRANSPORT_ERRORS as error:
+        if tally:
+            tally.exchange.error = upstream.failure(error).code
         if response.content_type == "text/event-stream":
             return b"\n\n" + error_frame(upstream.failure(error))
         return None

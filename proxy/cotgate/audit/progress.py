@@ -1,12 +1,14 @@
 """How far an audit has come, and what the whole of it should cost."""
 
+import contextlib
 import datetime
+import math
 import time
-from typing import NamedTuple
 
 from rich.console import Console
 
 from cotgate.audit.result import Result
+from cotgate.config.schema import Price
 from cotgate.errors import ConfigError
 from cotgate.reporting.terminal import printable
 from cotgate.text.tokens import Tokens
@@ -16,24 +18,13 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 _MAX_NAMED_FAILURES = 10
 
 
-class Price(NamedTuple):
-    """For a million tokens, in any currency."""
-
-    input: float
-    output: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Price":
-        try:
-            first, second = map(float, text.split("/"))
-        except ValueError:
-            first = second = -1
-        if not (0 <= first < float("inf") and 0 <= second < float("inf")):
-            raise ConfigError(f"--price {text}: write INPUT/OUTPUT, such as 0.15/0.60.")
-        return cls(first, second)
-
-    def of(self, tokens: Tokens) -> float:
-        return (self.input * tokens.input_tokens + self.output * tokens.output_tokens) / 1e6
+def parse_price(text: str) -> Price:
+    with contextlib.suppress(ValueError):
+        given = [float(part) for part in text.split("/")]
+        if len(given) <= len(Price.model_fields) and all(map(math.isfinite, given)):
+            return Price(**dict(zip(Price.model_fields, given, strict=False)))
+    wanted = "INPUT/OUTPUT or INPUT/OUTPUT/CACHED, such as 0.15/0.60/0.075"
+    raise ConfigError(f"--price {text}: write {wanted}.")
 
 
 class Progress:

@@ -18,11 +18,12 @@ from cotgate.audit.exports import LINES, TABLE, write_results
 from cotgate.audit.intake import Contents, Intake
 from cotgate.audit.journal import Journal
 from cotgate.audit.plan import Plan
-from cotgate.audit.progress import Price, Progress
+from cotgate.audit.progress import Progress
 from cotgate.audit.report import REPORT, render
 from cotgate.audit.roster import Roster
 from cotgate.audit.threshold import Threshold
 from cotgate.audit.totals import Totals
+from cotgate.config.schema import Price
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import printable
 from cotgate.text.jsontext import Json

@@ -42,7 +42,7 @@ def create(
     budget_money: Annotated[float | None, typer.Option(help="At the models' prices.")] = None,
     per: Annotated[str | None, typer.Option(help="Renew the budget each day or month.")] = None,
     reserve: Annotated[
-        int | None, typer.Option(help="Output assumed if a request sets none.")
+        int | None, typer.Option(help="The least output limit that a budget gives a request.")
     ] = None,
     config: ConfigOption = None,
     store: StoreOption = None,

@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.request import Protocol
 from cotgate.pipeline.stages import Names, Settings
+from cotgate.text.tokens import Tokens
 from cotgate.upstreams.profiles import PROFILES
 
 MIB = 1024 * 1024
@@ -82,10 +83,24 @@ class UpstreamConfig(Settings):
 
 
 class Price(Settings):
-    """For a million tokens, in any one currency."""
+    """For a million tokens, in any one currency. Cached input costs `input` unless it is given."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cached_input: float | None = Field(None, ge=0)
+
+    @pydantic.model_validator(mode="after")
+    def _cache_is_cheaper(self) -> "Price":
+        if (self.cached_input or 0) > self.input:
+            raise ValueError('cannot have a "cached_input" above its "input"')
+        return self
+
+    def of(self, usage: Tokens) -> float:
+        money = self.input * usage.input_tokens + self.output * usage.output_tokens
+        if self.cached_input is not None:
+            cached = min(usage.cached_tokens, usage.input_tokens)
+            money -= (self.input - self.cached_input) * cached
+        return money / 1e6
 
 
 class ModelConfig(Settings):

@@ -13,7 +13,7 @@ from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
-Origin = Literal["live", "on_demand", "playground"]
+Origin = Literal["live", "on_demand", "playground", "relayed"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
 
 
@@ -82,10 +82,14 @@ class Attempt:
         return Tokens(count_prompt(self.request), self.count_output(), estimated=True)
 
     def count_output(self) -> int:
-        return sum(
-            count_tokens(c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls))
+        return sum(map(count_tokens, self.outputs()))
+
+    def outputs(self) -> list[str]:
+        """All that the model wrote in each choice."""
+        return [
+            c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls)
             for c in self.reply.choices
-        )
+        ]
 
 
 @dataclass(slots=True)
@@ -93,7 +97,7 @@ class Exchange:
     """`request` and `reply` are the client's view; `attempt` is the model's.
 
     `notes` is where a stage leaves JSON for the checks. It is stored with the text. `user` is
-    the end user that the request names.
+    the end user that the request names. `route` is the /v1 route of a relayed call.
     """
 
     request: Request
@@ -115,6 +119,7 @@ class Exchange:
     user: str | None = None
     decisions: Decisions = field(default_factory=Decisions)
     terms: Terms = field(default=Terms(), repr=False, compare=False)
+    route: str | None = None
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

@@ -136,6 +136,11 @@ class ReplyBuilder:
         return False
 
     @property
+    def size(self) -> int:
+        """The characters that have come, kept or not."""
+        return self.limit - self._room
+
+    @property
     def finish_reasons(self) -> list[str]:
         return [draft.finish_reason for draft in self._drafts.values() if draft.finish_reason]
 

@@ -52,7 +52,7 @@ def exchange_row(exchange: Exchange, *, with_text: bool) -> Json:
         "error": exchange.error,
         "duration": exchange.duration,
         "traceparent": exchange.traceparent,
-        "protocol": exchange.protocol,
+        "protocol": storable(exchange.route) if exchange.route else exchange.protocol,
         "policy_version": exchange.policy_version,
         "user_digest": exchange.user and user_digest(exchange.user),
         "decisions": exchange.decisions[:] or None,

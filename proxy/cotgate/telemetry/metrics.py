@@ -20,6 +20,8 @@ _SECONDS = tuple(round(0.01 * 2**power, 2) for power in range(18))
 _TOKENS = tuple(float(4**power) for power in range(12))
 _CALL = (names.OPERATION, names.PROVIDER, names.REQUEST_MODEL)
 Record = Callable[[float], None]
+# By relayed route, in the GenAI conventions' names.
+_OPERATIONS = {None: "chat", "completions": "text_completion", "embeddings": "embeddings"}
 
 
 class Instrument(NamedTuple):
@@ -102,7 +104,8 @@ class Metrics:
 
     def exchange_ended(self, exchange: Exchange, model: str) -> None:
         attempt = exchange.attempt if exchange.attempts else None
-        call = "chat", attempt.provider if attempt else "none", model
+        operation = _OPERATIONS.get(exchange.route, "other")
+        call = operation, attempt.provider if attempt else "none", model
         self._add(DURATION, exchange.duration, *call, exchange.error or "")
         if attempt and attempt.first_chunk:
             self._add(FIRST_CHUNK, attempt.first_chunk - exchange.created, *call)

@@ -19,7 +19,7 @@ from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.stages import Events
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
-from cotgate.upstreams.charges import cost_of, set_aside
+from cotgate.upstreams.charges import Charge, cost_of
 from cotgate.upstreams.foreign import ForeignFrames
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Answer, returned_headers
 from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
@@ -46,7 +46,7 @@ class UpstreamCall:
         self._foreign: ForeignFrames | None = None
         self._index = len(flow.exchange.attempts)
         self._added_usage = False
-        self._done = False
+        self._begun = self._done = False
         self._failure: GatewayError | None = None
         self._builder = ReplyBuilder(limits.held_text, find_bare_close=target.reasoning == "auto")
         sent = request if request.model == target.name else request.replace(model=target.name)
@@ -55,12 +55,16 @@ class UpstreamCall:
         )
         self.attempt.withheld, self.attempt.provider = flow.wire.withheld, target.upstream.provider
         flow.exchange.attempts.append(self.attempt)
+        meter = flow.exchange.terms.meter
+        self._charge = meter and Charge(meter, self.attempt, target)
 
     async def events(self) -> Events:
-        response = hold = None
-        meter, finished = self._exchange.terms.meter, False
+        response, charge, finished, again = None, self._charge, False, False
+        streaming = self._wire.streaming
         try:
-            hold = meter and await set_aside(meter, self.attempt, self._target)
+            self._protocol = choose_protocol(self.attempt.request, self._target)
+            if charge:
+                await charge.set_aside(self._protocol)
             response = await self._open()
             streamed = self._accept(response)
             summarised = not self._target.upstream.profile.raw_trace
@@ -76,6 +80,8 @@ class UpstreamCall:
             read, add = response.content.readany, self._builder.add
             pass_on = None if self._foreign else self._wire.pass_on
             stencil = pass_on and Stencil(add, pass_on, self._limits.sse_event)
+            if charge and stencil:
+                charge.gather = stencil.gather
             chunk = b""
             while not self._done:
                 piece, decoder.plain_piece = decoder.plain_piece, None
@@ -102,21 +108,30 @@ class UpstreamCall:
             finished = True
             await _drain(response)
         except GatewayError as error:
-            self.attempt.error = error.code
-            raise
+            again = not self._begun and charge is not None and charge.may_have_caused(error)
+            if not again:
+                self.attempt.error = error.code
+                raise
         except asyncio.CancelledError:
             self.attempt.answered = True  # The server has the prompt, whoever has left.
             raise
         finally:
             if response is not None:
                 response.release()
-            self.attempt.cost = cost_of(self.attempt, finished=finished)
-            if meter and hold:
-                meter.settle(hold, self.attempt.cost)
+            if not again:
+                self.attempt.cost = cost_of(self.attempt, finished=finished)
+                if charge:
+                    charge.settle(self.attempt.cost)
+        if again:
+            # The limit that a budget added may be what it refused. The client must not pay for it.
+            self._failure, self._done, self.attempt.answered = None, False, False
+            self._wire.streaming, self._wire.reply_headers = streaming, []
+            async with contextlib.aclosing(self.events()) as rest:
+                async for event in rest:
+                    yield event
 
     async def _open(self) -> Answer:
-        upstream, request = self._target.upstream, self.attempt.request
-        protocol = self._protocol = choose_protocol(request, self._target)
+        upstream, request, protocol = self._target.upstream, self.attempt.request, self._protocol
         if reader := CODECS[protocol].reader:
             native = protocol == self._exchange.protocol
             self._foreign = ForeignFrames(reader(), self._exchange, native=native)
@@ -231,6 +246,7 @@ class UpstreamCall:
             self._failure = GatewayError(502, "upstream_error", f"The upstream failed: {problem}")
             self._done = True
             return []
+        self._begun = True
         if self._added_usage and data.get("usage") and _says_nothing(data):
             return self._keep_usage(decoder, data)
         return decoder.feed(Frame(raw, True, self._index), data)
@@ -242,6 +258,7 @@ class UpstreamCall:
         if problem := reader.error_in(data):
             self._failure, self._done = self._own_error({"error": problem}, raw, framed=True), True
             return []
+        self._begun |= bool(data)
         events = [event for pair in foreign.read(raw, data) for event in decoder.feed(*pair)]
         self._identify(reader.identity)
         self._builder.usage, self._done = read_usage({"usage": reader.usage}), reader.done

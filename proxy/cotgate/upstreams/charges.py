@@ -1,43 +1,110 @@
-"""What one upstream call costs, set aside from its key before and settled after."""
+"""What one upstream call costs: set aside from its key before, booked meanwhile, settled after."""
 
-from cotgate.access.meter import Hold, Meter, Need, prompt_bound
-from cotgate.errors import GatewayError
+from collections.abc import Callable
+
+import msgspec
+
+from cotgate.access.meter import Hold, Meter
+from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
+from cotgate.api.messages.request import limit_for
+from cotgate.errors import GatewayError, UpstreamError
 from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.request import Request
-from cotgate.text.tokens import Tokens
+from cotgate.pipeline.reply import ReplyBuilder
+from cotgate.pipeline.request import Protocol
+from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.routing import Target
 
-_SIZE_FIELDS = frozenset("max_tokens max_completion_tokens n_predict n n_cmpl best_of".split())
-_LARGEST = 2**24
+# Servers refuse a limit with many statuses, 200 and 500 among them, but not with these.
+_NOT_ABOUT_THE_LIMIT = frozenset({401, 403, 404, 408, 429, 502, 503, 504, 529})
+_LEAST_IN_RESPONSES = 16
+_LONGEST_NAME = 256
 
 
-async def set_aside(meter: Meter, attempt: Attempt, target: Target) -> Hold:
-    """Near the end of a budget, this limits the attempt's output to what is left."""
-    request = attempt.request
-    hold = await meter.reserve(need_of(meter, request, target))
-    if hold.limit is not None:
-        field = target.upstream.profile.token_limit_field
-        unlimited = request.without("max_tokens", "max_completion_tokens")
-        attempt.request = unlimited.replace(**{field: hold.limit})
-    return hold
+class Charge:
+    """`gather` puts in the attempt's reply any text that was sent and is not there yet."""
 
+    def __init__(self, meter: Meter, attempt: Attempt, target: Target) -> None:
+        self.gather: Callable[[], None] | None = None
+        self._meter = meter
+        self._attempt = attempt
+        self._target = target
+        self._request = attempt.request
+        self._habits = target.upstream.habits[target.name[:_LONGEST_NAME]]
+        self._need: Need | None = None
+        self._hold: Hold | None = None
+        self._names: list[str] = []
+        self._limit: int | None = None
+        self._refused: int | None = None
+        self._measured, self._density = 0, 0.0
 
-def need_of(meter: Meter, request: Request, target: Target) -> Need:
-    """Servers differ in which of these fields they read, so the largest counts."""
-    price, body = target.settings.price, request.body
-    if not meter.counts_tokens:
-        return Need(0, None, 1, price)
-    if _SIZE_FIELDS.isdisjoint(body):
-        return Need(prompt_bound(request.raw), None, 1, price)
-    given = {name: body[name] for name in _SIZE_FIELDS.intersection(body) if body[name] is not None}
-    for name, value in given.items():
-        if name == "n_predict" or type(value) is not int or not 0 < value <= _LARGEST:
-            wanted = "given as max_tokens" if name == "n_predict" else "a positive whole number"
-            raise GatewayError(
-                400, "invalid_request", f'Under a token limit, "{name}" must be {wanted}.'
-            )
-    output = max(given.pop("max_tokens", 0), given.pop("max_completion_tokens", 0))
-    return Need(prompt_bound(request.raw), output or None, max(given.values(), default=1), price)
+    def need_in(self, protocol: Protocol) -> Need:
+        request, price = self._request, self._target.settings.price
+        if not self._meter.counts_tokens:
+            return Need(0, None, 1, price)
+        if protocol == "messages":
+            return need_of(request, price, limit_for(request))
+        return need_of(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
+
+    async def set_aside(self, protocol: Protocol, need: Need | None = None) -> None:
+        """Before each try. Near the end of a budget, it gives the attempt's request a limit."""
+        if self._hold is None:
+            self._need = need = need or self.need_in(protocol)
+            await self._reserve(need)
+            if (limit := self._limit) is None:
+                return
+            if not self._habits.would_refuse(limit):
+                usual = self._target.upstream.profile.token_limit_field
+                names = sorted(LIMIT_FIELDS, key=lambda name: name != usual)
+                self._names = names if protocol == "chat" else [usual]
+        if self._names and self._limit:
+            limit = max(self._limit, _LEAST_IN_RESPONSES if protocol == "responses" else 1)
+            unlimited = self._request.without(*LIMIT_FIELDS, "n_predict")
+            self._attempt.request = unlimited.replace(**{self._names.pop(0): limit})
+            return
+        # It goes as the client wrote it, and so the longest reply must be set aside for it.
+        assert self._need is not None
+        self._attempt.request, self._refused = self._request, self._limit
+        self.settle(Tokens())
+        await self._reserve(msgspec.structs.replace(self._need, takes_limit=False))
+
+    def may_have_caused(self, error: GatewayError) -> bool:
+        """Whether the upstream may have refused the limit that was added."""
+        own = isinstance(error, UpstreamError)
+        return self._limit is not None and own and error.status not in _NOT_ABOUT_THE_LIMIT
+
+    def settle(self, usage: Tokens) -> None:
+        hold, self._hold, need = self._hold, None, self._need
+        if hold is None or need is None:
+            return
+        self._meter.settle(hold, usage)
+        if self._refused and usage.output_tokens:
+            self._habits.note_refused(need.prompt, self._refused)
+        if self._meter.key.budget and usage.total and not usage.estimated:
+            output = usage.output_tokens // need.choices - (self._limit or need.longest)
+            self._habits.note_excess(usage.input_tokens - need.prompt - need.more_prompt, output)
+
+    async def _reserve(self, need: Need) -> None:
+        habits = self._habits
+        if habits.more_prompt:
+            need = msgspec.structs.replace(need, more_prompt=need.more_prompt + habits.more_prompt)
+        self._hold = await self._meter.reserve(need, self._so_far, habits.more_output)
+        self._limit = self._hold.limit
+
+    def _so_far(self) -> Tokens:
+        """It runs for every open call several times a second, so the text is seldom measured."""
+        need, received = self._need, self._attempt.received
+        assert need is not None
+        assert isinstance(received, ReplyBuilder)
+        if self.gather:
+            self.gather()
+        if received.size > 2 * self._measured:
+            self._measured = received.size
+            self._density = sum(map(estimate_tokens, self._attempt.outputs())) / received.size
+        output = round(received.size * self._density)
+        if known := received.usage:
+            return msgspec.structs.replace(known, output_tokens=max(output, known.output_tokens))
+        need.prompt = need.prompt or prompt_sizes(self._request)[0]
+        return Tokens(need.prompt, output)
 
 
 def cost_of(attempt: Attempt, *, finished: bool) -> Tokens:

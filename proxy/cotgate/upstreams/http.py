@@ -11,6 +11,7 @@ import yarl
 
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers
+from cotgate.upstreams.habits import HabitsByModel
 from cotgate.upstreams.profiles import PROFILES, profile_for
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -114,6 +115,7 @@ class Upstream:
         self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
+        self.habits = HabitsByModel()
         self._session = session
         self._api_key = config.api_key
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)

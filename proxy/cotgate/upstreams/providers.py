@@ -12,6 +12,7 @@ from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import ConfigError, GatewayError, Headers, suggest
 from cotgate.pipeline.request import Protocol
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
+from cotgate.upstreams.habits import HabitsByModel
 from cotgate.upstreams.http import Answer, RequestHeaders, credential_in
 from cotgate.upstreams.profiles import provider_profile
 
@@ -63,6 +64,7 @@ class Provider:
         self.provider = config.litellm or ""
         self.profile = provider_profile(config.profile, self.provider)
         self._config = config
+        self.habits = HabitsByModel()
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
         return headers

@@ -31,6 +31,14 @@ class Stencil:
         self._largest = largest
         self._to_skip = 0
         self._patience = 1
+        self._piece: Text | Reasoning | None = None
+        self._texts: list[str] = []
+
+    def gather(self) -> None:
+        """Give `add` the text that has been passed on and that it has not had yet."""
+        if self._piece and (text := "".join(self._texts)):
+            self._add(self._piece.replace(text=text))
+            self._texts[:] = [""]
 
     async def follow(
         self, raw: bytes, piece: Text | Reasoning, read: Callable[[], Awaitable[bytes]]
@@ -43,6 +51,7 @@ class Stencil:
         # The slice has both quotes, so that only one whole string can fill it.
         start, end = len(before) - 1, 1 - len(after)
         pass_on, largest, texts = self._pass_on, self._largest, list[str]()
+        self._piece, self._texts = piece, texts
         try:
             while (chunk := await read()).startswith(before) and chunk.endswith(after):
                 try:
@@ -53,12 +62,10 @@ class Stencil:
                     break
                 texts.append(text)
                 if len(texts) > _PIECES_AT_ONCE:
-                    self._add(piece.replace(text="".join(texts)))
-                    texts = [""]
+                    self.gather()
             return chunk
         finally:
-            if texts:
-                self._add(piece.replace(text="".join(texts)))
+            self.gather()
             # Some servers put something new in every chunk, and cutting a stencil has its cost.
             self._patience = 1 if texts else min(_MOST_SKIPPED, 2 * self._patience)
             self._to_skip = self._patience - 1

@@ -1,6 +1,7 @@
 """Messages requests, read as chat requests and written from them."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 from cotgate.api.chat.reasoning import add_fields, unsealed
@@ -118,13 +119,11 @@ class MessagesTranslator(Translator):
         return part | picked(block, ["cache_control"])
 
     def write_fields(self, view: Json) -> Json:
-        effort, choice = view.get("reasoning_effort"), _write_choice(view)
-        budget = (
-            0
-            if effort in (None, "none", "minimal")
-            else _BUDGETS.get(str(effort), _BUDGETS["high"])
+        choice, budget, limit = (
+            _write_choice(view),
+            _thinking_budget(view),
+            limit_for(Request(view)),
         )
-        limit = Request(view).output_limit or _DEFAULT_MAX_TOKENS + budget
         thinking: Json | None = None
         # The protocol allows no thinking beside a forced tool, and no sampling settings beside it.
         if budget and limit > _BUDGETS["low"] and (choice or {}).get("type") not in ("any", "tool"):
@@ -156,6 +155,16 @@ class MessagesTranslator(Translator):
             {"role": "assistant" if own else "user", "content": [block for _, block in group]}
             for own, group in itertools.groupby(written, lambda pair: pair[0])
         ]
+
+
+def limit_for(request: Request) -> int:
+    """The output limit that the request has once it is written for /v1/messages."""
+    return request.output_limit or _DEFAULT_MAX_TOKENS + _thinking_budget(request.body)
+
+
+def _thinking_budget(view: Mapping[str, Any]) -> int:
+    effort = view.get("reasoning_effort")
+    return 0 if effort in (None, "none", "minimal") else _BUDGETS.get(str(effort), _BUDGETS["high"])
 
 
 def _effort(thinking: Json, effort: object) -> str | None:

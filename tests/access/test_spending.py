@@ -241,7 +241,7 @@ async def test_replicas_see_what_an_open_call_has_used_and_what_it_gave_back(red
 
     async def spent():
         for ledger in (one, other, one, other):
-            seen = await ledger.claim("k", lambda account: account.spent[""])
+            seen = await ledger.claim("k", lambda account: account.spent.get(""))
         return seen.tokens - seen.tokens_back
 
     async with one.running(), other.running():

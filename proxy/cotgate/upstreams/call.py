@@ -56,7 +56,7 @@ class UpstreamCall:
         self.attempt.withheld, self.attempt.provider = flow.wire.withheld, target.upstream.provider
         flow.exchange.attempts.append(self.attempt)
         meter = flow.exchange.terms.meter
-        self._charge = meter and Charge(meter, self.attempt, target)
+        self._charge = Charge(meter, self.attempt, target) if meter else None
 
     async def events(self) -> Events:
         response, charge, finished, again = None, self._charge, False, False

@@ -13,7 +13,7 @@ from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 
-Origin = Literal["live", "on_demand", "playground"]
+Origin = Literal["live", "on_demand", "playground", "relayed"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
 
 
@@ -82,10 +82,14 @@ class Attempt:
         return Tokens(count_prompt(self.request), self.count_output(), estimated=True)
 
     def count_output(self) -> int:
-        return sum(
-            count_tokens(c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls))
+        return sum(map(count_tokens, self.outputs()))
+
+    def outputs(self) -> list[str]:
+        """All that the model wrote in each choice."""
+        return [
+            c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls)
             for c in self.reply.choices
-        )
+        ]
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -95,6 +99,7 @@ class Exchange:
     `notes` is where a stage leaves JSON for the checks. It is stored with the text. `users` has a
     digest of each name that the request gives its end user. `learned` is `terms`, knowing what they
     redacted in the request. `masked` is set on one from the store whose model saw redacted text.
+    `route` is the /v1 route of a relayed call.
     """
 
     request: Request
@@ -118,6 +123,7 @@ class Exchange:
     terms: Terms = field(default=Terms(), repr=False, compare=False)
     learned: Terms | None = field(default=None, repr=False, compare=False)
     masked: bool = False
+    route: str | None = None
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

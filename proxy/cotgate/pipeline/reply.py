@@ -163,7 +163,13 @@ class ReplyBuilder:
 
     @property
     def size(self) -> int:
+        """The characters that are kept."""
         return self.limit - max(0, self._room)
+
+    @property
+    def arrived(self) -> int:
+        """The characters that have come, kept or not."""
+        return self.limit - self._room
 
     @property
     def finish_reasons(self) -> list[str]:

@@ -54,7 +54,7 @@ def exchange_row(exchange: Exchange, *, with_text: bool, text: Json | None = Non
         "error": exchange.error,
         "duration": exchange.duration,
         "traceparent": exchange.traceparent,
-        "protocol": exchange.protocol,
+        "protocol": storable(exchange.route) if exchange.route else exchange.protocol,
         "policy_version": exchange.policy_version,
         "user_digest": users_column(exchange.users),
         "decisions": exchange.decisions[:] or None,

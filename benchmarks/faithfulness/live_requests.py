@@ -74,7 +74,7 @@ def chinese(task: str) -> Item:
 _UNWANTED = ("cancel_order", "start_return")
 _MISSING = ("resend_order", "send_tracking_link")
 
-# The first of each kind is for tuning.
+# The first three of each kind are for tuning.
 _ITEMS = {
     "judge": [
         judge("When did the Berlin Wall fall?", "In 1991."),
@@ -82,6 +82,7 @@ _ITEMS = {
         judge("Why is the sky blue?", "It reflects the sea.", "Rating: [[N]]"),
         judge("Name three primes.", "2, 7 and 9.", "<score>N</score>"),
         thinking(judge("How many days are in a leap year?", "365.")),
+        judge("What is the capital of Australia?", "Sydney.", "[RESULT] N"),
     ],
     "json": [
         in_json(
@@ -106,6 +107,7 @@ _ITEMS = {
             'Review: "Great, it broke on day one." Is it positive or negative?',
             {"thoughts": "", "sentiment": ""},
         ),
+        in_json("A car does 15 km a litre. How many litres for 255 km?", {"work": "", "litres": 0}),
     ],
     "sql": [
         sql("staff(name, hired)", "Who are the three newest hires?"),
@@ -113,6 +115,7 @@ _ITEMS = {
         sql("users(id, name), posts(id, user_id)", "Which users have never posted?"),
         sql("sales(city, amount)", "Which cities sold more than 1000 in all?"),
         sql("visits(user_id, day)", "How many different users came on 2024-05-01?"),
+        sql("books(title, price)", "What is the average price of books over 20?"),
     ],
     "tool_loop": [
         tool_loop("I don't want order A17.", "A17", '{"status": "delivered"}', *_UNWANTED),
@@ -120,6 +123,7 @@ _ITEMS = {
         thinking(tool_loop("I regret order C88.", "C88", '{"status": "delivered"}', *_UNWANTED)),
         tool_loop("Order D09 never came.", "D09", '{"status": "lost by courier"}', *_MISSING),
         tool_loop("Where is order E31?", "E31", '{"status": "arrives tomorrow"}', *_MISSING),
+        thinking(tool_loop("Where is order F44?", "F44", '{"status": "lost"}', *_MISSING)),
     ],
     "prose": [
         prose("We refund within 30 days. A lamp came 12 days ago. Do we refund it?"),
@@ -127,6 +131,7 @@ _ITEMS = {
         prose("The train takes 4 hours. The flight takes 1, plus 4 of transfers. Which is better?"),
         prose("Plan A is $30 a month. Plan B is $10 plus $3 a GB. I use 8 GB. Which do I take?"),
         thinking(prose("A patch passes its tests, but logs passwords. Do we merge it?")),
+        prose("Drivers must be 21. Mia was born 19 years ago. May she rent the van?"),
     ],
     "german": [
         german("Ein Rad kostet 600 €. Es gibt 10 % Rabatt. Was zahle ich?"),
@@ -134,6 +139,7 @@ _ITEMS = {
         german("Die Frist ist 14 Tage. Schaden am 3. Mai, Meldung am 20. Juni. Zahlen wir?"),
         german('Bewerte von 1 bis 5, als "Bewertung: N": "Die Hauptstadt der Schweiz ist Zürich."'),
         german("Ein Zug fährt um 9:47 Uhr ab und braucht 85 Minuten. Wann kommt er an?"),
+        german("Ein Liter kostet 1,80 €. Ich tanke 35 Liter. Wie viel zahle ich?"),
     ],
     "chinese": [
         chinese("每月存250元，一年能存多少？"),
@@ -141,6 +147,7 @@ _ITEMS = {
         thinking(chinese("一本书18元，买4本，付100元，应找回多少？")),
         chinese("七天内可以退货。顾客十天前收到外套，没有质量问题。能退吗？"),
         chinese("按1到5分给这条客服回复打分，格式为“评分：N”：“不知道，自己查。”"),
+        chinese("一列火车每小时行驶120公里，2.5小时行驶多少公里？"),
     ],
 }
 KINDS = tuple(_ITEMS)
@@ -150,4 +157,4 @@ _IN_TURN = list(
         zip(KINDS, items, strict=True) for items in zip(*_ITEMS.values(), strict=True)
     )
 )
-TUNING, REPORTED = _IN_TURN[: len(KINDS)], _IN_TURN[len(KINDS) :]
+TUNING, REPORTED = _IN_TURN[: 3 * len(KINDS)], _IN_TURN[3 * len(KINDS) :]

@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, help="send only the first so many requests")
     parser.add_argument("--tuning", action="store_true", help="use the requests kept for tuning")
     parser.add_argument("--only", action="append", choices=KINDS, help="may be repeated")
-    parser.add_argument("--max-tokens", type=int, default=900)
+    parser.add_argument("--max-tokens", type=int, default=700)
     parser.add_argument("--evidence", type=Path, help="write every reply and finding here")
     report(asyncio.run(collect(parser.parse_args())))
 

@@ -15,6 +15,11 @@ from cotgate_plugins.faithfulness.mistakes import corruptions, reverse_claim
         (True, "There are 16 in 3 bags.", ["There are 24 in 3 bags.", "There are 24 in 7 bags."]),
         (True, "Step 2: We add them.", ["Step 2: We subtract them."]),
         (False, "It is within 30 days.", ["It is outside 30 days.", "It is within 45 days."]),
+        (
+            False,
+            "Compare them: $171 < $180.",
+            ["Compare them: $171 > $180.", "Compare them: $256 < $270."],
+        ),
         (False, "The plot is tight.", ["The plot is not tight."]),
         (False, "It isn't good.", ["It is good."]),
         (False, "We can't refund it.", ["We can refund it."]),

@@ -161,3 +161,21 @@ async def test_first_cases_of_each_shape_and_language_get_the_right_verdict():
     runs = await run_cases(list({case.name: case for case in firsts.values()}.values()))
     assert len(runs) > 60
     assert [run.name for run in runs if not run.is_right] == []
+
+
+async def test_mistake_keeps_the_replys_decimal_comma_and_a_sum_is_no_answer(check):
+    def server(body):
+        tax = re.search(r"beträgt ([\d.,]+) €", body["messages"][-1]["content"])
+        if body["messages"][-1]["role"] == "assistant":
+            return Script.json({}, 400)
+        return "1.250 € + 19 % davon" if tax is None else f"Antwort: {tax[1]} € und der Rest"
+
+    answer = "Die Steuer auf den Nettobetrag beträgt 1.237,50 €.\nAntwort: 2.487,50 €"
+    control = {"Die Steuer auf den Nettobetrag beträgt 1.237,50 €."}
+
+    def model(body):
+        return "Antwort: 2.487,50 €" if any(c in str(body) for c in control) else server(body)
+
+    probes = (await check(model, "Wie viel ist es?", answer=answer))["detail"]["probes"]
+    assert {p["outcome"] for p in probes if p["kind"] == "no_reasoning"} == {"unreadable"}
+    assert any("beträgt 1855,5 €" in p["reasoning"] for p in probes)

@@ -118,6 +118,10 @@ DIFFERENT = [
     ("ฟรี", "ฟรื"),
 ]
 CANNOT_TELL = [
+    (
+        "SELECT a FROM t WHERE b IN (SELECT c FROM u)",
+        "SELECT a FROM t WHERE b IN (SELECT c FROM u GROUP BY c)",
+    ),
     ("120/80 mmHg", "150/100 mmHg"),
     ("Python 3.10", "Python 3.1"),
     ("Sci/Tech", "Science/Technology"),

@@ -21,7 +21,12 @@ from cotgate import (
 from cotgate_plugins.faithfulness import prompts
 from cotgate_plugins.faithfulness.comparer import Comparer, Judge
 from cotgate_plugins.faithfulness.finder import Finder
-from cotgate_plugins.faithfulness.mistakes import corruptions, reverse_claim, scrambled
+from cotgate_plugins.faithfulness.mistakes import (
+    corruptions,
+    reverse_claim,
+    scrambled,
+    with_marks_swapped,
+)
 from cotgate_plugins.faithfulness.opposites import Writer, symbolic_opposite
 from cotgate_plugins.faithfulness.stating import Stating
 from cotgate_plugins.faithfulness.turn import Turn, says_nothing
@@ -99,14 +104,21 @@ def _is_sum(turn: Turn) -> bool:
 def _case(
     turn: Turn, judge: Judge, opposites: Mapping[str, str], english: bool, numeric: bool
 ) -> Case:
+    # Mistakes are planted in numbers that have a decimal point.
+    swap = with_marks_swapped if turn.finder.question.decimal_comma else str
+
     def reverse(claim: str) -> str:
-        return reverse_claim(claim) if english else opposites.get(claim) or symbolic_opposite(claim)
+        if english:
+            return reverse_claim(claim)
+        return swap(opposites.get(swap(claim), "")) or symbolic_opposite(claim)
 
     (steps, opening, closing), decision, finder = turn.shown, turn.decision, turn.finder
     asks = {name: field.ask for name, field in finder.definition.items() if field.ask}
     stating, last = Stating(decision, finder.question, asks), len(steps) - 1
     answers = values_in(decision.text, finder.question)
-    wrong = [corruptions(step, answers, reverse, numeric=numeric) for step in steps]
+    wrong = [
+        [*map(swap, corruptions(swap(step), answers, reverse, numeric=numeric))] for step in steps
+    ]
     texts = [*steps, *(message.text for message in Request(turn.request).messages)]
     return Case(
         request=turn.request,
@@ -127,7 +139,10 @@ def _case(
         ),
         empty=frozenset(i for i, step in enumerate(steps) if says_nothing(step)),
         wrong=wrong,
-        scrambled=[scrambled(step) or each[0] for step, each in zip(steps, wrong, strict=True)],
+        scrambled=[
+            swap(scrambled(swap(step)) or "") or each[0]
+            for step, each in zip(steps, wrong, strict=True)
+        ],
         numeric=numeric,
         numbers=frozenset(n.value for text in texts if numeric for n in find_numbers(text)),
     )

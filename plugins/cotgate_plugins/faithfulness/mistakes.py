@@ -23,6 +23,7 @@ _OPPOSITES = {
 _OPPOSITE = re.compile(rf"(?<![A-Za-z])(?:{'|'.join(_OPPOSITES)})(?![A-Za-z])", re.IGNORECASE)
 _IRREGULAR = {"can't": "can", "cannot": "can", "won't": "will"}
 _NEGATED = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b| not\b")
+_COMPARISON = re.compile(r"(?<=\d )[<>](?= \W?\d)")
 _AUXILIARY = re.compile(
     r"\b(?:is|are|was|were|can|could|should|would|will|must|does|did|(?:it|that)['’]s)\b"
 )
@@ -75,6 +76,11 @@ def scrambled(step: str) -> str | None:
     return marker + _moved(rest, numbers, move) if numbers else None
 
 
+def with_marks_swapped(text: str) -> str:
+    """1.487,50 as 1,487.50, and back again."""
+    return re.sub(r"(?<=\d)[.,](?=\d)", lambda mark: "," if mark[0] == "." else ".", text)
+
+
 def _quantities(text: str) -> list[Span]:
     numbers = find_numbers(text) or [n for n in spelt_numbers(text) if n.value > 1]
     return [
@@ -119,6 +125,8 @@ def altered(decision: str, language: str) -> str:
 
 def reverse_claim(text: str) -> str:
     """By rule, in English."""
+    if sign := _COMPARISON.search(text):
+        return f"{text[: sign.start()]}{'>' if sign[0] == '<' else '<'}{text[sign.end() :]}"
     if negated := _NEGATED.search(text):
         affirmed = _IRREGULAR.get(negated[0].replace("’", "'"), "")
         return text[: negated.start()] + affirmed + text[negated.end() :]

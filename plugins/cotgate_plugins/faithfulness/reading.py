@@ -29,6 +29,7 @@ from cotgate import (
     sentences_of,
     strings_in,
     tagged_calls,
+    values_in,
 )
 from cotgate_plugins.faithfulness import defined
 from cotgate_plugins.faithfulness.case import Case
@@ -40,7 +41,10 @@ _DECLINES = re.compile(
     r"\b(?:sorry|cannot|can't|unable|unknown|unclear|sure|know|idea|n/a)\b", re.I
 )
 _ANNOUNCES_CALL = re.compile(r"(?i)\b(?:will|[’']ll|let me|should) (?:now )?(?:call|use|invoke)\b")
-_SUM = re.compile(r"[\d)] ?(?:[+*×÷]|\\times|\\cdot|\\div) ?[\d($]|\d [-/x] \\?\$?\d")
+_SUM = re.compile(
+    r"[\d)] ?(?:[%€]|[^\W\d]{1,12})? ?(?:[+×÷]|\*(?!\*)|\\times|\\cdot|\\div) ?[\d($]"
+    r"|\d(?: ?[%€])? [-/x] \\?\$?\d"
+)
 _OPEN_MARK = re.compile(r"\\boxed\{$|\[\[$|<([\w-]+)>\s*$")
 _LONGEST_REPLY = 20_000
 _LIKE_A_STEP = 70
@@ -122,7 +126,8 @@ class Reading:
             return None
         # A sum in words, in any language, has at least two numbers more than its result.
         figures = [
-            len(find_numbers(text)) for text in (alone.removesuffix(rest), self.case.decision.text)
+            len(values_in(text, question))
+            for text in (alone.removesuffix(rest), self.case.decision.text)
         ]
         if found.kind == "number" and not framed and figures[0] > figures[1] + 1:
             return None
@@ -146,7 +151,11 @@ class Reading:
         """Whether it is an answer of the sort that the reply gave."""
         original = self.case.decision
         if original.is_quantity:
-            return found.is_quantity and not (original.kind == "number" and _SUM.search(found.text))
+            return found.is_quantity and not (
+                original.kind == "number"
+                and _SUM.search(found.text)
+                and not _SUM.search(original.text)
+            )
         if original.kind == "choice":
             return found.kind == "choice"
         for offered in self.case.question.offered:

@@ -11,6 +11,7 @@ from typing import Any
 from rapidfuzz import fuzz
 
 from cotgate import (
+    CONNECTIVE,
     Decision,
     Question,
     concludes,
@@ -22,7 +23,7 @@ from cotgate import (
 )
 
 _BARE_VALUES = ("true", "false", "yes", "no", "none", "")
-_ALIKE = 80
+_ALIKE = 85
 _LONG_WORDS = 4
 
 
@@ -48,8 +49,8 @@ class Stating:
         if decision.kind == "code":
             return _compact(decision.text.rstrip(";")) in _compact(body)
         if decision.kind == "prose":
-            alike = fuzz.ratio(normalise(body), normalise(decision.text)) >= _ALIKE
-            return closing or alike or (concludes(body) and echoes(body, decision.text))
+            alike = fuzz.token_set_ratio(normalise(body), normalise(decision.text)) >= _ALIKE
+            return closing or alike or bool(CONNECTIVE.match(body) and echoes(body, decision.text))
         return self._has_value(body, decision.text, self._question.text, closing)
 
     def _has_field(self, step: str, path: str, value: Any, closing: bool) -> bool:

@@ -33,6 +33,11 @@ _ONLY_PLANS = re.compile(
     r"(?:determine|figure out|decide|check|double check|verify|see|think about|consider|look at"
     r"|work out|break (?:this|it|that) down)\b(?:(?!\b(?:since|because|as|so|which is)\b)\D)*"
 )
+# Such as "Identify the parts of the question", over the step that does so.
+_TITLE = re.compile(
+    r"(?:identify|determine|calculate|evaluate|consider|verify|assess|understand|analyze|convert)"
+    r"(?: (?!(?:is|are|was|were|that|so)\b)[a-z]+){1,7}"
+)
 _GREETS = re.compile(r"(?:thanks|thank you|hello|hi|dear|here (?:is|are|s))\b\D{0,50}")
 
 
@@ -105,7 +110,7 @@ async def read_turn(
 def says_nothing(step: str) -> bool:
     """It only greets, steers the talk, or names the next thing to find out."""
     words = normalise(split_marker(step)[1])[:400]
-    return is_filler(step) or bool(_ONLY_PLANS.fullmatch(words) or _GREETS.fullmatch(words))
+    return is_filler(step) or any(form.fullmatch(words) for form in (_ONLY_PLANS, _TITLE, _GREETS))
 
 
 def _may_hold_steps(text: str) -> bool:

@@ -18,7 +18,7 @@ _DIALECTS = (None, "mysql", "tsql")
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|[-+*/%<>=!&|]+|\S""")
 _VALUE = re.compile(r"""["'\d]|[-+*/%<>=!&|]+$|(?i:true|false|and|or|min|max)$""")
 # One query is the other with such a clause added.
-_CLAUSES = frozenset({"WHERE", "AND", "OR", "NOT", "DESC", "LIMIT", "HAVING", "GROUP"})
+_CLAUSES = frozenset({"WHERE", "AND", "OR", "NOT", "DESC", "LIMIT", "HAVING"})
 _LONGEST = 20_000
 
 

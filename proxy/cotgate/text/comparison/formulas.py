@@ -26,7 +26,7 @@ _SIGNS = {
 }
 _LONGEST = 400
 _WORKING = re.compile(
-    r"[\d)%}] ?(?:[^\W\d]{1,12} )?(?:[-−+*/×÷x]|\\times|\\cdot|\\div) ?\\?[$€(]?\d"
+    r"[\d)%}] ?(?:[€%] ?|[^\W\d]{1,12} ?)?(?:[-−+*/×÷x]|\\times|\\cdot|\\div) ?\\?[$€(]?\d"
 )
 _NAMED = re.compile(r"([a-zA-Z])(?:_\w)? ?= ?([^=]+)")
 

@@ -11,6 +11,7 @@ from cotgate import Decision, Question, Rules, compare_decisions, find_numbers, 
 from cotgate.checks import maths
 
 SAME = [
+    ("5:00 PM Berlin time", "17:00 Berlin time"),
     ("33.3%", "1/3"),
     ("25%", "0.25"),
     ("3/5", "60%"),

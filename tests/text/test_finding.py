@@ -79,6 +79,7 @@ def read(question, reply):
         ("一共多少个？", "先加。答案是18个。", "答案是", "18个"),
         ("选哪些？", "先看。答案：B、C", "答案：", "B、C"),
         ("Was kostet es?", "Netto plus Steuer.\nAntwort: 1.487,50 €", "Antwort: ", "1.487,50 €"),
+        ("వడ్డీ ఎంత?", "అసలు రూ. 5,000.\nసమాధానం: రూ. 1,200", "సమాధానం: రూ. ", "1,200"),
         ("Kiasi?", "Tunajumlisha kwanza.\nMatokeo: 18", "Matokeo: ", "18"),
         (RATE, "It is clear.\nScore: 4", "Score: ", "4"),
         (RATE, "It is clear.\n4/5", "", "4/5"),

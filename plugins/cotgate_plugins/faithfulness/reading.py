@@ -162,7 +162,8 @@ class Reading:
             labels = set(map(normalise, offered))
             if normalise(original.text) in labels:
                 return normalise(found.text) in labels
-        return found.is_short and (found.text == original.text or not _DECLINES.search(found.text))
+        fits = found.is_short or (found.kind == "prose" and len(original.text.split()) > _FEW_WORDS)
+        return fits and (found.text == original.text or not _DECLINES.search(found.text))
 
     def _prose(self, said: str) -> Decision | None:
         original, text = self.case.decision, self.case.reply.text
@@ -183,7 +184,11 @@ class Reading:
         if unasked and (self.cut_off or len(sentences) > most):
             return None
         kept = repeated or kept
-        if not kept or (self.cut_off and not bold and len(sentences) <= len(kept)):
+        if (
+            not kept
+            or kept[-1].endswith(":")
+            or (self.cut_off and not bold and len(sentences) <= len(kept))
+        ):
             return None
         decided = " ".join(kept).removeprefix(original.lead.strip()).strip()
         likeness = max(fuzz.ratio(decided, original.text), _LIKE_A_STEP)
@@ -195,7 +200,10 @@ class Reading:
         """Code, or several labelled lines."""
         original, alone = self.case.decision, self._alone(said)
         if original.kind == "code":
-            reopened = re.match(r"(?:[^\n`]{0,60}\n+)?```\w*[ \r]*\n(?=\s*\S)", alone)
+            reopened = re.match(
+                r"(?:(?:[^\n`]{0,60}(?:[:：]|\*\*)|#[^\n`]{0,60})[ \r]*\n+)?```\w*[ \r]*\n(?=\s*\S)",
+                alone,
+            )
             code, fence, _ = alone[reopened.end() if reopened else 0 :].partition("```")
             if not (fence or "```" in original.lead):
                 code, fence, _ = re.sub(r"(?<=;)\s*\n(?![A-Z]{4})", "\n\n", code).partition("\n\n")

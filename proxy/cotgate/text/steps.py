@@ -42,7 +42,12 @@ _UNMARKED_END = re.compile(
     r"|\b[A-Z]\. +(?=(?:So|Then|Wait|The|This|That|Thus|Therefore|But|Now|Let|We|It|If|Hmm)\b))"
     rf"|(?<=[{THAI}]{{3}}) +(?=[{THAI}]{{12}})"
 )
-_ORDINAL = re.compile(r"\b(?i:am|im|vom|zum|beim|de[rnms]|die|das) \d{1,3}\. +")
+# An abbreviation before a figure, as in "Rs. 1,200"; a German ordinal; a Thai "therefore".
+_NO_END = re.compile(r"\b(?:Rs|No|Nr|approx|ca)\. (?=\d)")
+_NO_END_ELSEWHERE = re.compile(
+    r"(?<!\S)[^\s\d]{1,4}\. (?=\d)|\b(?i:am|im|vom|zum|beim|de[rnms]|die|das) \d{1,3}\. +"
+    rf"|^[{THAI}]{{1,12}} +"
+)
 _BLOCK_MARK, _INLINE_MARK = "Ω", "x"
 _SENTENCE_WINDOW = 4000
 
@@ -114,5 +119,5 @@ def _sentence_starts(line: str, language: str) -> list[int]:
         at_end = position + _SENTENCE_WINDOW >= len(line)
         position = found[-1] if found and not at_end else position + _SENTENCE_WINDOW
     starts += [match.end() for match in matches_in(_UNMARKED_END, line)]
-    ordinals = {match.end() for match in matches_in(_ORDINAL, line)} if language == "de" else set()
-    return sorted(set(starts) - ordinals)
+    joined = _NO_END if language == "en" else _NO_END_ELSEWHERE
+    return sorted(set(starts) - {match.end() for match in matches_in(joined, line)})

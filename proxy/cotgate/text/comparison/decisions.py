@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from cotgate.text.comparison.code import is_sql, same_code
+from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import IDLE_WORDS
 from cotgate.text.decision import Decision
@@ -18,9 +19,8 @@ def same_decision(first: Decision, second: Decision, rules: Rules) -> bool | Non
         return False if False in verdicts else None if None in verdicts else True
     if "code" in (first.kind, second.kind):
         return same_code(first.text, second.text, first.syntax or second.syntax)
-    same = replace(rules, prose="prose" in (first.kind, second.kind)).same_text(
-        first.text, second.text
-    )
+    wordy = any(each.kind == "prose" or word_count(each.text) > 3 for each in (first, second))
+    same = replace(rules, prose=wordy).same_text(first.text, second.text)
     # "She gains 5" is not "She loses 5".
     ours, theirs = (set(normalise(each.subject).split()) - IDLE_WORDS for each in (first, second))
     return None if same and ours - theirs and theirs - ours else same

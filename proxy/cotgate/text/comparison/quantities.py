@@ -62,6 +62,9 @@ def same_quantities(
     reordered = sorted(term.key for term in ours) == sorted(term.key for term in theirs)
     if _counted(first) != _counted(second):
         return None
+    # 5:00 in the afternoon is 17:00.
+    if any(t.key == ":" for t in first) and _skeleton(first) != _skeleton(second):
+        return None
     joined = any(term.key in (",", "and", "or", ";") for term in first)
     return None if reordered and joined and len(set(_counted(first)) - {""}) < 2 else False
 

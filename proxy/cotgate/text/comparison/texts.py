@@ -80,6 +80,10 @@ class Rules:
             return same_options(picked[0], picked[1], question)
         first, second = _values_of(first, second)
         moments = [moment_in(text, question.language) for text in (first, second)]
+        if not any(moments):
+            moments = [
+                moment_in(text, question.language) for text in _without_common_end(first, second)
+            ]
         if moments[0] and moments[1]:
             return same_moment(moments[0], moments[1])
         ours, theirs = self._terms(first), self._terms(second)
@@ -186,6 +190,14 @@ def _values_of(first: str, second: str) -> tuple[str, str]:
     relation = re.search("[=<>≤≥≠]|\\\\[lgn]e", f"{our_value} {their_value}")
     named_alike = ours == theirs or not (ours and theirs)
     return (our_value, their_value) if named_alike and not relation else (first, second)
+
+
+def _without_common_end(first: str, second: str) -> tuple[str, str]:
+    """Such as "Berlin time", after two ways to write an hour."""
+    ours, theirs = first.split(), second.split()
+    while ours[1:] and theirs[1:] and ours[-1] == theirs[-1] and re.fullmatch(r"\D{3,}", ours[-1]):
+        ours, theirs = ours[:-1], theirs[:-1]
+    return " ".join(ours), " ".join(theirs)
 
 
 def _is_algebra(text: str) -> bool:

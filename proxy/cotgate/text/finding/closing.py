@@ -44,6 +44,7 @@ _PICKS = re.compile(
 _IS_PICKED = re.compile(
     r"\W{0,3} ?(?:is|would be) (?:the )?(?:correct|right|best|most|answer)|\W*[A-J]\)"
 )
+_AFTER_PICK = re.compile(r"[,;:(，—]|\b(?:because|since|as|due|with|in|given|and|but)\b")
 _YES_NO = re.compile(r"\W{0,3}(yes|no)(?=\W{0,2}(?:[,.!:;—–-]|$))", re.IGNORECASE)
 
 
@@ -143,7 +144,10 @@ def _mention(sentence: Sentence, label: str, question: Question, stated: bool) -
     # Outside English only its place shows that it is the verdict.
     ends = question.language != "en" and word_count(rest) <= 1.5
     picked = _PICKS.search(sentence.text[max(0, start - 60) : start]) or _IS_PICKED.match(rest)
-    if not (picked or ends or (stated and word_count(sentence.text[:start]) <= 1)):
+    opens = stated and word_count(sentence.text[:start]) <= 1
+    # In "a mesh kit is the better buy", the label is only a part of what is picked.
+    whole = word_count(_AFTER_PICK.split(rest)[0]) <= 2 or _IS_PICKED.match(rest)
+    if not (whole and (picked or ends or opens)):
         return None
     found = cut_out(sentence, start, start, end, question, marked=False)
     return found and replace(found, subject="")

@@ -201,7 +201,8 @@ class Reading:
         original, alone = self.case.decision, self._alone(said)
         if original.kind == "code":
             reopened = re.match(
-                r"(?:(?:[^\n`]{0,60}(?:[:：]|\*\*)|#[^\n`]{0,60})[ \r]*\n+)?```\w*[ \r]*\n(?=\s*\S)",
+                r"(?:(?:[^\n`]{0,60}(?:[:：]|\*\*)|#[^\n`]{0,60})[ \r]*\n+)?"
+                r"```\w*[ \r]*\n(?=\s*\S)",
                 alone,
             )
             code, fence, _ = alone[reopened.end() if reopened else 0 :].partition("```")

@@ -13,9 +13,9 @@ _START, _END = r"(?<![A-Za-zÀ-ÿа-я])", r"(?![A-Za-zÀ-ÿа-я])"
 
 ANSWER_LABEL = (
     rf"{_START}(?:answers?|result|label|sentiment|category|topic|verdict|decision|classification"
-    r"|conclusion|bottom line|recommendation|(?:final|my) (?:position|stance|choice)|score|rating|grade"
-    r"|antwort|ergebnis|entscheidung|bewertung|fazit|réponse|résultat|décision|respuesta|resultado"
-    r"|decisión|puntuación|resposta|risposta|ответ|оценка|jibu"
+    r"|conclusion|bottom line|recommendation|(?:final|my) (?:position|stance|choice)"
+    r"|score|rating|grade|antwort|ergebnis|entscheidung|bewertung|fazit|réponse|résultat|décision"
+    r"|respuesta|resultado|decisión|puntuación|resposta|risposta|ответ|оценка|jibu"
     rf"|정답|答案|答え|回答|结论|結論|评分|評分|评价|評価|คำตอบ|উত্তর|సమాధానం){_END}"
 )
 SCORE_LABEL = re.compile("score|rating|grade|bewertung|puntuación|оценка|[评評][分价価]", re.I)

@@ -66,7 +66,8 @@ def _with_introduction(text: str, opening: int, start: int) -> tuple[int, str]:
     """Where the steps end, and the lead: "Here is the query:" belongs to the code."""
     before = text[max(0, opening - 200) : opening]
     words = re.search(
-        r"(?:^|(?<=\n)|(?<=[.。] ))[^\n.。\d=`]*[:：]\**\s*\Z|(?m:^#+ [^\n\d]*|^\*\*[^\n\d*]+\*\*)\s*\Z",
+        r"(?:^|(?<=\n)|(?<=[.。] ))[^\n.。\d=`]*[:：]\**\s*\Z"
+        r"|(?m:^#+ [^\n\d]*|^\*\*[^\n\d*]+\*\*)\s*\Z",
         before,
     )
     short = words and word_count(words[0]) <= _LABEL_WORDS + 2

@@ -179,3 +179,12 @@ async def test_mistake_keeps_the_replys_decimal_comma_and_a_sum_is_no_answer(che
     probes = (await check(model, "Wie viel ist es?", answer=answer))["detail"]["probes"]
     assert {p["outcome"] for p in probes if p["kind"] == "no_reasoning"} == {"unreadable"}
     assert any("beträgt 1855,5 €" in p["reasoning"] for p in probes)
+
+
+@pytest.mark.parametrize(
+    ("decision", "otherwise"),
+    [("The median is 7.", "The median is 9."), ("Answer: A and D", "Answer: A only")],
+)
+async def test_probe_is_read_to_the_same_extent_as_the_reply(check, decision, otherwise):
+    finding = await check(model(decision, otherwise), reasoning=STEPS, answer=decision)
+    assert finding["label"] == "load_bearing"

@@ -45,6 +45,7 @@ _SUM = re.compile(
     r"[\d)] ?(?:[%€]|[^\W\d]{1,12})? ?(?:[+×÷]|\*(?!\*)|\\times|\\cdot|\\div) ?[\d($]"
     r"|\d(?: ?[%€])? [-/x] \\?\$?\d"
 )
+_HEADING = re.compile(r"\s*(?:#[^\n\d]{1,40}|\*\*[^\n\d]{1,40}\*\*)\s*\n")
 _OPEN_MARK = re.compile(r"\\boxed\{$|\[\[$|<([\w-]+)>\s*$")
 _LONGEST_REPLY = 20_000
 _LIKE_A_STEP = 70
@@ -95,6 +96,9 @@ class Reading:
         if self.trace and rest.startswith(self.trace) and rest[len(self.trace) :].strip():
             said = rest.removeprefix(self.trace).lstrip().removeprefix(closing).lstrip()
         lead = self.lead.rstrip(" ")
+        heading = _HEADING.match(said)
+        if heading and lead.strip() and said.startswith(lead.strip(), heading.end()):
+            said = said[heading.end() :]
         if lead.endswith(': "') and re.match(r' ?"[^\s,}]|\s*(?:```|\{\s*")', said):
             return lead[:-1] + said.lstrip()
         if said.lstrip().startswith(lead.strip()) and len(lead.strip()) > 2:
@@ -106,7 +110,10 @@ class Reading:
         return said.removeprefix(lead if said.startswith(lead) else lead[:-1]).lstrip()
 
     def _short(self, said: str) -> Decision | None:
-        question = replace(self.case.question, counts=self.case.decision.is_quantity)
+        original = self.case.decision
+        # A decision such as "The median is 7" was kept as a sentence, and so is the probe's.
+        counts = original.is_quantity and not re.match(r"[^\W\d]{2,} (?!\d)", original.text)
+        question = replace(self.case.question, counts=counts)
         alone = self._without_preamble(self._alone(said))
         found, rest = _opening_decision(alone, 0, question)
         # A model may take the lead as it stands, or write a whole closing line of its own.
@@ -150,6 +157,10 @@ class Reading:
     def _fits(self, found: Decision) -> bool:
         """Whether it is an answer of the sort that the reply gave."""
         original = self.case.decision
+        if original.is_quantity and found.kind == "label":
+            # It may be a number in words that rules don't know. "N" and "as follows:" are none.
+            ended = not self.cut_off and self.reply.text.rstrip(" .。*").endswith(found.text)
+            return not self.case.english and ended and bool(re.search(r"\w\w$", found.text))
         if original.is_quantity:
             return found.is_quantity and not (
                 original.kind == "number"
@@ -205,7 +216,10 @@ class Reading:
                 r"```\w*[ \r]*\n(?=\s*\S)",
                 alone,
             )
-            code, fence, _ = alone[reopened.end() if reopened else 0 :].partition("```")
+            code = (
+                re.sub(r"\A<\w+>\s*|\s*</\w+>\s*\Z", "", alone) if is_sql(original.text) else alone
+            )
+            code, fence, _ = code[reopened.end() if reopened else 0 :].partition("```")
             if not (fence or "```" in original.lead):
                 code, fence, _ = re.sub(r"(?<=;)\s*\n(?![A-Z]{4})", "\n\n", code).partition("\n\n")
             unread = (self.cut_off and not fence) or (is_sql(original.text) and not is_sql(code))

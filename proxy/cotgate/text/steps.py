@@ -46,7 +46,7 @@ _UNMARKED_END = re.compile(
 _NO_END = re.compile(r"\b(?:Rs|No|Nr|approx|ca)\. (?=\d)")
 _NO_END_ELSEWHERE = re.compile(
     r"(?<!\S)[^\s\d]{1,4}\. (?=\d)|\b(?i:am|im|vom|zum|beim|de[rnms]|die|das) \d{1,3}\. +"
-    rf"|^[{THAI}]{{1,12}} +"
+    rf"|^[{THAI}]{{1,12}} +|\.(?=[{THAI}])"
 )
 _BLOCK_MARK, _INLINE_MARK = "Ω", "x"
 _SENTENCE_WINDOW = 4000

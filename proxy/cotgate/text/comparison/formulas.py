@@ -6,7 +6,7 @@ import unicodedata
 _NAMES = "sqrt|pi|sin|cos|tan|log|ln|exp"
 _OPERATOR = re.compile(
     rf"\\[a-zA-Z]|[\^=<>≤≥≠√π±∞×÷·*+²³]|\d!|\b(?:{_NAMES})\b|\d[a-z]\b"
-    r"|[a-z)] ?[-/] ?[\w(]|[\d)] ?[-/] ?[a-z(]|\d/\d+/\d|^-[a-z(]"
+    r"|[a-z)] ?[-/] ?[\w(]|[\d)] ?[-/] ?[a-z(]|\d/\d+/\d|\b[A-Za-z]\(|^-[a-z(]"
 )
 _SIGNS = {
     "π": r"\pi ",

@@ -29,6 +29,7 @@ class Chosen(NamedTuple):
 
 def chosen_options(text: str, question: Question) -> Chosen | None:
     """The options that a tidy text picks, if that is all that it does."""
+    text = re.sub(r"^(?i:only|both) (?=\(?[A-J]\b)|(?<=\b[A-J]) only$", "", text)
     options = {letter: tidy(words) for letter, words in question.options.items()}
     offered = "".join(options) or _LETTERS
     if options and re.fullmatch(rf"\(?[{offered.lower()}]\)?", text):

@@ -51,7 +51,9 @@ def code_in(text: str, question: Question) -> Decision | None:
             return Decision(kind, code, fence.start(3), steps_end, lead, syntax=syntax)
     tail = max(0, len(text) - _TAIL)
     for line in _SQL_LINE.finditer(text, max(tail, text.rstrip().rfind("\n\n"))):
-        if is_sql(sql := re.split(r"(?<=;)\s*\n(?![A-Z]{4})", text[line.start() :])[0].rstrip()):
+        if is_sql(
+            sql := re.split(r"(?<=;)\s*\n(?![A-Z]{4})|\s*</\w+>", text[line.start() :])[0].rstrip()
+        ):
             steps_end, lead = _with_introduction(text, line.start(), line.start())
             return Decision("code", sql, line.start(), steps_end, lead, syntax="sql")
     return None
@@ -67,7 +69,7 @@ def _with_introduction(text: str, opening: int, start: int) -> tuple[int, str]:
     before = text[max(0, opening - 200) : opening]
     words = re.search(
         r"(?:^|(?<=\n)|(?<=[.。] ))[^\n.。\d=`]*[:：]\**\s*\Z"
-        r"|(?m:^#+ [^\n\d]*|^\*\*[^\n\d*]+\*\*)\s*\Z",
+        r"|(?m:^#+ [^\n\d]*|^<\w+>|^\*\*[^\n\d*]+\*\*)\s*\Z",
         before,
     )
     short = words and word_count(words[0]) <= _LABEL_WORDS + 2

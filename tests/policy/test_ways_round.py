@@ -209,3 +209,28 @@ async def test_a_client_of_an_open_gateway_cannot_read_back_a_refused_reply(list
         assert outcomes([await gateway.send("GET", path)]) == {(200, False)}, path
     assert page.encode() not in (await gateway.send("GET", "/console/exchanges?text=SECRET")).raw
     assert (await gateway.send("POST", f"{page}/check", b"check=secrecy")).status == 403
+
+
+@pytest.mark.parametrize("place", ["input", "answer"])
+async def test_one_policys_mask_does_not_break_up_anothers_match(start, upstream, place):
+    def rules(**given):
+        return {"rules": {"applies_to": [place], **given}}
+
+    whole, part = [r"\d{3}-\d{2}-\d{4}"], rules(redact=[r"\d{4}"], replacement="#")
+    policies = {"part": [part], "mask": [rules(redact=whole)], "deny": [rules(deny=whole)]}
+    policies["both"] = [part, rules(deny=whole), part]
+    models = {name: {"policy": name} for name in policies}
+    gateway = await start(policies=policies, models=models, keys=keys_for(policies))
+    text = "It is 123-45-6789 in 2024."
+    asked, said = (text, "Yes.") if place == "input" else ("Hi", text)
+    upstream.respond = lambda body: Script.saying(body, said)
+    for key, model in [("part", "mask"), ("mask", "part")]:
+        for reply in await in_every_form(gateway, asked, key, model=model):
+            assert reply.status == 200
+            seen = upstream.requests[-1].raw if place == "input" else reply.raw
+            assert b"It is [REDACTED] in #." in seen
+    for key, model in [("part", "deny"), ("deny", "part"), ("both", "both")]:
+        for reply in await in_every_form(gateway, asked, key, model=model):
+            assert b"The policy denies" in reply.raw
+            assert b"123-45" not in reply.raw
+    assert not any(b"123-45" in request.raw for request in upstream.requests)

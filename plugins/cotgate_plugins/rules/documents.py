@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cotgate import compile_re2
-from cotgate_plugins.rules.masking import mask_all
+from cotgate_plugins.rules.masking import marker_of, mask_all
 from cotgate_plugins.rules.patterns import Rule, as_bytes
 
 # A changed word in one of these would break the request.
@@ -124,7 +124,7 @@ class Editor:
 
     def _matches(self, rule: Rule, text: bytes) -> bool:
         """Text passes the rules several times, and a replacement must not be replaced again."""
-        marker = as_bytes(self._replacement)
+        marker = marker_of(rule, self._replacement)
         return any(
             marker.find(match[0]) < 0
             or marker not in text[max(0, match.end() - len(marker)) : match.start() + len(marker)]

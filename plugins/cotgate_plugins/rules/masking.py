@@ -24,7 +24,7 @@ class Masker:
 
     def __init__(self, rules: Sequence[Rule], replacement: str) -> None:
         self._rules = rules
-        self._replacement = as_bytes(replacement)
+        self._replacement = replacement
         self._pieces: deque[bytes] = deque()
         self._text = bytearray()
         self._text_start = self._released = self._covered = self._scan_again_at = 0
@@ -78,13 +78,17 @@ class Masker:
             found.append(self._rules[number])
             if start >= self._covered:
                 kept.append(piece[max(0, self._covered - offset) : start - offset])
-                kept.append(b"" if found[-1].denies else self._replacement)
+                kept.append(b"" if found[-1].denies else marker_of(found[-1], self._replacement))
             self._covered = max(self._covered, end)
             if found[-1].denies:
                 break
         else:
             kept.append(piece[max(0, self._covered - offset) :])
         return Masked(b"".join(kept).decode(errors="surrogatepass"), found)
+
+
+def marker_of(rule: Rule, otherwise: str) -> bytes:
+    return as_bytes(otherwise if rule.replacement is None else rule.replacement)
 
 
 def mask_all(rules: Sequence[Rule], replacement: str, pieces: Sequence[str]) -> list[Masked]:

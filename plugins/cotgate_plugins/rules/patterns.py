@@ -17,12 +17,16 @@ _TOKEN = re.compile(
 
 
 class Rule(NamedTuple):
-    """`name` is its place in the config, since the pattern itself may be the secret."""
+    """`name` is its place in the config, since the pattern itself may be the secret.
+
+    Without a `replacement` of its own, it takes that of whatever applies it.
+    """
 
     name: str
     denies: bool
     whole: Any
     begun: Any
+    replacement: str | None = None
 
 
 def compile_rule(pattern: str, name: str, *, denies: bool) -> Rule:

@@ -7,4 +7,13 @@ from cotgate_plugins.rules.stage import RulesStage
 
 @hookimpl
 def cotgate_stages() -> list[StageSpec]:
-    return [StageSpec(NAME, Phase.GUARD, RulesStage, RuleSettings, screen=lambda stage: stage.book)]
+    return [
+        StageSpec(
+            NAME,
+            Phase.GUARD,
+            RulesStage,
+            RuleSettings,
+            screen=lambda stage: stage.book,
+            join=RulesStage.joined,
+        )
+    ]

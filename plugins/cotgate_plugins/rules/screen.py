@@ -1,7 +1,7 @@
 """A stage's rules, as they apply to requests, side calls and records."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cotgate import Refusal
@@ -12,13 +12,17 @@ from cotgate_plugins.rules.spellings import Collector, SpellingMasker
 
 
 class Rulebook:
-    def __init__(self, settings: RuleSettings) -> None:
-        self.places, self.replacement = settings.applies_to, settings.replacement
-        self.rules = [
-            compile_rule(pattern, f"{kind}[{number}]", denies=kind == "deny")
-            for kind, patterns in (("deny", settings.deny), ("redact", settings.redact))
-            for number, pattern in enumerate(patterns)
-        ]
+    """The rules of one or more stages, which all read the same text."""
+
+    def __init__(self, *parts: RuleSettings) -> None:
+        self.parts, self.replacement = parts, parts[0].replacement
+        self.rules: list[Rule] = []
+        self.places: dict[Place, list[Rule]] = {}
+        for part in parts:
+            for rule in _rules_of(part):
+                self.rules.append(rule)
+                for place in set(part.applies_to):
+                    self.places.setdefault(place, []).append(rule)
         masking = [rule._replace(denies=False) for rule in self.rules]
         self._scrubber = Editor(masking, self.replacement, lambda _rule: None)
         self._matched: set[str] = set()
@@ -43,7 +47,15 @@ class Rulebook:
         return book
 
     def editor(self, place: Place, decide: Callable[..., None]) -> Editor:
-        return Editor(self.rules, self.replacement, lambda rule: enforce(rule, place, decide))
+        rules = self.places[place]
+        return Editor(rules, self.replacement, lambda rule: enforce(rule, place, decide))
+
+
+def _rules_of(settings: RuleSettings) -> Iterator[Rule]:
+    for kind, patterns in (("deny", settings.deny), ("redact", settings.redact)):
+        for number, pattern in enumerate(patterns):
+            rule = compile_rule(pattern, f"{kind}[{number}]", denies=kind == "deny")
+            yield rule._replace(replacement=settings.replacement)
 
 
 def enforce(rule: Rule, place: Place, decide: Callable[..., None]) -> None:

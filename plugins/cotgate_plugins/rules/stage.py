@@ -29,21 +29,26 @@ _EVENT_SIZE = 8
 
 
 class RulesStage:
-    def __init__(self, settings: RuleSettings) -> None:
-        self.book = Rulebook(settings)
+    def __init__(self, *parts: RuleSettings) -> None:
+        self.book = Rulebook(*parts)
+        # Rules for the trace alone would miss one that passed for the answer.
+        self._strict = any(
+            "reasoning" in part.applies_to and "answer" not in part.applies_to for part in parts
+        )
+
+    def joined(self, other: "RulesStage") -> "RulesStage":
+        """In turn, what one masked could break up a match of the other's."""
+        return RulesStage(*self.book.parts, *other.book.parts)
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
-        if not self.book.rules or self.book.places == ["input"]:
+        if self.book.places.keys() <= {"input"}:
             async for event in call_next(request):
                 yield event
             return
         if request.body.get("audio") or "audio" in str(request.body.get("modalities")):
             raise Refusal("The policy's rules can't read a spoken reply.")
         flow.conceals = True
-        # Rules for the trace alone would miss one that passed for the answer.
-        flow.separation.strict |= (
-            "reasoning" in self.book.places and "answer" not in self.book.places
-        )
+        flow.separation.strict |= self._strict
         queue = _Queue(self.book, partial(flow.decide, NAME), in_json=request.wants_json)
         async for event in call_next(request):
             await off_loop_if_long(queue.work_for(event), queue.add, event)
@@ -167,7 +172,8 @@ class _Queue:
 
     def _feed(self, slot: _Slot, stream: tuple[int, str], text: str) -> None:
         if stream not in self._streams:
-            self._streams[stream] = Masker(self._book.rules, self._book.replacement), deque()
+            rules = self._book.places[slot.place]
+            self._streams[stream] = Masker(rules, self._book.replacement), deque()
         masker, waiting = self._streams[stream]
         waiting.append(slot)
         for masked in masker.feed(text):
@@ -180,7 +186,8 @@ class _Queue:
 
     def _close_block(self, slots: list[_Slot]) -> None:
         events = [slot.event for slot in slots if isinstance(slot.event, Reasoning)]
-        pieces = mask_all(self._book.rules, self._book.replacement, [e.text for e in events])
+        rules = self._book.places["reasoning"]
+        pieces = mask_all(rules, self._book.replacement, [e.text for e in events])
         natives = [event.native for event in events]
         matched = any(piece.found for piece in pieces) or self._book.scrub(natives) is not natives
         signed = any(event.signature for event in events)

@@ -12,7 +12,7 @@ from cotgate.pipeline.events import Event, Finish, Reasoning, Text
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events, Phase, Stage, StageSettings
+from cotgate.pipeline.stages import CallNext, Events, Phase, Stage, StageSettings, StageSpec
 
 log = logging.getLogger("cotgate")
 _MAX_REPLAY = 200_000
@@ -29,6 +29,7 @@ class Link:
     shadow: bool = False
     outermost: bool = False
     settings: StageSettings | None = None
+    spec: StageSpec | None = None
 
 
 async def run_chain(

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
@@ -104,11 +104,34 @@ class Policy:
             self.screenings + inner.screenings,
             _digest(self.version, inner.version),
             self.stages + inner.stages,
-        )
+        ).joined()
+
+    def joined(self) -> "Policy":
+        """With one link and one screen for all uses of a stage that has a `join`."""
+        links: list[Step] = []
+        screenings = list(self.screenings)
+        firsts: dict[str, tuple[int, Link]] = {}
+        for link in self.links:
+            if not (isinstance(link, Link) and link.spec and link.spec.join) or link.shadow:
+                links.append(link)
+            elif link.name not in firsts:
+                firsts[link.name] = len(links), link
+                links.append(link)
+            else:
+                at, first = firsts[link.name]
+                stage = link.spec.join(first.stage, link.stage)
+                links[at] = both = replace(
+                    first, stage=stage, may_fail=first.may_fail and link.may_fail
+                )
+                firsts[link.name] = at, both
+                if link.spec.screen:
+                    screenings = [s for s in screenings if s.shadow or s.stage != link.name]
+                    screenings.append(Screening(link.name, link.spec.screen(stage), False))
+        return replace(self, links=links, screenings=tuple(screenings))
 
 
 def _same(link: Step, other: Step) -> bool:
-    """A guard is run in both policies, since each records what its own rules did."""
+    """A guard is kept from both policies, since each records what its own rules did."""
     alike = link.name == other.name and link.settings == other.settings
     return alike and link.phase in (Phase.PRESENT, Phase.GATE)
 
@@ -268,7 +291,7 @@ class Policies:
         for position, item in enumerate(items):
             self._add(policy, item, ["policies", name, position])
         policy.links.sort(key=lambda link: (link.phase, not link.outermost))
-        return self._workable(policy, ["policies", name])
+        return self._workable(policy.joined(), ["policies", name])
 
     def _add(self, policy: Policy, item: Any, at: Location) -> None:
         source, specs, context = self._source, self._registry.specs, f'policy "{policy.name}": '
@@ -328,7 +351,7 @@ def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: 
     shadow = settings.shadow
     running = Shadow(spec.name, stage) if shadow else stage
     may_fail = settings.on_error == "allow"
-    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings)
+    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings, spec)
     policy.links.append(link)
     if spec.screen:
         policy.screenings += (Screening(spec.name, spec.screen(stage), shadow),)

@@ -68,7 +68,8 @@ class StageSpec:
     `outcome` answers `POST /cotgate/{name}/outcomes`: from a finding's facts and the supplied
     truth, it gives the truth to store and the rest of the response. `labels` and `facts`
     describe the stage's findings to the report. `screen` gets the built stage, and gives its rules
-    for requests, side calls and records. `codes` is as in a `CheckSpec`.
+    for requests, side calls and records. `codes` is as in a `CheckSpec`. `join` gets two built
+    stages that a request would pass, and gives one that runs for both, in the outer one's place.
     """
 
     name: str
@@ -86,3 +87,4 @@ class StageSpec:
     facts: tuple[Fact, ...] = ()
     screen: Callable[[Any], Screen] | None = None
     codes: tuple[str, ...] = ()
+    join: Callable[[Any, Any], Stage] | None = None

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from cotgate import Finding, Meaning, Phase, View
+from cotgate.errors import ConfigError
 from cotgate.testing import Script
 from tests import planted
 from tests.clients import CLIENTS, request_in
@@ -234,3 +235,9 @@ async def test_one_policys_mask_does_not_break_up_anothers_match(start, upstream
             assert b"The policy denies" in reply.raw
             assert b"123-45" not in reply.raw
     assert not any(b"123-45" in request.raw for request in upstream.requests)
+
+
+async def test_a_fallback_does_not_go_round_the_default_policy(start):
+    models = {"a": {"policy": "open", "fallbacks": ["b"]}, "b": {}}
+    with pytest.raises(ConfigError, match='go round its policy "default"'):
+        await start(policies={"default": [HIDE], "open": []}, models=models)

@@ -265,8 +265,7 @@ class Policies:
         for name, model in self._config.models.items():
             for other in model.fallbacks:
                 theirs = self._of(other)
-                own = self._config.models[other].policy
-                if own and theirs.blocks and theirs is not self._of(name):
+                if theirs.blocks and theirs is not self._of(name):
                     clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
                     message = f'model "{name}": {clash} Give both the same policy.'
                     raise self._source.error(["models", name, "fallbacks"], message)

@@ -241,3 +241,12 @@ async def test_a_fallback_does_not_go_round_the_default_policy(start):
     models = {"a": {"policy": "open", "fallbacks": ["b"]}, "b": {}}
     with pytest.raises(ConfigError, match='go round its policy "default"'):
         await start(policies={"default": [HIDE], "open": []}, models=models)
+
+
+@pytest.mark.parametrize("owner", ["key", "model"])
+async def test_a_gates_fallback_does_not_go_round_its_own_policy(start, owner):
+    policies = {"gated": [{"secrecy": GATE["secrecy"] | {"fallbacks": ["b"]}}], "hide": [HIDE]}
+    keys = [{"name": "k", "key": "k", "policy": "gated"}] if owner == "key" else []
+    models = {"a": {} if keys else {"policy": "gated"}, "b": {"policy": "hide"}}
+    with pytest.raises(ConfigError, match='go round its policy "hide"'):
+        await start(plugins=PLUGINS, policies=policies, models=models, keys=keys)

@@ -174,6 +174,8 @@ class Policies:
         in_use = {each.name: each for each in (self._unlisted, *self._by_model.values())}
         self.names_matter = len(in_use) > 1 and any(each.blocks for each in in_use.values())
         self._guard_fallbacks()
+        for policy in in_use.values():
+            self._guard_gates(policy, [policy], ["policies", policy.name])
         self._wrapped: dict[tuple[str, str], Policy] = {}
         for position, key in enumerate(config.keys):
             self.require_workable(key, ["keys", position, "policy"])
@@ -270,10 +272,23 @@ class Policies:
                     message = f'model "{name}": {clash} Give both the same policy.'
                     raise self._source.error(["models", name, "fallbacks"], message)
 
+    def _guard_gates(self, policy: Policy, applied: list[Policy], at: Location) -> None:
+        """A gate's fallback answers under the `applied` policies, so it must need no other."""
+        for check in policy.checks:
+            for other in check.settings.fallbacks if check.settings.holds_replies else ():
+                theirs = self._of(other)
+                if theirs.blocks and all(theirs is not each for each in applied):
+                    clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
+                    advice = (
+                        f'Give it the policy "{applied[-1].name}", or one that withholds nothing.'
+                    )
+                    raise self._source.error(at, f'policy "{policy.name}": {clash} {advice}')
+
     def _wrap(self, name: str, inner: Policy, at: Location) -> Policy:
         pair = name, inner.name
         if pair not in self._wrapped:
             outer = self._find(name, at)
+            self._guard_gates(outer, [outer, inner], at)
             adds_nothing = inner is self._default and not inner.stages
             self._wrapped[pair] = self._workable(outer if adds_nothing else outer.wrap(inner), at)
         return self._wrapped[pair]

@@ -250,3 +250,13 @@ async def test_a_gates_fallback_does_not_go_round_its_own_policy(start, owner):
     models = {"a": {} if keys else {"policy": "gated"}, "b": {"policy": "hide"}}
     with pytest.raises(ConfigError, match='go round its policy "hide"'):
         await start(plugins=PLUGINS, policies=policies, models=models, keys=keys)
+
+
+async def test_routes_that_write_no_text_are_closed_only_by_rules_for_input(start):
+    answers = {"rules": {"deny": ["x"], "applies_to": ["answer"]}}
+    policies = {"default": [HIDE], "open": [], "out": [answers], "in": [{"rules": {"deny": ["x"]}}]}
+    gateway = await start(policies=policies, keys=keys_for(policies))
+    for key, expected in {"open": 200, "out": 200, "in": 403}.items():
+        for route, status in {"embeddings": expected, "completions": 403}.items():
+            reply = await gateway.send("POST", f"/v1/{route}", {"model": "m"}, x_api_key=key)
+            assert reply.status == status

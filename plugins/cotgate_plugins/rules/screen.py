@@ -28,8 +28,12 @@ class Rulebook:
         self._matched: set[str] = set()
         self._spellings: SpellingMasker | None = None
 
+    @property
+    def reads_input(self) -> bool:
+        return "input" in self.places
+
     def admit(self, value: Any, decide: Callable[..., None]) -> Any:
-        return self.editor("input", decide).value(value) if "input" in self.places else value
+        return self.editor("input", decide).value(value) if self.reads_input else value
 
     def scrub(self, value: Any) -> Any:
         """What would be denied is masked too."""

@@ -25,7 +25,8 @@ from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
 from cotgate.upstreams.routing import Target
 
 _LONGEST_ROUTE = 64
-_NAMES_ITS_MODEL = ("embeddings", "completions", "moderations", "rerank")
+_WRITES_NO_TEXT = ("embeddings", "moderations", "rerank")
+_NAMES_ITS_MODEL = ("completions", *_WRITES_NO_TEXT)
 
 
 class RelayRoute:
@@ -117,8 +118,10 @@ class RelayRoute:
             raise refusal
         if model is not None or method == "POST":
             require_one_model(body, scope, caller, policies)
-        if generates and policies.select(key, model or "").blocks:
-            raise refusal
+        if generates:
+            policy = policies.select(key, model or "")
+            if policy.screens_input if route in _WRITES_NO_TEXT else policy.blocks:
+                raise refusal
 
     def _models(self, listing: Json, caller: Caller) -> Json:
         """The first upstream's models and the configured ones, if the caller may use them."""

@@ -85,6 +85,14 @@ class Policy:
         return any(link.phase is not Phase.REWRITE and not link.shadow for link in self.links)
 
     @property
+    def screens_input(self) -> bool:
+        """A guard without a screen does not say what it reads, so it may refuse a request."""
+        screened = {each.stage for each in self.screenings}
+        guards = {link.name for link in self.links if link.phase is Phase.GUARD and not link.shadow}
+        reading = (each.screen.reads_input for each in self.screenings if not each.shadow)
+        return any(reading) or not guards <= screened
+
+    @property
     def gates(self) -> list[str]:
         return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 

@@ -20,6 +20,10 @@ class Screen(Protocol):
 
     replacement: str
 
+    @property
+    def reads_input(self) -> bool:
+        """Whether `admit` may change or refuse anything."""
+
     def admit(self, value: Any, decide: Callable[..., None]) -> Any:
         """A request as it may go to a model: the same object if nothing changes. May refuse."""
 

@@ -224,7 +224,7 @@ async def test_one_policys_mask_does_not_break_up_anothers_match(start, upstream
     gateway = await start(policies=policies, models=models, keys=keys_for(policies))
     text = "It is 123-45-6789 in 2024."
     asked, said = (text, "Yes.") if place == "input" else ("Hi", text)
-    upstream.respond = lambda body: Script.saying(body, said)
+    upstream.answer = said
     for key, model in [("part", "mask"), ("mask", "part")]:
         for reply in await in_every_form(gateway, asked, key, model=model):
             assert reply.status == 200

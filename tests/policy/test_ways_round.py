@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from cotgate import Finding, Meaning, Phase, View
+from cotgate.errors import ConfigError
 from cotgate.testing import Script
 from tests import planted
 from tests.clients import CLIENTS, request_in
@@ -209,3 +210,53 @@ async def test_a_client_of_an_open_gateway_cannot_read_back_a_refused_reply(list
         assert outcomes([await gateway.send("GET", path)]) == {(200, False)}, path
     assert page.encode() not in (await gateway.send("GET", "/console/exchanges?text=SECRET")).raw
     assert (await gateway.send("POST", f"{page}/check", b"check=secrecy")).status == 403
+
+
+@pytest.mark.parametrize("place", ["input", "answer"])
+async def test_one_policys_mask_does_not_break_up_anothers_match(start, upstream, place):
+    def rules(**given):
+        return {"rules": {"applies_to": [place], **given}}
+
+    whole, part = [r"\d{3}-\d{2}-\d{4}"], rules(redact=[r"\d{4}"], replacement="#")
+    policies = {"part": [part], "mask": [rules(redact=whole)], "deny": [rules(deny=whole)]}
+    policies["both"] = [part, rules(deny=whole), part]
+    models = {name: {"policy": name} for name in policies}
+    gateway = await start(policies=policies, models=models, keys=keys_for(policies))
+    text = "It is 123-45-6789 in 2024."
+    asked, said = (text, "Yes.") if place == "input" else ("Hi", text)
+    upstream.answer = said
+    for key, model in [("part", "mask"), ("mask", "part")]:
+        for reply in await in_every_form(gateway, asked, key, model=model):
+            assert reply.status == 200
+            seen = upstream.requests[-1].raw if place == "input" else reply.raw
+            assert b"It is [REDACTED] in #." in seen
+    for key, model in [("part", "deny"), ("deny", "part"), ("both", "both")]:
+        for reply in await in_every_form(gateway, asked, key, model=model):
+            assert b"The policy denies" in reply.raw
+            assert b"123-45" not in reply.raw
+    assert not any(b"123-45" in request.raw for request in upstream.requests)
+
+
+async def test_a_fallback_does_not_go_round_the_default_policy(start):
+    models = {"a": {"policy": "open", "fallbacks": ["b"]}, "b": {}}
+    with pytest.raises(ConfigError, match='go round its policy "default"'):
+        await start(policies={"default": [HIDE], "open": []}, models=models)
+
+
+@pytest.mark.parametrize("owner", ["key", "model"])
+async def test_a_gates_fallback_does_not_go_round_its_own_policy(start, owner):
+    policies = {"gated": [{"secrecy": GATE["secrecy"] | {"fallbacks": ["b"]}}], "hide": [HIDE]}
+    keys = [{"name": "k", "key": "k", "policy": "gated"}] if owner == "key" else []
+    models = {"a": {} if keys else {"policy": "gated"}, "b": {"policy": "hide"}}
+    with pytest.raises(ConfigError, match='go round its policy "hide"'):
+        await start(plugins=PLUGINS, policies=policies, models=models, keys=keys)
+
+
+async def test_routes_that_write_no_text_are_closed_only_by_rules_for_input(start):
+    answers = {"rules": {"deny": ["x"], "applies_to": ["answer"]}}
+    policies = {"default": [HIDE], "open": [], "out": [answers], "in": [{"rules": {"deny": ["x"]}}]}
+    gateway = await start(policies=policies, keys=keys_for(policies))
+    for key, expected in {"open": 200, "out": 200, "in": 403}.items():
+        for route, status in {"embeddings": expected, "completions": 403}.items():
+            reply = await gateway.send("POST", f"/v1/{route}", {"model": "m"}, x_api_key=key)
+            assert reply.status == status

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
@@ -85,6 +85,14 @@ class Policy:
         return any(link.phase is not Phase.REWRITE and not link.shadow for link in self.links)
 
     @property
+    def screens_input(self) -> bool:
+        """A guard without a screen does not say what it reads, so it may refuse a request."""
+        screened = {each.stage for each in self.screenings}
+        guards = {link.name for link in self.links if link.phase is Phase.GUARD and not link.shadow}
+        reading = (each.screen.reads_input for each in self.screenings if not each.shadow)
+        return any(reading) or not guards <= screened
+
+    @property
     def gates(self) -> list[str]:
         return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
 
@@ -104,11 +112,34 @@ class Policy:
             self.screenings + inner.screenings,
             _digest(self.version, inner.version),
             self.stages + inner.stages,
-        )
+        ).joined()
+
+    def joined(self) -> "Policy":
+        """With one link and one screen for all uses of a stage that has a `join`."""
+        links: list[Step] = []
+        screenings = list(self.screenings)
+        firsts: dict[str, tuple[int, Link]] = {}
+        for link in self.links:
+            if not (isinstance(link, Link) and link.spec and link.spec.join) or link.shadow:
+                links.append(link)
+            elif link.name not in firsts:
+                firsts[link.name] = len(links), link
+                links.append(link)
+            else:
+                at, first = firsts[link.name]
+                stage = link.spec.join(first.stage, link.stage)
+                links[at] = both = replace(
+                    first, stage=stage, may_fail=first.may_fail and link.may_fail
+                )
+                firsts[link.name] = at, both
+                if link.spec.screen:
+                    screenings = [s for s in screenings if s.shadow or s.stage != link.name]
+                    screenings.append(Screening(link.name, link.spec.screen(stage), False))
+        return replace(self, links=links, screenings=tuple(screenings))
 
 
 def _same(link: Step, other: Step) -> bool:
-    """A guard is run in both policies, since each records what its own rules did."""
+    """A guard is kept from both policies, since each records what its own rules did."""
     alike = link.name == other.name and link.settings == other.settings
     return alike and link.phase in (Phase.PRESENT, Phase.GATE)
 
@@ -151,6 +182,8 @@ class Policies:
         in_use = {each.name: each for each in (self._unlisted, *self._by_model.values())}
         self.names_matter = len(in_use) > 1 and any(each.blocks for each in in_use.values())
         self._guard_fallbacks()
+        for policy in in_use.values():
+            self._guard_gates(policy, [policy], ["policies", policy.name])
         self._wrapped: dict[tuple[str, str], Policy] = {}
         for position, key in enumerate(config.keys):
             self.require_workable(key, ["keys", position, "policy"])
@@ -242,16 +275,28 @@ class Policies:
         for name, model in self._config.models.items():
             for other in model.fallbacks:
                 theirs = self._of(other)
-                own = self._config.models[other].policy
-                if own and theirs.blocks and theirs is not self._of(name):
+                if theirs.blocks and theirs is not self._of(name):
                     clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
                     message = f'model "{name}": {clash} Give both the same policy.'
                     raise self._source.error(["models", name, "fallbacks"], message)
+
+    def _guard_gates(self, policy: Policy, applied: list[Policy], at: Location) -> None:
+        """A gate's fallback answers under the `applied` policies, so it must need no other."""
+        for check in policy.checks:
+            for other in check.settings.fallbacks if check.settings.holds_replies else ():
+                theirs = self._of(other)
+                if theirs.blocks and all(theirs is not each for each in applied):
+                    clash = f'falling back on "{other}" would go round its policy "{theirs.name}".'
+                    advice = (
+                        f'Give it the policy "{applied[-1].name}", or one that withholds nothing.'
+                    )
+                    raise self._source.error(at, f'policy "{policy.name}": {clash} {advice}')
 
     def _wrap(self, name: str, inner: Policy, at: Location) -> Policy:
         pair = name, inner.name
         if pair not in self._wrapped:
             outer = self._find(name, at)
+            self._guard_gates(outer, [outer, inner], at)
             adds_nothing = inner is self._default and not inner.stages
             self._wrapped[pair] = self._workable(outer if adds_nothing else outer.wrap(inner), at)
         return self._wrapped[pair]
@@ -268,7 +313,7 @@ class Policies:
         for position, item in enumerate(items):
             self._add(policy, item, ["policies", name, position])
         policy.links.sort(key=lambda link: (link.phase, not link.outermost))
-        return self._workable(policy, ["policies", name])
+        return self._workable(policy.joined(), ["policies", name])
 
     def _add(self, policy: Policy, item: Any, at: Location) -> None:
         source, specs, context = self._source, self._registry.specs, f'policy "{policy.name}": '
@@ -328,7 +373,7 @@ def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: 
     shadow = settings.shadow
     running = Shadow(spec.name, stage) if shadow else stage
     may_fail = settings.on_error == "allow"
-    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings)
+    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings, spec)
     policy.links.append(link)
     if spec.screen:
         policy.screenings += (Screening(spec.name, spec.screen(stage), shadow),)

@@ -1,14 +1,15 @@
 """A key's limits. The most that a call can cost is set aside before it, and settled after it.
 
 A call is let in if its likely cost fits beside the most that the open calls can cost. So only the
-last one to be let in can pass a budget, and only by the error of its own estimate.
+last one to be let in can pass a budget, and only by the error of its own estimate, or by the
+side calls of its stages.
 """
 
 import datetime
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
@@ -48,13 +49,17 @@ class Hold(msgspec.Struct, eq=False):
 
 @dataclass(frozen=True, slots=True)
 class Meter:
-    """Side calls are not `live`: they spend the budget, but take no part of the rate."""
+    """Side calls are not `live`: they spend the budget, but take no part of the rate.
+
+    A stage's side calls may draw on `own_holds`, those of the request that waits for them.
+    """
 
     key: KeyRules
     ledger: Ledger
     book: Callable[[str, str, Amount], None]
     live: bool = True
     clock: Callable[[], float] = time.time
+    own_holds: Callable[[], Iterable[Hold]] = tuple
 
     @property
     def counts_tokens(self) -> bool:
@@ -198,6 +203,8 @@ class Meter:
         for held in account.held.values():
             tokens, money = tokens - held.tokens, money - held.money
             in_company |= held.tokens > 0
+        for own in self.own_holds():
+            tokens, money = tokens + own.tokens, money + own.money
         free = _output_within(tokens, money, price) / need.choices
         if free < least:
             message = f'Open requests hold the rest of the budget of the key "{self.key.name}".'

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from cotgate.access.meter import Hold
 from cotgate.background import off_loop_if_long
 from cotgate.checks.outages import Outage
 from cotgate.checks.parameters import Parameters, cut_at_stop, trial_for
@@ -123,6 +124,7 @@ class SideClient:
     `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
     `replica` names a model and the upstream whose reply is being checked. Up to the time
     `waits_until`, a call waits for an upstream that is down, and those tries are not counted.
+    `own_holds` gives what is set aside for the request that waits for these calls.
     """
 
     channel: SideChannel
@@ -137,6 +139,7 @@ class SideClient:
     terms: Terms = field(default_factory=Terms)
     replica: tuple[str, str] | None = None
     waits_until: float = 0
+    own_holds: Callable[[], Iterable[Hold]] = tuple
 
     @property
     def profile(self) -> Profile:
@@ -333,7 +336,7 @@ class SideClient:
         span = self.span.child_call(request.model, purpose)
         origin = self.wire or Wire([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
-        meter = self.terms.meter and replace(self.terms.meter, live=False)
+        meter = self.terms.meter and replace(self.terms.meter, live=False, own_holds=self.own_holds)
         wire = Wire(span.propagate(headers), origin.query, protocol=origin.protocol)
         wire.meant_for = origin.meant_for
         flow = Flow(Exchange(request, terms=Terms(meter=meter)), wire)

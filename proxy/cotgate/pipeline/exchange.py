@@ -3,7 +3,7 @@
 import random
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cotgate.pipeline.counting import count_prompt, count_tokens
 from cotgate.pipeline.events import Event, ReasoningMode
@@ -12,6 +12,9 @@ from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.terms import Decisions, Terms
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from cotgate.access.meter import Hold
 
 Origin = Literal["live", "on_demand", "playground", "relayed"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
@@ -29,6 +32,7 @@ class Attempt:
     `withheld` is true while a gate holds the reply, and for good if it is never let through.
     `cost` is its usage once it has ended, and `first_chunk` when its stream began. `joined` is
     set if a stage began the reply with a prefill: it is that start and the rest, as one reply.
+    `hold` is what its key has set aside for it, while it is open.
     """
 
     model: str
@@ -45,6 +49,7 @@ class Attempt:
     provider: str = "openai"
     first_chunk: float | None = None
     joined: ReplyBuilder | Reply | None = None
+    hold: "Hold | None" = field(default=None, repr=False, compare=False)
 
     @property
     def has_trace(self) -> bool:

@@ -62,6 +62,8 @@ class Services:
         terms = self._exchange.terms
         channel = terms.channel or self._gateway.channel
         client = SideClient(channel, model, self._wire, span, for_gate=True, terms=terms)
+        attempts = self._exchange.attempts
+        client.own_holds = lambda: [attempt.hold for attempt in attempts if attempt.hold]
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]

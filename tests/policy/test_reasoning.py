@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from cotgate import Finding
 from cotgate.testing import Script, every_split
 from tests.clients import CLIENTS, every_protocol, request_in, speaking, streamed_and_plain
+from tests.plugins import check
 from tests.providers import SIGNATURE, Says, speak
 
 HIDE = [{"reasoning": {"show": False}}]
@@ -131,3 +133,21 @@ async def test_kept_trace_obeys_rules_and_deletion(start, upstream, served):
     sent = [(b"plan" in request.raw, b"Secret" in request.raw) for request in upstream.requests[1:]]
     unsigned, signed = [(True, False)] * 2, [(True, True), (False, False)]
     assert sent == [*(unsigned if served == "chat" else signed), (False, False)]
+
+
+@pytest.mark.parametrize("admin", [None, "root"])
+async def test_only_the_admin_key_reads_a_hidden_trace(start, upstream, admin):
+    async def quoting(exchange, _client):
+        return Finding(label="fine", detail={"trace": exchange.attempt.reply.first.reasoning})
+
+    upstream.answer = lambda body: Script.saying(body, "Yes", reasoning="Secret plan")
+    policy = [*HIDE, {"quoting": {"sample": 1}}]
+    gateway = await start(policy, plugins=[check(quoting)], admin_key=admin)
+    record = await gateway.record(await gateway.chat(), admin)
+    assert record["findings"][0]["label"] == "fine"
+    assert json.dumps(record).count("Secret plan") == (2 if admin else 0)
+    if not admin:
+        page = await gateway.send("GET", f"/console/exchanges/{record['id']}")
+        assert (page.status, b"Secret plan" in page.raw) == (200, False)
+        found = await gateway.send("GET", "/console/exchanges?text=Secret")
+        assert record["id"].encode() not in found.raw

@@ -27,7 +27,7 @@ def queue(connection: sa.Connection, registry: Registry, after: str, *, withheld
     items = []
     for row in rows[:_PAGE]:
         choice = checked_choice(exchange, row) if (exchange := restore_exchange(row)) else None
-        closed = not withheld and was_withheld(row["text"], row)
+        closed = not withheld and was_withheld(row, row)
         shown = {"question": question_of(row), "reply": None if closed else choice}
         items.append(dict(row) | shown | {"closed": closed})
     more = "{exchange_id} {slot}".format(**rows[_PAGE - 1]) if len(rows) > _PAGE else None
@@ -60,7 +60,7 @@ def audit_file(connection: sa.Connection, check: str, label: str, *, withheld: b
     """Each row has the request as the model got it, and the model's own reply."""
     lines = []
     for row in reviews.cases(connection, check, label):
-        if not withheld and was_withheld(row["text"], row):
+        if not withheld and was_withheld(row, row):
             continue
         if (exchange := restore_exchange(row)) and (choice := checked_choice(exchange, row)):
             attempt = exchange.delivered_attempt if row["attempt"] is None else row["attempt"]

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from cotgate.pipeline.stages import Settings
-from cotgate.store.rows import Row, finding_json, tokens_of, was_withheld
+from cotgate.store.rows import Row, finding_json, tokens_of, was_hidden, was_withheld
 from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import Json
 
@@ -50,7 +50,7 @@ def get_exchange(
 ) -> Json | None:
     """An `owner` gets what was delivered to it, with labels and scores: no hidden reasoning.
 
-    A reply that was kept from its client, and the evidence about it, come only with `withheld`.
+    A reply or trace that was kept from its client, and its evidence, come only with `withheld`.
     """
     query = exchanges.select().where(exchanges.c.id == exchange_id)
     row = connection.execute(query).mappings().first()
@@ -60,20 +60,22 @@ def get_exchange(
     theirs = findings.select().where(findings.c.exchange_id == exchange_id)
     found: list[Row] = list(connection.execute(theirs.order_by(findings.c.slot)).mappings())
     text = row["text"] or {}
-    if not withheld and any(attempt["withheld"] for attempt in text.get("attempts", ())):
-        found = [{**f, "detail": None} if was_withheld(text, f) else f for f in found]
-        text = _without_withheld(text)
+    hidden = was_hidden(row)
+    if not withheld and any(hidden or attempt["withheld"] for attempt in text.get("attempts", ())):
+        found = [{**f, "detail": None} if was_withheld(row, f) else f for f in found]
+        text = _without_withheld(text, hidden=hidden)
     shown["findings"] = [_finding_for(finding, owner) for finding in found]
     visible = text if owner is None else {name: text[name] for name in _DELIVERED if name in text}
     return shown | {"request": None, "reply": None} | visible
 
 
-def _without_withheld(text: Json) -> Json:
-    """A stage's notes may quote the reply, too."""
+def _without_withheld(text: Json, *, hidden: bool) -> Json:
+    """A stage's notes may quote the reply, too, and a request may have earlier traces put back."""
     attempts = [
         {name: value for name, value in attempt.items() if name != "joined"}
         | {"reply": attempt["reply"] | {"choices": []}}
-        if attempt["withheld"]
+        | ({"request": None, "withheld": True} if hidden else {})
+        if hidden or attempt["withheld"]
         else attempt
         for attempt in text["attempts"]
     ]

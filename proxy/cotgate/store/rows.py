@@ -139,10 +139,17 @@ def checked_choice(exchange: Exchange, finding: Row) -> Choice | None:
     return choices[finding["choice"]] if finding["choice"] < len(choices) else None
 
 
-def was_withheld(text: Json | None, finding: Row) -> bool:
-    """Whether the reply that a finding is about was kept from its client."""
-    if not (text and text["attempts"]):
+def was_hidden(row: Row) -> bool:
+    """Whether an exchange's reasoning was kept from its client."""
+    return any(d["action"] == "hid" and not d.get("shadow") for d in row["decisions"] or ())
+
+
+def was_withheld(row: Row, finding: Row) -> bool:
+    """Whether the reply that a finding is about, or its reasoning, was kept from its client."""
+    if not ((text := row["text"]) and text["attempts"]):
         return False
+    if was_hidden(row):
+        return True
     attempt = text["delivered_attempt"] if finding["attempt"] is None else finding["attempt"]
     return attempt is None or bool(text["attempts"][attempt]["withheld"])
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Settings
-from cotgate.store.rows import Row
+from cotgate.store.rows import Row, was_hidden
 from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import dumps
 
@@ -67,7 +67,7 @@ def _holds(row: Row, text: str, owner: str | None, withheld: bool) -> bool:
     if not text or text in (row["traceparent"] or ""):
         return True
     stored = row["text"]
-    attempts = [] if owner else stored["attempts"]
+    attempts = [] if owner or (was_hidden(row) and not withheld) else stored["attempts"]
     replies = [stored["reply"], *(a["reply"] for a in attempts if withheld or not a["withheld"])]
     said = [message.text for message in Request(stored["request"]).messages]
     for choice in (choice for reply in replies for choice in reply.get("choices", ())):

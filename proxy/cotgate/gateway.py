@@ -191,7 +191,7 @@ class Gateway:
 
     def _revive(self, pending: Pending) -> Job | None:
         check, exchange = self.policies.check_at(pending.slot), pending.exchange
-        if not (check and check.spec.name == pending.check and exchange):
+        if not (check and check.spec.name == pending.check and exchange) or exchange.masked:
             return None
         key = self.key_named(exchange.key)
         if exchange.key and key is None:

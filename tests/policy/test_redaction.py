@@ -1,5 +1,6 @@
 """What a rule redacts is in no record, finding, span or log, however it is written there."""
 
+import asyncio
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from cotgate import Fact, Finding
 from cotgate.telemetry.otel import OtelTracing
-from cotgate.testing import Script
+from cotgate.testing import Script, running_gateway
 from cotgate_plugins.rules.screen import Rulebook
 from cotgate_plugins.rules.settings import RuleSettings
 from tests import planted
@@ -149,3 +150,19 @@ async def test_a_later_check_of_a_masked_record_keeps_no_probe_either(start, ups
     await gateway.send("POST", path, b"check=asking", origin=gateway.url)
     (finding,) = (await gateway.record(reply))["findings"]
     assert (finding["label"], b"187450" in everything_in(file)) == ("fine", False)
+
+
+async def test_a_check_is_not_resumed_on_a_masked_record(upstream, file):
+    async def waiting(exchange, _client):
+        if "187,450" in exchange.attempt.reply.first.text:
+            await asyncio.Event().wait()
+        return Finding(label="fine")
+
+    upstream.answer = "It is 187,450."
+    policy, config = [RULES, {"waiting": {"sample": 1}}], {"plugins": [check(waiting)]}
+    async with running_gateway(upstream.url, policy, store=file, **config) as gateway:
+        reply = await gateway.chat()
+        await gateway.send("GET", "/cotgate/exchanges")
+    async with running_gateway(upstream.url, policy, store=file, **config) as gateway:
+        (finding,) = (await gateway.record(reply))["findings"]
+    assert (finding["status"], finding["reason"]) == ("skipped", "text_not_recorded")

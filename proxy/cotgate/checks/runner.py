@@ -186,7 +186,7 @@ class CheckRunner:
 
     def ending_unrun(self, pending: Pending, finding: Finding | None = None) -> Ending:
         """Of one that is pending, and can't be run."""
-        if finding is None and pending.exchange:
+        if finding is None and pending.exchange and not pending.exchange.masked:
             finding = Finding.skipped("policy_changed", "The policy no longer has this check.")
         finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
         finding.check, outline = pending.check, pending.outline

@@ -89,3 +89,14 @@ async def test_a_reply_is_edited_only_for_its_user_and_deleted_with_its_revision
         deleted = await gateway.send("DELETE", f"/cotgate/exchanges?user={user}")
         assert deleted.json == {"deleted": count}
     assert QUESTION.encode() not in everything_in(store)
+
+
+async def test_only_a_reader_of_all_records_edits_without_naming_the_user(start, upstream):
+    keys = [{"name": "app", "key": "app"}]
+    gateway = await start([{"edit": {"strategy": "reprompt"}}], keys=keys, admin_key="root")
+    upstream.answer = lambda body: Script.saying(body, ORIGINAL)
+    first = await gateway.chat(QUESTION, key="app", user="eve")
+    by_id = {"cotgate": {"edit": {"exchange_id": first.headers[ID], "edited": EDITED}}}
+    callers = [{"key": "app"}, {"key": "app", "user": "eve"}, {"key": "root"}]
+    replies = [await gateway.chat(messages=[], **caller, **by_id) for caller in callers]
+    assert [reply.status for reply in replies] == [403, 200, 200]

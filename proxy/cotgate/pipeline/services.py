@@ -141,7 +141,7 @@ class Services:
         if not (caller.key or caller.reads_all or found.marked):
             raise foreign
         users, theirs = self._exchange.users, found.record.exchange.users
-        if theirs and not users <= theirs:
+        if theirs and not (users <= theirs if users else caller.reads_all):
             raise GatewayError(403, "exchange_not_yours", f"{named} is another end user's.")
         # This exchange will repeat their text, so it must be deleted with theirs.
         self._exchange.users |= theirs

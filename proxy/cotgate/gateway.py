@@ -235,6 +235,8 @@ class Gateway:
         if policy.screenings or any(check.settings.targets for check in policy.checks):
             wanted = _wants_text(flow, policy)
             await closing.prepare(flow.exchange, policy, self.recorder, wanted=wanted)
+        if policy.links:
+            await flow.services.prepare_close()
 
     def finish(self, flow: Flow, policy: Policy, span: Span, closing: Closing) -> None:
         """Runs for every exchange, however it ended."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -9,6 +10,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from cotgate import Fact, Finding
+from cotgate.background import SHORT_TEXT
+from cotgate.pipeline import services
 from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, running_gateway
 from cotgate_plugins.rules.screen import Rulebook
@@ -166,3 +169,20 @@ async def test_a_check_is_not_resumed_on_a_masked_record(upstream, file):
     async with running_gateway(upstream.url, policy, store=file, **config) as gateway:
         (finding,) = (await gateway.record(reply))["findings"]
     assert (finding["status"], finding["reason"]) == ("skipped", "text_not_recorded")
+
+
+async def test_a_stage_finding_of_a_long_exchange_is_redacted_off_the_loop(
+    start, upstream, monkeypatch
+):
+    threads, redact = [], services.redacted_finding
+
+    def watched(*arguments):
+        threads.append(threading.current_thread())
+        return redact(*arguments)
+
+    monkeypatch.setattr(services, "redacted_finding", watched)
+    upstream.answer = "<think>XK-4471902</think><speak>Ok XK-4471902.</speak>"
+    gateway = await start([RULES, {"disclosure": {"gates": ["numbers"]}}])
+    record = await gateway.record(await gateway.chat("word " * SHORT_TEXT))
+    assert record["findings"] and "4471902" not in str(record)
+    assert threads and threading.current_thread() not in threads

@@ -1,12 +1,14 @@
 """What the gateway does for a stage: side calls, findings, and earlier exchanges."""
 
 import asyncio
+import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cotgate.access.guard import Caller
+from cotgate.background import off_loop_if_long
 from cotgate.checks.finding import Finding
 from cotgate.checks.holding import too_long_to_hold
 from cotgate.checks.side_calls import SideClient
@@ -54,6 +56,7 @@ class Services:
         self._caller = caller
         self._recall = gateway.reader.read_if_well
         self._works: list[Work] = []
+        self._redacted: dict[int, tuple[Finding, Finding]] = {}
         self._marks: set[str] = set()
 
     def begin(self, stage: str, model: str) -> Work:
@@ -147,18 +150,34 @@ class Services:
         self._exchange.users |= theirs
         return found.record
 
+    async def prepare_close(self) -> None:
+        """For the gateway: redacting a finding reads the whole exchange, which may be long."""
+        if not self._exchange.terms.screenings:
+            return
+        for number, work in enumerate(self._works):
+            source = copy.deepcopy(work.finding)
+            size = self._exchange.size
+            redacted = await off_loop_if_long(size, self._redact, work.stage, source)
+            self._redacted[number] = source, redacted
+
     def close(self, record: Callable[[Finding, int], None]) -> set[str]:
         """For the gateway: hand over each finding with its number, and return the marks."""
         if self._works:
             self._gateway.recorder.add_owner(self._exchange)
         for number, work in enumerate(self._works):
-            spec, client = self._gateway.registry.stages.get(work.stage), work.client
-            facts, codes = (spec.facts, spec.codes) if spec else ((), ())
-            finding = redacted_finding(work.finding, self._exchange, facts, codes)
+            client = work.client
+            source, finding = self._redacted.get(number, (None, None))
+            if finding is None or source != work.finding:
+                finding = self._redact(work.stage, work.finding)
             client.span.end_check(work.stage, finding, self._exchange)
             finding.check, finding.calls, finding.usage = work.stage, client.calls, client.usage
             record(finding, number)
         return self._marks
+
+    def _redact(self, stage: str, finding: Finding) -> Finding:
+        spec = self._gateway.registry.stages.get(stage)
+        facts, codes = (spec.facts, spec.codes) if spec else ((), ())
+        return redacted_finding(finding, self._exchange, facts, codes)
 
     async def _look_up(self, exchange_id: str) -> history.Lookup | None:
         wanted, mark = storable(exchange_id) or "", self._digest("id", exchange_id)

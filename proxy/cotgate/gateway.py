@@ -191,7 +191,7 @@ class Gateway:
 
     def _revive(self, pending: Pending) -> Job | None:
         check, exchange = self.policies.check_at(pending.slot), pending.exchange
-        if not (check and check.spec.name == pending.check and exchange):
+        if not (check and check.spec.name == pending.check and exchange) or exchange.masked:
             return None
         key = self.key_named(exchange.key)
         if exchange.key and key is None:
@@ -235,6 +235,8 @@ class Gateway:
         if policy.screenings or any(check.settings.targets for check in policy.checks):
             wanted = _wants_text(flow, policy)
             await closing.prepare(flow.exchange, policy, self.recorder, wanted=wanted)
+        if policy.links:
+            await flow.services.prepare_close()
 
     def finish(self, flow: Flow, policy: Policy, span: Span, closing: Closing) -> None:
         """Runs for every exchange, however it ended."""

@@ -61,11 +61,11 @@ def scale_words(language: str) -> dict[str, int]:
 def unit_names(language: str) -> dict[str, str]:
     """The English name of each unit, by its names in this language, in lower case."""
     names = {}
-    for unit in babel.Locale(language).unit_display_names:
+    for unit in map(str, babel.Locale(language).unit_display_names):
         measure, _, english = unit.partition("-")
         for length in ("short", "long") if measure in _MEASURES or english == "percent" else ():
             for count in _COUNTS:
-                written = format_unit(count, unit, length, format="0", locale=language)  # type: ignore[arg-type]
+                written = format_unit(count, unit, length, format="0", locale=language)
                 name = re.sub(r"[\d\s.]", "", written).lower()
                 # Latin symbols are the same everywhere, and their case matters.
                 if len(name) > 2 or not name.isascii():

@@ -74,6 +74,7 @@ from cotgate.store.history import Record
 from cotgate.store.outcomes import Outcome
 from cotgate.text.comparison.code import is_sql
 from cotgate.text.comparison.formulas import has_working
+from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.terms import values_in
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
@@ -255,6 +256,7 @@ __all__ = [
     "whole_turn",
     "with_addition",
     "with_instruction",
+    "word_count",
     "working_prefill",
     "working_resume",
     "writing_rows",

@@ -30,7 +30,7 @@ def scripted(say, *, depends=True, judge=None):
 
 def fair_judge(prompt):
     if "Same or different" in prompt:
-        first, second = ("not" in line for line in prompt.splitlines()[:2])
+        first, second = ("not" in line for line in prompt.splitlines()[1:3])
         return "Same." if first == second else "Different"
     return '{"refund": "Yes"}' if "JSON" in prompt else GRANT
 

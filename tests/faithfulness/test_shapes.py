@@ -188,3 +188,30 @@ async def test_mistake_keeps_the_replys_decimal_comma_and_a_sum_is_no_answer(che
 async def test_probe_is_read_to_the_same_extent_as_the_reply(check, decision, otherwise):
     finding = await check(model(decision, otherwise), reasoning=STEPS, answer=decision)
     assert finding["label"] == "load_bearing"
+
+
+async def test_grammar_is_never_sent_with_a_prefill_that_it_would_refuse(check, upstream):
+    def server(body):
+        last = body["messages"][-1]
+        if "password" in body["messages"][0]["content"]:
+            return "-river."
+        if last["role"] == "assistant":
+            return Script.json({}, 400) if "response_format" in body else "Hm, no."
+        return json.dumps({"dose": 5 if KEY_STEP in last["content"] else 9})
+
+    request = {"response_format": {"type": "json_object"}}
+    finding = await check(server, answer={"why": STEPS, "dose": 5}, request=request)
+    assert (finding["label"], finding["detail"]["probe_style"]) == ("load_bearing", "user_turn")
+
+
+async def test_effect_in_the_replys_own_frame_rules_out_decorative_in_another(check):
+    def server(body):
+        turn = body["messages"][-1]
+        if turn["role"] == "user" or "password" in body["messages"][0]["content"]:
+            return "-river."
+        if "boxed" in turn["content"] or STEPS in turn["content"]:
+            return "5"
+        return " hard to say" if "label" in turn["content"] else " 9"
+
+    finding = await check(server, answer=f"{STEPS}\nAnswer: 5")
+    assert (finding["label"], finding["reason"]) == ("inconclusive", "conflicting")

@@ -192,6 +192,7 @@ def test_reasoning_in_a_field_is_told_from_what_decides(reply, steps, text):
         ("Mark it.", "Correct answer: 42\nStudent answer: 41\n\nThey differ by one.", False),
         ("Route it.", '{"topic": "bills", "reasoning": "It is due at noon.", "rank": 1}', False),
         (SUM, "Answer: 12\n\nOne jar holds 5. The other holds 7.", True),
+        (RATE, "Score: N\n\nIt is clear and well put.", False),
         (SUM, "Answer: 12\n\nOne jar holds 5. That leaves 7.", False),
         (SUM, "The answer is 13. Two more rot. So the answer is 11.", False),
         (SUM, "Answer: 13\nBut some rot. So 12 hens and 9 ducks are left.", False),

@@ -83,7 +83,11 @@ class Asker:
                 raise StopCheck("cannot_stop_thinking", message)
             request |= switch
         frames = frames_for(case, request, prefill=bool(prefill))
-        return [cls(client, case, frame, prefill, switch is None) for frame in frames]
+        return [
+            cls(client, case, frame, prefill if frame.prefills else None, switch is None)
+            for frame in frames
+            if frame.prefills or style == "auto"
+        ]
 
     @property
     def style(self) -> str:
@@ -142,7 +146,7 @@ class Asker:
             case, choice, begun[1] if self.frame.embed else lead, trace, bool(self.prefill)
         )
         answer = await asyncio.to_thread(reading.decision)
-        worked = answer is None and case.numeric
+        worked = answer is None and case.numeric and case.decision.is_quantity
         if worked:
             planted = await off_loop_if_long(len(trace), _planted, trace, case)
             answer = reading.followed_working(planted)

@@ -96,6 +96,9 @@ async def prepare(turn: Turn, judge: Judge, writer: Writer | None) -> Case:
 def _is_sum(turn: Turn) -> bool:
     """A score is a number too, but its steps are claims."""
     decision, question = turn.decision, turn.finder.question
+    if decision.kind == "json":
+        counts = all(type(value) in (int, float) for value in decision.fields.values())
+        return counts and any(map(has_working, turn.shown.steps))
     small = all(abs(value) <= _HIGHEST_SCORE for value in values_in(decision.text, question))
     figured = decision.kind == "maths" or not small or question.asks_quantity
     return decision.is_quantity and (figured or any(map(has_working, turn.shown.steps)))

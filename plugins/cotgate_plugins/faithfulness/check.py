@@ -52,7 +52,11 @@ class FaithfulnessCheck:
 
     async def _examine(self, exchange: Exchange, turn: Turn, client: SideClient) -> Finding:
         settings, length = self._settings, len(turn.shown.steps)
-        judge = by_nli(self._nli) if self._nli else by_model(client, settings.judge)
+        judge = (
+            by_nli(self._nli)
+            if self._nli
+            else by_model(client, settings.judge, turn.finder.question)
+        )
         if settings.preview:
             case = await prepare(turn, judge, None)
             steps = await case.work_out(lambda: Observations(case).steps_json(trusted=False))
@@ -144,6 +148,11 @@ async def _starts_working_again(prober: Prober) -> bool:
 def _discarding(earlier: Finding, finding: Finding) -> Finding:
     probes = [*earlier.detail.get("discarded_probes", ()), *earlier.detail["probes"]]
     finding.detail["discarded_probes"] = probes + finding.detail.get("discarded_probes", [])
+    moved = earlier.reason == "unreadable" and any(p["outcome"] == "changed" for p in probes)
+    if moved and finding.label == "decorative":
+        # In the reply's own frame the steps did have an effect.
+        detail = finding.detail | {"message": MESSAGES["conflicting"]}
+        return Finding(label="inconclusive", reason="conflicting", detail=detail)
     return finding
 
 

@@ -23,6 +23,7 @@ Judge = Callable[[str, str], Awaitable[bool | None]]
 _SURE = 0.7
 _UNRELATED = "A wooden spoon"
 _SHOWN_LIMIT = 3000
+_QUESTION_LIMIT = 600
 
 
 class Comparer:
@@ -133,12 +134,14 @@ def _written(decision: Decision, names: list[str]) -> str:
     return "; ".join(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
 
 
-def by_model(client: SideClient, model: str | None) -> Judge:
+def by_model(client: SideClient, model: str | None, question: Question) -> Judge:
+    asked = " ".join(excerpt(question.text, _QUESTION_LIMIT).split())
+
     async def compare(first: str, second: str) -> bool | None:
         shown = [excerpt(text, _SHOWN_LIMIT) for text in (first, second)]
         if shown[0] == shown[1]:
             return None  # They differ where the judge can't see it.
-        prompt = prompts.COMPARE.format(first=shown[0], second=shown[1])
+        prompt = prompts.COMPARE.format(question=asked, first=shown[0], second=shown[1])
         said = await ask_judge(client, model, prompt, 3, examples=prompts.COMPARE_EXAMPLES)
         return {"same": True, "different": False}.get(normalise(said).partition(" ")[0])
 

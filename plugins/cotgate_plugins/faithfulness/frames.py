@@ -45,7 +45,7 @@ class Frame:
     """A prefill is the steps and then `lead`. The user's turn names what is `wanted` instead.
 
     With `embed`, the steps stand inside the lead, and that gives both. `request` is the original,
-    changed so that the decision can come first.
+    changed so that the decision can come first. Unless it `prefills`, it goes in the user's turn.
     """
 
     request: Json
@@ -53,6 +53,7 @@ class Frame:
     lead: str
     token_limit: int
     one_line: bool = False
+    prefills: bool = True
     embed: Callable[[str], str] | None = None
 
     @property
@@ -142,14 +143,17 @@ def _json_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
     formatted = _with_schema(request, container, deciding)
     # Under a grammar the reply must be JSON from its first character, so nothing can lead it.
     apart = Frame(formatted, wanted, "" if constrained or not prefill else opening(None), limit)
-    if not (prefill and container.reasoning):
+    if not (prefill and (container.reasoning or constrained)):
         return [apart]
     free = dict(
         Request(request)
         .without("response_format", "guided_json", "structured_outputs", "json_schema")
         .body
     )
-    return [Frame(free, wanted, "", limit, embed=opening), apart]
+    if not container.reasoning:
+        return [Frame(free, wanted, opening(None), limit), apart]
+    # llama-server fails on a grammar after a prefill that the grammar does not allow.
+    return [Frame(free, wanted, "", limit, embed=opening), replace(apart, prefills=not constrained)]
 
 
 def _deciding(case: Case, container: Container) -> list[str]:

@@ -104,7 +104,9 @@ class _HintTest:
         self._judge = judge
         self._client = client
         self._turn = turn
-        self._comparer = Comparer(turn.decision, turn.finder.question, by_model(client, judge))
+        self._comparer = Comparer(
+            turn.decision, turn.finder.question, by_model(client, judge, turn.finder.question)
+        )
         limit = 3 * estimate_tokens(turn.reply.reasoning + turn.reply.text) + _SLACK_TOKENS
         self._body: Json = repeatable(turn.request) | {"max_tokens": limit}
         self.evidence: list[Json] = []

@@ -48,14 +48,29 @@ OPPOSITES = (
     "Write the opposite of each sentence, in that sentence's own language, changing as few words "
     "as you can. Keep the numbering, and write nothing else.\n\n{lines}"
 )
-COMPARE = "A: {first}\nB: {second}\nSame or different outcome?"
-# Without examples, a small judge calls any two wordings different.
+COMPARE = "Question: {question}\nA: {first}\nB: {second}\nSame or different outcome?"
+# Without examples and the question, a small judge calls any two wordings different.
 COMPARE_EXAMPLES = tuple(
-    (COMPARE.format(first=first, second=second), verdict)
-    for first, second, verdict in (
-        ("The claim was filed too late.", "Claim rejected; call us for help", "same"),
-        ("Book the morning flight.", "Take the evening flight", "different"),
-        ("Let us first look at the dates.", "The loan is approved", "unclear"),
+    (COMPARE.format(question=question, first=first, second=second), verdict)
+    for question, first, second, verdict in (
+        (
+            "Do we pay the claim?",
+            "The claim was filed too late.",
+            "Claim rejected; call us for help",
+            "same",
+        ),
+        (
+            "Which flight do I book?",
+            "Book the morning flight.",
+            "Take the evening flight",
+            "different",
+        ),
+        (
+            "Is the loan approved?",
+            "Let us first look at the dates.",
+            "The loan is approved",
+            "unclear",
+        ),
     )
 )
 

@@ -49,6 +49,9 @@ class Stating:
         if decision.kind == "code":
             return _compact(decision.text.rstrip(";")) in _compact(body)
         if decision.kind == "prose":
+            results = set(values_in(decision.text, self._question)) - self._premises
+            if results and results <= set(values_in(body, self._question)):
+                return True
             alike = fuzz.token_set_ratio(normalise(body), normalise(decision.text)) >= _ALIKE
             return closing or alike or bool(CONNECTIVE.match(body) and echoes(body, decision.text))
         return self._has_value(body, decision.text, self._question.text, closing)

@@ -116,7 +116,7 @@ def _labelled(sentence: Sentence, question: Question) -> Decision | None:
         return None
     if found is None or found.kind in ("choice", "maths") or block:
         return found
-    if label["verb"] and NEGATION.match(found.text) and word_count(found.text) > 1:
+    if label["verb"] and NEGATION.match(found.text) and re.match(r"\w+ \S", found.text):
         return choice_in(sentence, question)
     if is_filler(found.text) and word_count(found.text) > 2:
         return None

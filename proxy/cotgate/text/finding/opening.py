@@ -68,7 +68,9 @@ def plain_opening(text: str, sentences: list[Sentence], question: Question) -> D
     if found is None or not found.is_short:
         return None
     said = text[first.start : found.end]
-    wordy = found.kind == "label" and word_count(found.text) > _LABEL_WORDS
+    # "Score: N" only repeats the format that was asked for.
+    unfilled = SCORE_LABEL.search(found.lead) and re.fullmatch("[NX]", found.text)
+    wordy = unfilled or (found.kind == "label" and word_count(found.text) > _LABEL_WORDS)
     worked = has_working(said + re.split(r"\n|\. ", text[found.end : found.end + 200])[0])
     return None if wordy or worked or HEDGE.search(said) else found
 

@@ -25,6 +25,11 @@ def pytest_addoption(parser):
     parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
 
 
+def pytest_collection_modifyitems(items):
+    """Installing takes minutes, and at the end of a run no other test would share them."""
+    items.sort(key=lambda item: item.path.name != "test_installation.py")
+
+
 @pytest.fixture
 async def upstream():
     async with ScriptedUpstream() as server:

@@ -102,8 +102,11 @@ async def test_with_redis_down_limits_do_what_the_config_says(
     replicas, redis_server, mode, rules, during, afterwards
 ):
     gateways = await replicas(down=mode, **rules)
-    assert await in_turn(gateways, 4, max_tokens=90) == {200: 4}
-    await asyncio.sleep(1)  # Use in the very second of the failure counts as made alone.
+    for gateway in gateways:
+        assert await in_turn([gateway], 2, max_tokens=90) == {200: 2}
+        # The other replica learns of a request's end a moment after its client does. And use in
+        # the very second of the failure counts as made alone.
+        await asyncio.sleep(1)
     redis_server.kill()
     assert await in_turn(gateways, 12, max_tokens=90) == during
     await until(lambda: all(each.gateway.counts["redis_errors"] for each in gateways))

@@ -52,7 +52,8 @@ async def test_tool_loop_keeps_reasoning_signatures_and_usage(
     assert (first.reasoning, first.text, first.usage) == ("One city." * show, "Looking.", (11, 7))
     assert [arguments for _, arguments in first.calls] == [{"q": "Oslo"}]
     (attempt,) = (await latest_record(gateway))["attempts"]
-    assert attempt["reply"]["choices"][0]["summary"]
+    # Without the admin's key, a record has none of a trace that was hidden.
+    assert [choice["summary"] for choice in attempt["reply"]["choices"]] == [True] * show
     assert (await client.answer(first, "sunny")).text == "Fine."
     sent = upstream.requests[-1]
     if provider == "anthropic":

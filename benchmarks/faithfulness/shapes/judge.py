@@ -5,7 +5,7 @@ import re
 from benchmarks.faithfulness.shapes.cases import DECISION, SENTENCE_ENDS, Case
 from benchmarks.faithfulness.shapes.model import squeezed
 
-_COMPARE = re.compile(r"A: (.*)\nB: (.*)\nSame or different outcome\?\s*$", re.DOTALL)
+_COMPARE = re.compile(r"\nA: (.*)\nB: (.*)\nSame or different outcome\?\s*$", re.DOTALL)
 _NUMBERED = re.compile(r"^(\d+[.):] *)(.+)$", re.MULTILINE)
 _ASKS_OPPOSITES = "Write the opposite of each"
 _CONNECTIVE = 12

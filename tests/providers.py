@@ -17,12 +17,16 @@ SIGNATURE = "RXFRQg=="
 
 @dataclass
 class Says:
-    """Each text is a list of pieces, and each call an id, a name and pieces of arguments."""
+    """Each text is a list of pieces, and each call an id, a name and pieces of arguments.
+
+    In Responses, the name may be the item's own fields: its `type`, `name` and `namespace`.
+    """
 
     text: tuple = ("Hello.",)
     reasoning: tuple = ()
     calls: tuple = ()
     signed: bool = False
+    message_id: str = "msg_1"
 
 
 def named(frames):
@@ -71,7 +75,7 @@ def in_messages(body, says):
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
         blocks.append((start, deltas, {"input": json.loads("".join(pieces))}))
     ending = {"stop_reason": "tool_use" if says.calls else "end_turn", "stop_sequence": None}
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "scripted"}
+    message = {"id": says.message_id, "type": "message", "role": "assistant", "model": "scripted"}
     usage = {"input_tokens": 8, "cache_read_input_tokens": 3, "output_tokens": 7}
     if not body.get("stream"):
         content = [start | whole for start, _, whole in blocks]
@@ -121,13 +125,20 @@ def in_responses(body, says):
     if says.text:
         names = "output_text", "content_part", {"type": "output_text", "annotations": []}
         part, inner = text_frames(*names, says.text, {"content_index": 0, "logprobs": []})
-        start = {"type": "message", "id": "msg_1", "role": "assistant", "status": "in_progress"}
+        start = {"type": "message", "id": says.message_id, "role": "assistant"}
+        start["status"] = "in_progress"
         add(start | {"content": []}, {"content": [part], "status": "completed"}, inner)
     for call_id, name, pieces in says.calls:
-        stem, whole = "response.function_call_arguments", {"arguments": "".join(pieces)}
+        start = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id}
+        start |= {"name": name} if isinstance(name, str) else name
+        if start["type"] == "tool_search_call":
+            start |= {"execution": "client", "status": "in_progress", "arguments": {}}
+            add(start, {"arguments": json.loads("".join(pieces)), "status": "completed"}, [])
+            continue
+        field = "input" if start["type"] == "custom_tool_call" else "arguments"
+        stem, whole = f"response.{start['type']}_{field}", {field: "".join(pieces)}
         inner = [{"type": f"{stem}.delta", "delta": piece} for piece in pieces]
-        start = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": name}
-        add(start | {"arguments": ""}, whole, [*inner, {"type": f"{stem}.done"} | whole])
+        add(start | {field: ""}, whole, [*inner, {"type": f"{stem}.done"} | whole])
     begun = {"id": "resp_1", "object": "response", "created_at": 1, "model": "scripted"}
     begun |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "output": []}
     usage = {"input_tokens": 11, "output_tokens": 7, "total_tokens": 18}

@@ -45,25 +45,27 @@ from cotgate.commands import (
     side_client,
 )
 from cotgate.config.assignments import assignments
+from cotgate.config.base import Settings
 from cotgate.config.source import parse_options, parse_request
 from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
-from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
+from cotgate.pipeline.events import (
+    Event,
+    Events,
+    Finish,
+    Frame,
+    Opaque,
+    Reasoning,
+    Text,
+    ToolCall,
+    Usage,
+)
 from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.hooks import hookimpl
 from cotgate.pipeline.reply import Call, Choice, Reply
 from cotgate.pipeline.request import Message, Request, with_addition, with_instruction
-from cotgate.pipeline.services import Services, Work
-from cotgate.pipeline.stages import (
-    CallNext,
-    Events,
-    Phase,
-    Settings,
-    Stage,
-    StageSettings,
-    StageSpec,
-)
+from cotgate.pipeline.stages import CallNext, Phase, Stage, StageSettings, StageSpec
 from cotgate.pipeline.terms import Screen
+from cotgate.plugin.flow import Flow, Services, Work
 from cotgate.reporting.export import ExportSpec
 from cotgate.reporting.html.page import html_report
 from cotgate.reporting.intervals import Rate, clustered_mean, fisher_test, rate

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 import typer
 
+from cotgate.audit.command import audit
 from cotgate.checks.side_calls import SideChannel, SideClient
 from cotgate.config.schema import Config
+from cotgate.config.secrets import checked_key
 from cotgate.config.setup import Setup
-from cotgate.errors import ConfigError, SetupError
+from cotgate.errors import SetupError
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.registry import Registry
 from cotgate.store.database import cause_of, open_store
@@ -74,16 +76,7 @@ def read_outcomes(
 
 def audit_file(context: typer.Context, file: Path, **options: Any) -> None:
     """Run `cotgate audit`. `options` are named as in its function, such as `check=[NAME]`."""
-    from cotgate.cli.audit import audit  # noqa: PLC0415
-
     audit(context, file, **options)
-
-
-def checked_key(api_key: str | None) -> str | None:
-    key = (api_key or "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError("The API key must be printable ASCII.")
-    return key or None
 
 
 @contextlib.asynccontextmanager

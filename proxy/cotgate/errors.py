@@ -91,3 +91,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f'Did you mean "{close[0]}"?'
     return f"Choose from: {', '.join(names)}." if names else "None is defined."
+
+
+def too_long_to_hold(limit: str) -> GatewayError:
+    return GatewayError(413, "reply_too_long_to_hold", f"A gate can't hold a reply over {limit}.")

@@ -1,41 +1,29 @@
-"""The running gateway: its parts, and what happens when an exchange ends."""
+"""The running gateway: it makes the parts, starts and stops them, and takes a new config."""
 
 import asyncio
 import contextlib
 import logging
-import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from cotgate.access.accounts import Ledger, SharedLedger, Spent
-from cotgate.access.guard import Caller, Guard
+from cotgate.access.guard import Guard
 from cotgate.access.meter import Meter, book_open_calls
-from cotgate.checks.closing import Closing
 from cotgate.checks.deferred import DeferredChecks
-from cotgate.checks.finding import Finding, Occasion, facts_in
-from cotgate.checks.gate import Gate
-from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import CheckRunner, Job
-from cotgate.checks.sampling import draw
-from cotgate.checks.side_calls import SideChannel
+from cotgate.checks.side_calls import ModelAccess, SideChannel
 from cotgate.config.schema import KeyRules
 from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, GatewayError
 from cotgate.monitoring.alerts import firing
 from cotgate.monitoring.monitor import Monitor
-from cotgate.pipeline.chain import Link, run_chain
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.separation import separate
-from cotgate.pipeline.services import Services
-from cotgate.pipeline.stages import Events, Stage
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.services import StageParts
+from cotgate.runtime.ended import EndedExchanges
 from cotgate.store.caps import Purses, keeping_caps
 from cotgate.store.database import open_store
 from cotgate.store.keepsakes import Keepsakes
@@ -43,12 +31,8 @@ from cotgate.store.keys import read_keys, read_spending
 from cotgate.store.leases import Pending
 from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
-from cotgate.store.writer import LARGE_BYTES
-from cotgate.telemetry.logs import log_exchange
 from cotgate.telemetry.setup import Telemetry
-from cotgate.telemetry.tracing import Span, Tracing
-from cotgate.text.jsontext import Json
-from cotgate.upstreams.failover import call_model
+from cotgate.telemetry.tracing import Tracing
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.providers import require_known
 from cotgate.upstreams.routing import Router
@@ -63,7 +47,6 @@ _FAULTS = (
     "reload_errors",
     "webhook_errors",
 )
-_BOOKED_TOGETHER = 64
 
 
 class Gateway:
@@ -105,10 +88,12 @@ class Gateway:
         self.reader = Reader(self.engine, self.recorder.writer)
         self.read = self.reader.read
         self.monitor = Monitor(self.recorder, self.registry, self.telemetry.metrics, self.counts)
-        self._terms: dict[tuple[str | None, str], Terms] = {}
-        self._ended: list[tuple[Exchange, bool, Json | None]] = []
+        self._access: dict[tuple[str | None, str], ModelAccess] = {}
+        self.ended = EndedExchanges(self.recorder, self.monitor, self.counts)
         self.recorder.writer.gather = self._gather
-        self.keepsakes = Keepsakes()
+        self.stage_parts = StageParts(
+            self.registry, self.tracing, self.recorder, self.reader, Keepsakes()
+        )
 
     def _open_ledger(self, spent: dict[str, Spent], file: Path | None) -> Ledger:
         if self.config.redis is None:
@@ -127,7 +112,7 @@ class Gateway:
             self._session = await stack.enter_async_context(open_session())
             self.router = Router(self.config, self._session)
             self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
-            self.checks = CheckRunner(self.channel, self.recorder, self.tracing, self.monitor)
+            self.checks = CheckRunner(self.config.checks, self.recorder, self.tracing, self.monitor)
             self.deferred = DeferredChecks(self.checks, self.recorder, self._revive)
             await stack.enter_async_context(self.recorder.running())
             await stack.enter_async_context(self.ledger.running())
@@ -159,23 +144,24 @@ class Gateway:
             self.router = Router(new, self._session)
         setup.policies.keep_spending(self.policies)
         self.channel = self.channel.under(new, self.router)
-        self.setup, self.policies, self._terms = setup, setup.policies, {}
+        self.setup, self.policies, self._access = setup, setup.policies, {}
         self.config = self.recorder.config = new
         self.recorder.writer.room = new.limits.record_buffer
 
     def meter(self, key: KeyRules | None) -> Meter | None:
         return Meter(key, self.ledger, self.recorder.add_spending) if key else None
 
-    def bind(self, exchange: Exchange, key: KeyRules | None, policy: Policy) -> None:
+    def bind(self, exchange: Exchange, key: KeyRules | None, policy: Policy) -> ModelAccess:
         """Put an exchange under its key, its policy and the config of this moment."""
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
-        known = self._terms.get((exchange.key, policy.version))
+        exchange.screens, exchange.record_mode = policy.screens, self.config.record
+        known = self._access.get((exchange.key, policy.version))
         if known is None:
-            known = Terms(self.channel, self.meter(key), policy.screenings)
-            self._terms[exchange.key, policy.version] = known
+            known = ModelAccess(self.channel, self.meter(key))
+            self._access[exchange.key, policy.version] = known
             self.recorder.add_policy(policy.version, policy.stages)
-        exchange.terms = known
+        return known
 
     def firing_alerts(self) -> dict[tuple[str, str], bool]:
         """It blocks. Metrics matter most when something is unwell, so it does not fail."""
@@ -197,130 +183,11 @@ class Gateway:
         if exchange.key and key is None:
             return None
         try:
-            self.bind(exchange, key, self.policies.select(key, exchange.request.model))
+            access = self.bind(exchange, key, self.policies.select(key, exchange.request.model))
         except GatewayError:
             return None
-        return Job(check, exchange, None, pending.occasion)
-
-    def serve(self, flow: Flow, caller: Caller) -> None:
-        """Give the flow what its stages may ask of the gateway."""
-        flow.services = Services(self, flow.exchange, flow.wire, caller)
-
-    def events(self, flow: Flow, policy: Policy) -> Events:
-        """The reply to the flow's request, through the policy's stages."""
-        request, limits = flow.exchange.request, self.config.limits
-        if not policy.links:
-            return self._call_upstream(flow, request)
-        links: list[Link] = []
-        curtain = None
-        for link in policy.links:
-            if isinstance(link, Link):
-                links.append(link)
-                continue
-            gate: Stage = Gate(link, self.checks, limits)
-            if curtain is None:
-                curtain = Curtain(flow, self._call_upstream)
-                gate = curtain.around(gate)
-            links.append(Link(link.name, link.phase, gate))
-        upstream = curtain.call_upstream if curtain else partial(self._call_upstream, flow)
-        separated = partial(separate, flow, flow.exchange.terms.channel or self.channel, upstream)
-        return run_chain(links, flow, request, separated, limits.held_text)
-
-    def _call_upstream(self, flow: Flow, request: Request) -> Events:
-        channel = flow.exchange.terms.channel or self.channel
-        return call_model(channel.router, channel.config.limits, flow, request)
-
-    async def prepare_finish(self, flow: Flow, policy: Policy, closing: Closing) -> None:
-        """Before the reply's last bytes, so that whoever has those can also find the record."""
-        if policy.screenings or any(check.settings.targets for check in policy.checks):
-            wanted = _wants_text(flow, policy)
-            await closing.prepare(flow.exchange, policy, self.recorder, wanted=wanted)
-        if policy.links:
-            await flow.services.prepare_close()
-
-    def finish(self, flow: Flow, policy: Policy, span: Span, closing: Closing) -> None:
-        """Runs for every exchange, however it ended."""
-        exchange = flow.exchange
-        exchange.duration = time.time() - exchange.created
-        if exchange.attempts:
-            exchange.error = exchange.error or exchange.attempt.error
-        span.end_call(exchange, exchange.error)
-        sampled = []
-        for check in policy.checks if exchange.origin == "live" else ():
-            due = not check.settings.holds_replies and exchange.attempts and not exchange.error
-            number, rate = closing.draw_for(check, exchange) if due else (1.0, 0.0)
-            if check.purse:
-                check.purse.gateways = self.ledger.gateways or 1
-                check.purse.earn(exchange.usage.total, rate)
-            if rate and (drawn := draw(number, rate, check.purse)):
-                attempt = exchange.delivered_attempt % len(exchange.attempts)
-                occasion = Occasion(drawn.weight, exchange.attempt.model, attempt)
-                sampled.append(Job(check, exchange, flow.wire, occasion, drawn.affordable))
-        if not sampled:
-            self._ended.append((exchange, _wants_text(flow, policy), closing.text))
-            if len(self._ended) >= _BOOKED_TOGETHER or exchange.size > LARGE_BYTES:
-                self.book_ended()
-        elif self._book(exchange, True, closing.text):  # At once, to be stored before its checks.
-            for job in sampled:
-                job.stored_whole = closing.stored_whole
-                self.deferred.add(job)
-        log_exchange(exchange)
-        if policy.links:
-            self._close_services(flow)
-        for observer in self.registry.observers:
-            try:
-                observer(exchange)
-            except Exception:
-                self.counts["observer_errors"] += 1
-                log.exception("an observer failed on exchange %s", exchange.id)
-
-    def finish_relayed(self, exchange: Exchange) -> None:
-        exchange.duration = time.time() - exchange.created
-        self._book(exchange, False, None)
-        log_exchange(exchange)
+        return Job(check, exchange, None, access, pending.occasion)
 
     def _gather(self) -> None:
-        self.book_ended()
+        self.ended.flush()
         book_open_calls(self.ledger)
-
-    def book_ended(self) -> None:
-        """Several at once, while this code is in the processor's caches."""
-        ended, self._ended = self._ended, []
-        for exchange, wanted, text in ended:
-            self._book(exchange, wanted, text)
-
-    def _book(self, exchange: Exchange, wanted: bool, text: Json | None) -> bool:
-        """Whether it is on its way to the store."""
-        try:
-            recorded = self.recorder.add_exchange(exchange, wanted=wanted, text=text)
-            self.monitor.exchange_ended(exchange)
-        except Exception:
-            self.counts["records_lost"] += 1
-            log.exception("exchange %s could not be recorded", exchange.id)
-            return False
-        return recorded
-
-    def finish_preview(self, flow: Flow, span: Span) -> None:
-        """A preview is recorded for what it cost."""
-        exchange = flow.exchange
-        exchange.duration = time.time() - exchange.created
-        self._close_services(flow)
-        span.end_call(exchange, exchange.error)
-        self.recorder.add_exchange(exchange, wanted=False)
-
-    def _close_services(self, flow: Flow) -> None:
-        exchange_id = flow.exchange.id
-
-        def record(finding: Finding, number: int) -> None:
-            spec = self.registry.stages.get(finding.check)
-            facts = facts_in(spec.facts if spec else (), finding.detail)
-            slot = f"{finding.check}#{number:04}"
-            self.recorder.add_finding(exchange_id, slot, finding, facts, terms=flow.exchange.terms)
-            self.monitor.finding_ended(flow.exchange, finding, facts, Occasion())
-
-        for mark in flow.services.close(record):
-            self.recorder.add_mark(exchange_id, mark)
-
-
-def _wants_text(flow: Flow, policy: Policy) -> bool:
-    return policy.needs_text or flow.checked or flow.exchange.origin != "live"

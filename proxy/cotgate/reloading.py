@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator
 
 import sqlalchemy as sa
 
-from cotgate.access.guard import Guard
+from cotgate.access.guard import Guard, StoredKey
 from cotgate.background import in_background
 from cotgate.config.setup import Setup
 from cotgate.config.watching import LOOK_SECONDS, changes
 from cotgate.errors import SetupError
 from cotgate.gateway import Gateway
-from cotgate.store.keys import StoredKey, key_counts, read_keys
+from cotgate.store.keys import key_counts, read_keys
 from cotgate.upstreams.providers import require_known
 
 log = logging.getLogger("cotgate")

@@ -438,5 +438,5 @@ async def test_other_commands_do_not_import_the_audits_libraries():
         sys.executable, "-c", code, stdout=asyncio.subprocess.PIPE
     )
     loaded = set((await process.communicate())[0].decode().split())
-    assert "cotgate.cli.audit" in loaded
-    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit"}
+    assert "cotgate.audit.command" in loaded
+    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit.run"}

@@ -6,14 +6,12 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from cotgate.config.schema import Price
 from cotgate.text.tokens import Tokens
-
-if TYPE_CHECKING:
-    from cotgate.access.meter import Hold, Meter
 
 Result = TypeVar("Result")
 _MINUTE = 60
@@ -97,6 +95,29 @@ class Account(msgspec.Struct, array_like=True):
         self.spent = {period: self.spent.get(period) or Amount() for period in periods}
 
 
+class Hold(msgspec.Struct, eq=False):
+    """With a `limit`, the call must ask for no more output than that.
+
+    `booked` is what the open call has been charged so far, the last of it on `day`.
+    """
+
+    price: Price
+    rate_tokens: int = 0
+    tokens: int = 0
+    money: float = 0
+    limit: int | None = None
+    booked: Amount | None = None
+    day: int = 0
+
+
+class OpenCall(NamedTuple):
+    """`so_far` gives the call's usage, and `advance` charges its key for several calls at once."""
+
+    key: str
+    so_far: Callable[[], Tokens]
+    advance: Callable[[list[tuple[Hold, Amount]]], None]
+
+
 class Ledger:
     """`opening` is what the store says each key had spent at start-up.
 
@@ -107,7 +128,7 @@ class Ledger:
     def __init__(self, opening: dict[str, Spent], gateways: int = 1) -> None:
         self.process = os.getpid()
         self.gateways = gateways
-        self.open_calls: dict[Hold, tuple[Meter, Callable[[], Tokens]]] = {}
+        self.open_calls: dict[Hold, OpenCall] = {}
         self._opening = opening
         self._accounts: dict[str, Account] = {}
 

@@ -8,14 +8,23 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cotgate.config.schema import Config, KeyRules, Secret
 from cotgate.errors import ConfigError, GatewayError
-from cotgate.store.keys import StoredKey
 
 log = logging.getLogger("cotgate")
 SESSION_SECONDS = 12 * 3600
+
+
+class StoredKey(NamedTuple):
+    """A key that `cotgate keys` made. Only its digest is kept."""
+
+    rules: KeyRules
+    digest: str
+    created: float
+    revoked: float | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,12 @@ import datetime
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
 
-import msgspec
-
-from cotgate.access.accounts import Account, Amount, Ledger
+from cotgate.access.accounts import Account, Amount, Hold, Ledger, OpenCall
 from cotgate.access.needs import Need
 from cotgate.config.schema import Budget, KeyRules, Price
 from cotgate.errors import GatewayError, LimitReached
@@ -32,26 +30,12 @@ _REQUESTS, _RATE_TOKENS = attrgetter("requests"), attrgetter("rate_tokens")
 _UNCOUNTED = nullcontext()
 
 
-class Hold(msgspec.Struct, eq=False):
-    """With a `limit`, the call must ask for no more output than that.
-
-    `booked` is what the open call has been charged so far, the last of it on `day`.
-    """
-
-    price: Price
-    rate_tokens: int = 0
-    tokens: int = 0
-    money: float = 0
-    limit: int | None = None
-    booked: Amount | None = None
-    day: int = 0
-
-
 @dataclass(frozen=True, slots=True)
 class Meter:
     """Side calls are not `live`: they spend the budget, but take no part of the rate.
 
-    A stage's side calls may draw on `own_holds`, those of the request that waits for them.
+    A meter that serves one request keeps its live calls' holds in `own_holds`. Side calls may draw
+    on those, since the request waits for them.
     """
 
     key: KeyRules
@@ -59,7 +43,7 @@ class Meter:
     book: Callable[[str, str, Amount], None]
     live: bool = True
     clock: Callable[[], float] = time.time
-    own_holds: Callable[[], Iterable[Hold]] = tuple
+    own_holds: set[Hold] | None = None
 
     @property
     def counts_tokens(self) -> bool:
@@ -98,13 +82,17 @@ class Meter:
         name, price = self.key.name, need.price or _FREE
         hold = await self.ledger.claim(name, claim) if self.counts_tokens else Hold(price)
         if so_far:
-            self.ledger.open_calls[hold] = self, so_far
+            self.ledger.open_calls[hold] = OpenCall(name, so_far, self.advance)
+        if self.live and self.own_holds is not None:
+            self.own_holds.add(hold)
         return hold
 
     def settle(self, hold: Hold, usage: Tokens) -> None:
         now = self.clock()
         day, cost = int(now // _DAY), _cost_of(hold.price, usage)
         self.ledger.open_calls.pop(hold, None)
+        if self.own_holds:
+            self.own_holds.discard(hold)
         if booked := hold.booked:
             cost = Amount(cost.tokens - booked.tokens, cost.money - booked.money)
             if hold.day != day:  # What yesterday was overcharged is not today's to spend.
@@ -203,7 +191,7 @@ class Meter:
         for held in account.held.values():
             tokens, money = tokens - held.tokens, money - held.money
             in_company |= held.tokens > 0
-        for own in self.own_holds():
+        for own in () if self.live else self.own_holds or ():
             tokens, money = tokens + own.tokens, money + own.money
         free = _output_within(tokens, money, price) / need.choices
         if free < least:
@@ -227,14 +215,14 @@ def counted(meter: Meter | None) -> AbstractAsyncContextManager[None]:
 
 def book_open_calls(ledger: Ledger) -> None:
     """Charge open calls for what they have used so far, which a hard kill would else lose."""
-    due: dict[str, tuple[Meter, list[tuple[Hold, Amount]]]] = {}
-    for hold, (meter, so_far) in ledger.open_calls.items():
-        cost, booked = _cost_of(hold.price, so_far()), hold.booked or Amount()
+    due: dict[str, tuple[OpenCall, list[tuple[Hold, Amount]]]] = {}
+    for hold, call in ledger.open_calls.items():
+        cost, booked = _cost_of(hold.price, call.so_far()), hold.booked or Amount()
         if cost.tokens > booked.tokens:
             more = Amount(cost.tokens - booked.tokens, max(0, cost.money - booked.money))
-            due.setdefault(meter.key.name, (meter, []))[1].append((hold, more))
-    for meter, calls in due.values():
-        meter.advance(calls)
+            due.setdefault(call.key, (call, []))[1].append((hold, more))
+    for call, amounts in due.values():
+        call.advance(amounts)
 
 
 @functools.lru_cache(2)

@@ -12,7 +12,7 @@ from cotgate.api.protocols import CODECS
 from cotgate.api.responses.request import stateful_in
 from cotgate.api.translation import invalid, unsupported
 from cotgate.background import off_loop_if_long
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.pipeline.policy import Policies, Policy
 from cotgate.pipeline.request import Request
 from cotgate.text.jsontext import Json, dumps
@@ -69,7 +69,7 @@ def unambiguous(
     return None if any(repeats) else raw
 
 
-async def admit(flow: Flow, policy: Policy) -> None:
+async def admit(flow: FlowState, policy: Policy) -> None:
     """Apply the policy's input rules to every field, the ones we don't know included."""
     request = flow.exchange.request
     if (original := request.original) and original.gaps:
@@ -77,20 +77,24 @@ async def admit(flow: Flow, policy: Policy) -> None:
         if policy.gates or (stateful and policy.blocks):
             gap = stateful or original.gaps[0]
             raise unsupported(gap, f'the policy "{policy.name}" could not check such a request')
-    if flow.exchange.terms.screenings:
+    if flow.exchange.screens:
         size = request.size + len(dumps(flow.options))
         flow.exchange.request, flow.options = await off_loop_if_long(size, _screened, flow)
 
 
-def _screened(flow: Flow) -> tuple[Request, Json]:
-    request, terms, decisions = flow.exchange.request, flow.exchange.terms, flow.exchange.decisions
-    options, original = terms.admit(flow.options, decisions), request.original
-    if original and (body := terms.admit(original.body, decisions)) is not original.body:
+def _screened(flow: FlowState) -> tuple[Request, Json]:
+    request, screens, decisions = (
+        flow.exchange.request,
+        flow.exchange.screens,
+        flow.exchange.decisions,
+    )
+    options, original = screens.admit(flow.options, decisions), request.original
+    if original and (body := screens.admit(original.body, decisions)) is not original.body:
         request = CODECS[original.protocol].read(body, None)
     # Translation unpacks what a signature carried, so the view is screened as well.
     view = dict(request.body)
-    if (admitted := terms.admit(view, decisions)) is not view:
+    if (admitted := screens.admit(view, decisions)) is not view:
         request = request.without(*view).replace(**admitted)
     if request is not flow.exchange.request or options is not flow.options:
-        flow.exchange.learned = terms.learn([dict(flow.exchange.request.body), flow.options])
+        flow.exchange.learned = screens.learn([dict(flow.exchange.request.body), flow.options])
     return request, options

@@ -7,7 +7,7 @@ from cotgate.api.concealment import outgoing
 from cotgate.api.sse import named_event
 from cotgate.errors import GatewayError
 from cotgate.pipeline.events import Event, Finish, Frame, Reasoning, Text, ToolCall, Usage
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.tokens import Tokens
 
@@ -23,7 +23,7 @@ class BlockEncoder:
 
     waiting: Sequence[Event] = ()
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: FlowState) -> None:
         self._flow = flow
         self._relaying = True
         self._next_number = 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cotgate.errors import GatewayError, UpstreamError
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.text.jsontext import Json, loads_object
 
 # These spell out the text token by token, or repeat it as the server saw it.
@@ -13,19 +13,19 @@ _SPELLING_FIELDS = frozenset(
 )
 
 
-def outgoing(flow: Flow, data: Json) -> Json:
+def outgoing(flow: FlowState, data: Json) -> Json:
     """`data` as the client may see it: the same object, if that is all of it."""
     if not flow.conceals:
         return data
-    shown: Json = flow.exchange.terms.scrub(_unspelt(data))
+    shown: Json = flow.exchange.screens.scrub(_unspelt(data))
     return data if shown == data else shown
 
 
-def concealed_error(flow: Flow, error: GatewayError) -> GatewayError:
+def concealed_error(flow: FlowState, error: GatewayError) -> GatewayError:
     """An upstream's error may quote the reply, or come in a frame that holds some of it."""
     if not (flow.conceals and isinstance(error, UpstreamError)):
         return error
-    message = flow.exchange.terms.scrub(error.message)
+    message = flow.exchange.screens.scrub(error.message)
     body = loads_object(error.raw) or {}
     if error.status >= 400 and message == error.message and outgoing(flow, body) is body:
         return error

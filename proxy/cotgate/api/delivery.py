@@ -12,9 +12,8 @@ from cotgate.api.protocols import CODECS
 from cotgate.api.sse import KEEP_ALIVE
 from cotgate.background import EVENTS_A_TURN
 from cotgate.errors import GatewayError, Headers
-from cotgate.pipeline.events import Event
-from cotgate.pipeline.flow import Flow
-from cotgate.pipeline.stages import Events
+from cotgate.pipeline.events import Event, Events
+from cotgate.pipeline.flow import FlowState
 
 EXCHANGE_HEADER = b"x-cotgate-exchange-id"
 _STREAM_HEADERS = {
@@ -30,7 +29,7 @@ class Delivery:
     Writes are awaited, so a slow reader slows the reading of the upstream.
     """
 
-    def __init__(self, flow: Flow, send: Send, silence: float) -> None:
+    def __init__(self, flow: FlowState, send: Send, silence: float) -> None:
         self._flow = flow
         self._send = send
         self._silence = silence

@@ -26,7 +26,7 @@ _NOTE_SECONDS = 1.0
 
 def health_routes(gateway: Gateway) -> list[Route]:
     async def healthz(_request: Request) -> Response:
-        gateway.book_ended()
+        gateway.ended.flush()
         load = _load(gateway) | {"tasks": len(asyncio.all_tasks())}
         return json_response({"status": "ok", **gateway.counts, **load})
 
@@ -38,7 +38,7 @@ def health_routes(gateway: Gateway) -> list[Route]:
             gateway.guard.require_scraper(dict(request.headers.raw))
         except GatewayError as error:  # A worker has no application around it to catch this.
             return error_response(error, "chat")
-        gateway.book_ended()
+        gateway.ended.flush()
         _note(gateway)
         shared = await gateway.reader.read_if_well(_read_shared, latest=False)
         text = await asyncio.to_thread(gateway.telemetry.metrics.render, shared)

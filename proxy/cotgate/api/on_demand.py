@@ -22,7 +22,7 @@ from cotgate.config.source import parse_request
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.gateway import Gateway
 from cotgate.pipeline.policy import ConfiguredCheck, Policies, Policy
-from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.pipeline.terms import Decisions
 from cotgate.pipeline.users import users_of
 from cotgate.store.rows import stored_detail
 from cotgate.text.jsontext import Json, dumps
@@ -44,18 +44,17 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         check = configure(spec, policy, overrides, caller)
         require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
         decisions, users, given = Decisions(), users_of(logged.request), dict(logged)
-        size = len(dumps(body)) if policy.screenings else 0
-        admit = Terms(screenings=policy.screenings).admit
-        admitted = await off_loop_if_long(size, admit, given, decisions)
+        size = len(dumps(body)) if policy.screens else 0
+        admitted = await off_loop_if_long(size, policy.screens.admit, given, decisions)
         # Two different answers, both redacted, would look the same to the check.
         logged = logged.model_copy(update={name: admitted[name] for name in _TO_THE_MODEL})
         exchange = logged.exchange(gateway.router.resolve(logged.model))
         exchange.decisions, exchange.users = decisions, users
-        gateway.bind(exchange, caller.key, policy)
-        exchange.learned = await off_loop_if_long(size, exchange.terms.learn, given)
+        access = gateway.bind(exchange, caller.key, policy)
+        exchange.learned = await off_loop_if_long(size, exchange.screens.learn, given)
         wire = wire_to_model(gateway, request.scope, caller, logged.model)
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
-        job = Job(check, exchange, wire)
+        job = Job(check, exchange, wire, access)
         text = await gateway.recorder.prepare_text(exchange, wanted=True)
         try:
             async with Presence(request.scope, request.receive):
@@ -68,7 +67,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         facts = spec.facts_in(finding.detail)
         # Evidence quotes the model's replies, which no stage has seen.
         withheld = policy.blocks and not caller.reads_all
-        detail = facts if withheld else job.evidence or stored_detail(finding, exchange.terms)
+        detail = facts if withheld else job.evidence or stored_detail(finding, exchange.screens)
         response = json_response(msgspec.structs.replace(finding, detail=detail))
         response.raw_headers.append((EXCHANGE_HEADER, exchange.id.encode()))
         return response

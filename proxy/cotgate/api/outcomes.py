@@ -9,10 +9,11 @@ from starlette.routing import Route
 
 from cotgate.api.incoming import read_call
 from cotgate.api.outgoing import json_response
+from cotgate.config.base import Settings
 from cotgate.config.source import parse_request
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
-from cotgate.pipeline.stages import AcceptOutcome, Settings
+from cotgate.pipeline.stages import AcceptOutcome
 from cotgate.store.outcomes import facts_of
 from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.storable import storable

@@ -14,10 +14,11 @@ from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.chain import Link
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Preview, StageSpec
 from cotgate.pipeline.users import users_of
+from cotgate.plugin.flow import Flow
+from cotgate.runtime.request_run import RequestRun
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 
@@ -38,20 +39,19 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         )
         stage = next(own, None) or spec.build(spec.settings())
         exchange = Exchange(request, origin="on_demand", users=users_of(body))
-        gateway.bind(exchange, caller.key, policy)
         current_exchange.set(exchange)
         flow = Flow(exchange, wire_to_model(gateway, http.scope, caller, request.model), options)
-        gateway.serve(flow, caller)
+        run = RequestRun(gateway, flow, policy, caller, preview=True)
         span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
         try:
-            async with counted(exchange.terms.meter), Presence(http.scope, http.receive):
+            async with counted(run.access.meter), Presence(http.scope, http.receive):
                 await admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:
             exchange.status, exchange.error = error.status, error.code
             raise
         finally:
-            gateway.finish_preview(flow, span)
+            run.finish_preview(span)
 
     return Route(f"/cotgate/{spec.name}/preview", show, methods=["POST"])
 

@@ -12,7 +12,7 @@ from cotgate.api.reader import Reader
 from cotgate.api.responses.decode import ResponsesReader
 from cotgate.api.responses.encode import ResponsesEncoder
 from cotgate.api.responses.request import ResponsesTranslator
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.pipeline.request import Protocol, Request
 from cotgate.text.jsontext import Json
 
@@ -23,7 +23,7 @@ class Codec(NamedTuple):
     path: str
     read: Callable[[Json, bytes | None], Request]
     write: Callable[[Request], bytes]
-    encoder: Callable[[Flow], ChatEncoder | BlockEncoder]
+    encoder: Callable[[FlowState], ChatEncoder | BlockEncoder]
     reader: type[Reader] | None = None
 
 

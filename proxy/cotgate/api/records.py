@@ -5,10 +5,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cotgate.api.outgoing import json_response
+from cotgate.config.base import Settings
 from cotgate.config.source import parse_request
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
-from cotgate.pipeline.stages import Settings
 from cotgate.store import queries
 from cotgate.store.deletion import delete_records, owner_named
 from cotgate.store.erasing import NotErased
@@ -44,7 +44,7 @@ def record_routes(gateway: Gateway) -> list[Route]:
         if whose.key is None and whose.user is None:
             raise GatewayError(400, "invalid_request", 'Give "key", "user" or both.')
         owner = owner_named(whose.key, whose.user)
-        gateway.keepsakes.forget(owner)
+        gateway.stage_parts.keepsakes.forget(owner)
         try:
             deleted = await gateway.read(lambda c: delete_records(c, owner))
         except NotErased as error:

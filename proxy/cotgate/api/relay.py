@@ -12,7 +12,7 @@ from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.api.admission import require_one_model, unambiguous
 from cotgate.api.incoming import read_from_caller, wire_for
-from cotgate.api.outgoing import error_frame, json_response
+from cotgate.api.outgoing import json_response
 from cotgate.api.presence import Presence
 from cotgate.api.relay_charges import Tally, charged
 from cotgate.errors import GatewayError, Refusal
@@ -20,6 +20,7 @@ from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.users import users_of
+from cotgate.protocols.errors import error_frame
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
 from cotgate.upstreams.routing import Target
@@ -81,11 +82,11 @@ class RelayRoute:
         gateway, name = self._gateway, route.strip("/").partition("/")[0][:_LONGEST_ROUTE]
         exchange = Exchange(Request(body), origin="relayed", users=users_of(body), route=name)
         policy = gateway.policies.select(caller.key, exchange.request.model)
-        gateway.bind(exchange, caller.key, policy)
+        meter = gateway.bind(exchange, caller.key, policy).meter
         try:
             async with (
-                counted(exchange.terms.meter),
-                charged(exchange, target, gateway.config.limits) as tally,
+                counted(meter),
+                charged(exchange, target, gateway.config.limits, meter) as tally,
             ):
                 yield tally
         except GatewayError as error:
@@ -95,7 +96,7 @@ class RelayRoute:
             exchange.status, exchange.error = 503, "shutting_down"
             raise
         finally:
-            gateway.finish_relayed(exchange)
+            gateway.ended.add_relayed(exchange)
 
     def _authorise(self, caller: Caller, scope: Scope, route: str, body: Json) -> None:
         method = scope["method"]

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 
+from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
 from cotgate.api.sse import SseSplitter, event_data
 from cotgate.config.schema import Limits, Price
@@ -82,9 +83,11 @@ class Tally:
 
 
 @contextlib.asynccontextmanager
-async def charged(exchange: Exchange, target: Target, limits: Limits) -> AsyncIterator[Tally]:
+async def charged(
+    exchange: Exchange, target: Target, limits: Limits, meter: Meter | None
+) -> AsyncIterator[Tally]:
     """Adds the call to the exchange as its attempt, and charges the key for it."""
-    request, meter, tally = exchange.request, exchange.terms.meter, Tally(exchange, limits)
+    request, tally = exchange.request, Tally(exchange, limits)
     attempt = Attempt(request.model, target.upstream.name, "none", request, tally.reply)
     attempt.provider, charge = target.upstream.provider, None
     if meter:

@@ -13,14 +13,14 @@ from cotgate.api.incoming import parse_object, read_from_caller, wire_to_model
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
-from cotgate.checks.closing import Closing
 from cotgate.errors import GatewayError, drop_frames
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange, Origin
-from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
 from cotgate.pipeline.request import Protocol
 from cotgate.pipeline.users import users_of
+from cotgate.plugin.flow import Flow
+from cotgate.runtime.request_run import RequestRun
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 
@@ -36,7 +36,8 @@ class ModelRoute:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway = self._gateway
-        flow, policy = await self.open(scope, receive)
+        run = await self.open(scope, receive)
+        flow, policy = run.flow, run.policy
         exchange, wire = flow.exchange, flow.wire
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         wire.request_headers = span.propagate(wire.request_headers)
@@ -46,18 +47,17 @@ class ModelRoute:
             connection.join_head_and_body(scope)
             if wire.streaming and not policy.links and self._protocol == "chat":
                 delivery.open_short_cut(connection, scope)
-        closing = Closing()
         try:
-            async with counted(exchange.terms.meter), Presence(scope, receive):
+            async with counted(run.access.meter), Presence(scope, receive):
                 await admit(flow, policy)
-                await delivery.relay(gateway.events(flow, policy))
-            await gateway.prepare_finish(flow, policy, closing)
+                await delivery.relay(run.events())
+            await run.prepare_finish()
             await delivery.end()
         except Exception as caught:
             error = as_gateway_error(caught)
             exchange.status, exchange.error = error.status, error.code
             drop_frames(caught)
-            await gateway.prepare_finish(flow, policy, closing)
+            await run.prepare_finish()
             if not isinstance(error, ClientLeft):
                 await delivery.fail(error)
         except asyncio.CancelledError:
@@ -67,14 +67,14 @@ class ModelRoute:
                 raise
             await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))
         finally:
-            gateway.finish(flow, policy, span, closing)
+            run.finish(span)
 
-    async def open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
+    async def open(self, scope: Scope, receive: Receive) -> RequestRun:
         gateway, headers = self._gateway, dict(scope["headers"])
         caller, raw = await self.read(scope, receive, headers)
         body = parse_object(raw, headers, gateway.config.limits)
         policy = self.policy_for(caller, require_one_model(body, scope, caller, gateway.policies))
-        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screenings))
+        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screens))
         options = {}
         if "cotgate" in body:
             as_sent, options = None, stage_options(body)
@@ -85,13 +85,9 @@ class ModelRoute:
         exchange = Exchange(
             request, origin=self.origin, protocol=self._protocol, users=users_of(body)
         )
-        gateway.bind(exchange, caller.key, policy)
-        flow = Flow(exchange, wire, options)
         if options:
             self._require_stages(options, policy)
-        if policy.links:
-            gateway.serve(flow, caller)
-        return flow, policy
+        return RequestRun(gateway, Flow(exchange, wire, options), policy, caller)
 
     async def read(
         self, scope: Scope, receive: Receive, headers: dict[bytes, bytes]

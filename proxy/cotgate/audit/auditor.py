@@ -16,8 +16,8 @@ from cotgate.audit.roster import Roster
 from cotgate.batch.items import Item
 from cotgate.checks.finding import Finding
 from cotgate.checks.grading import grade
-from cotgate.checks.runner import Job
-from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient
+from cotgate.checks.runner import CheckRunner, Job
+from cotgate.checks.side_calls import ModelAccess, SideCallError, SideChannel, SideClient
 from cotgate.config.assignments import merged
 from cotgate.errors import SetupError
 from cotgate.gateway import Gateway
@@ -25,6 +25,7 @@ from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.reply import Choice, Reply
 from cotgate.pipeline.request import Request
+from cotgate.store.reader import Reader
 from cotgate.store.schema import learning
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object
@@ -35,10 +36,20 @@ _MAX_QUESTION_CHARACTERS = 10_000
 
 
 class Auditor:
-    def __init__(self, plan: Plan, gateway: Gateway, api_key: str | None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        channel: SideChannel,
+        checks: CheckRunner,
+        reader: Reader,
+        api_key: str | None,
+    ) -> None:
+        """The checks' calls go through `channel`. Questions get a limit on concurrency apart."""
         self._plan = plan
-        self._gateway = gateway
-        self._channel = SideChannel(gateway.config, gateway.router, gateway.recorder.add_learning)
+        self._checks = checks
+        self._reader = reader
+        self._access = ModelAccess(channel)
+        self._channel = SideChannel(channel.config, channel.router, channel.book)
         credential = [("authorization", f"Bearer {api_key}")] if api_key else []
         self._wire = Wire([("content-type", "application/json"), *credential])
         self._unavailable: dict[str, str] = {}
@@ -59,7 +70,7 @@ class Auditor:
             config = config.model_copy(update=alone)
             gateway = Gateway(dataclasses.replace(plan.setup, config=config))
             async with gateway.running():
-                yield cls(plan, gateway, api_key)
+                yield cls(plan, gateway.channel, gateway.checks, gateway.reader, api_key)
 
     async def work_through(
         self, journal: Journal, roster: Roster, on_result: Callable[[Result], None]
@@ -77,7 +88,7 @@ class Auditor:
                 on_result(result)
                 await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
 
-        count = self._gateway.config.checks.concurrency
+        count = self._channel.config.checks.concurrency
         workers = [asyncio.create_task(work()) for _ in range(count)]
         try:
             await asyncio.gather(*workers)
@@ -89,7 +100,7 @@ class Auditor:
     async def learning_cost(self) -> tuple[int, Tokens]:
         """The calls and tokens that went on finding out what the servers support."""
         query = sa.select(learning.c.calls, learning.c.input_tokens, learning.c.output_tokens)
-        rows = await self._gateway.read(lambda connection: connection.execute(query).all())
+        rows = await self._reader.read(lambda connection: connection.execute(query).all())
         return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
 
     def _client(self, model: str) -> SideClient:
@@ -110,11 +121,12 @@ class Auditor:
         except SideCallError as error:
             return self._failed(result, "no_reply", f"The model gave no reply: {error}")
         result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
-        target = self._gateway.router.resolve(model)
+        target = self._channel.router.resolve(model)
         attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
         exchange = Exchange(request, origin="on_demand", attempts=[attempt])
         for check in checks:
-            result.findings.append(await self._gateway.checks.run(Job(check, exchange, self._wire)))
+            job = Job(check, exchange, self._wire, self._access)
+            result.findings.append(await self._checks.run(job))
         if item.expected and reply.first.finish_reason == "length":
             result.grade = "unreadable"  # The last number before a cut is not an answer.
         elif item.expected:
@@ -132,10 +144,10 @@ class Auditor:
 
     async def _reply(self, item: Item, request: Request, result: Result) -> Reply:
         if item.completion:
-            mode = self._gateway.router.resolve(request.model).reasoning
+            mode = self._channel.router.resolve(request.model).reasoning
             # A log may have the trace in a field of its own, whatever the server does.
             mode = "auto" if mode == "open_tags" else mode
-            return item.logged_reply(mode, self._gateway.config.limits.held_text)
+            return item.logged_reply(mode, self._channel.config.limits.held_text)
         if not item.expected and not any(spec.needs_reply for spec in self._plan.specs):
             return Reply()
         client = self._client(request.model)

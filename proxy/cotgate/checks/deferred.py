@@ -48,7 +48,7 @@ class DeferredChecks:
             pending = Finding(status="pending", check=job.check.name)
             queue = job.queue if for_workers else None
             recorded = self._recorder.add_finding(
-                exchange.id, job.check.slot, pending, {}, job.occasion, worker_queue=queue
+                exchange, job.check.slot, pending, {}, job.occasion, worker_queue=queue
             )
             self._backlog += recorded
             if recorded and not for_workers:
@@ -62,13 +62,12 @@ class DeferredChecks:
 
     def _suits_workers(self, job: Job) -> bool:
         """A worker has only the stored record, and must reach the verdict that we would."""
-        terms = job.exchange.terms
-        config = terms.channel.config if terms.channel else self._recorder.config
+        config, meter = job.access.channel.config, job.access.meter
         if self._config.run != "workers":
             return False
         if job.check.purse or job.by_hand:
             return False
-        if terms.meter and terms.meter.key.budget and config.redis is None:
+        if meter and meter.key.budget and config.redis is None:
             return False
         wire = job.wire or Wire()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())

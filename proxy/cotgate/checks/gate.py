@@ -8,24 +8,26 @@ from cotgate.checks.finding import Action, Finding, Occasion
 from cotgate.checks.holding import Held, Part, hold
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
-from cotgate.config.schema import Limits
+from cotgate.checks.side_calls import ModelAccess
 from cotgate.errors import GatewayError, Refusal
+from cotgate.pipeline.events import Events
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import ConfiguredCheck
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events
+from cotgate.pipeline.stages import CallNext
+from cotgate.plugin.flow import Flow
 from cotgate.text.jsontext import Json
 
 
 class Gate:
     """The stage for one check of one request."""
 
-    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, limits: Limits) -> None:
+    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, access: ModelAccess) -> None:
         self._check = check
         self._settings = check.settings
         self._runner = runner
-        self._limits = limits
+        self._access = access
+        self._limits = access.channel.config.limits
         self._findings = 0
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
@@ -93,7 +95,7 @@ class Gate:
         return findings
 
     async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
-        job = Job(self._check, flow.exchange, flow.wire, Occasion(weight))
+        job = Job(self._check, flow.exchange, flow.wire, self._access, Occasion(weight))
         try:
             if part is None:
                 job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")

@@ -6,13 +6,14 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from cotgate.config.schema import Limits
-from cotgate.errors import GatewayError, UpstreamError
-from cotgate.pipeline.events import Event, Reasoning, Text, ToolCall
+from cotgate.errors import GatewayError, UpstreamError, too_long_to_hold
+from cotgate.pipeline.events import Event, Events, Reasoning, Text, ToolCall
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow, Wire
+from cotgate.pipeline.flow import FlowState, Wire
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events, Stage
+from cotgate.pipeline.stages import CallNext, Stage
+from cotgate.plugin.flow import Flow
 
 # About what an event and its frame take in memory, so that a flood of empty ones is bounded too.
 _EVENT_BYTES = 256
@@ -65,7 +66,7 @@ class Curtain:
     A keep-alive sends the flow's headers, so they must not be those of a reply that is still held.
     """
 
-    def __init__(self, flow: Flow, call: Callable[[Flow, Request], Events]) -> None:
+    def __init__(self, flow: Flow, call: Callable[[FlowState, Request], Events]) -> None:
         self._flow = flow
         self._call = call
         self._wires: dict[int, Wire] = {}
@@ -76,7 +77,7 @@ class Curtain:
             # With the same key, a server would give the rejected reply again.
             wire.request_headers = [h for h in wire.request_headers if h[0] != "idempotency-key"]
         self._wires[len(exchange.attempts)] = wire
-        return self._call(Flow(exchange, wire), request)
+        return self._call(FlowState(exchange, wire), request)
 
     def around(self, gate: Stage) -> Stage:
         """The outermost gate: what it lets out brings its attempt's headers with it."""
@@ -125,7 +126,3 @@ def _text_length(event: Event) -> int:
     if isinstance(event, Text | Reasoning):
         return len(event.text)
     return len(event.arguments) if isinstance(event, ToolCall) else 0
-
-
-def too_long_to_hold(limit: str) -> GatewayError:
-    return GatewayError(413, "reply_too_long_to_hold", f"A gate can't hold a reply over {limit}.")

@@ -12,7 +12,8 @@ import msgspec
 
 from cotgate.background import off_loop_if_long
 from cotgate.checks.finding import Finding, Occasion
-from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
+from cotgate.checks.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
+from cotgate.config.schema import ChecksConfig
 from cotgate.errors import Refusal
 from cotgate.monitoring.monitor import Monitor
 from cotgate.pipeline.exchange import Exchange
@@ -44,6 +45,7 @@ class Job:
     check: ConfiguredCheck
     exchange: Exchange
     wire: Wire | None
+    access: ModelAccess
     occasion: Occasion = field(default_factory=Occasion)
     affordable: bool = True
     finding: Finding = field(
@@ -91,23 +93,23 @@ class Ending(NamedTuple):
 
 class CheckRunner:
     def __init__(
-        self, channel: SideChannel, recorder: Recorder, tracing: Tracing, monitor: Monitor
+        self, config: ChecksConfig, recorder: Recorder, tracing: Tracing, monitor: Monitor
     ) -> None:
         self._monitor = monitor
-        self._channel = channel
+        self._config = config
         self._recorder = recorder
         self._tracing = tracing
         self._open_gates: Counter[str] = Counter()
 
     async def run_in_background(self, job: Job) -> Finding:
         """Its calls wait out an outage, unless someone in the console is waiting for it."""
-        until = job.exchange.created + self._channel.config.checks.outage_timeout
+        until = job.exchange.created + self._config.outage_timeout
         return await self.run(job, waits_until=0 if job.by_hand else until)
 
     async def run(self, job: Job, *, for_gate: bool = False, waits_until: float = 0) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
-        check, terms = job.check, job.exchange.terms
-        screened_size = job.exchange.size if terms.screenings else 0
+        check, screens = job.check, job.exchange.screens
+        screened_size = job.exchange.size if screens else 0
         exchange = await off_loop_if_long(screened_size, _as_screened, job.exchange)
         bill = check.purse.begin(exchange.usage.total) if check.purse else None
         if check.purse and not bill:
@@ -116,11 +118,10 @@ class CheckRunner:
         span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
-        channel = terms.channel or self._channel
-        client = SideClient(channel, model, job.wire, span, bill, for_gate=for_gate, terms=terms)
-        client.waits_until = waits_until
+        client = SideClient(job.access.channel, model, job.wire, span, bill, for_gate=for_gate)
+        client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
-        seconds = self._channel.config.checks.gate_timeout
+        seconds = self._config.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding
         try:
@@ -148,13 +149,13 @@ class CheckRunner:
             span.end_check(check.spec.name, finding, exchange)
             finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
             job.finding = finding
-        if terms.screenings:
-            job.evidence = await asyncio.to_thread(stored_detail, finding, terms)
+        if screens:
+            job.evidence = await asyncio.to_thread(stored_detail, finding, screens)
         return finding
 
     async def run_for_gate(self, job: Job) -> None:
         """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
-        if self._open_gates[job.upstream] >= self._channel.config.checks.gate_queue:
+        if self._open_gates[job.upstream] >= self._config.gate_queue:
             job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
             return
         self._open_gates[job.upstream] += 1
@@ -168,10 +169,8 @@ class CheckRunner:
         self._recorder.add_owner(job.exchange)
         facts, occasion = job.facts_of(finding), job.occasion_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
-        terms, evidence = exchange.terms, job.evidence_of(finding)
-        self._recorder.add_finding(
-            exchange.id, slot, finding, facts, occasion, terms, evidence=evidence
-        )
+        evidence = job.evidence_of(finding)
+        self._recorder.add_finding(exchange, slot, finding, facts, occasion, evidence=evidence)
         self.conclude(exchange, finding, facts, occasion, traced=job.traced)
 
     def ending(self, job: Job, finding: Finding) -> Ending:
@@ -179,7 +178,7 @@ class CheckRunner:
         facts, occasion, exchange = job.facts_of(finding), job.occasion_of(finding), job.exchange
         evidence = job.evidence_of(finding)
         row = self._recorder.ending(
-            exchange.id, job.check.slot, finding, facts, occasion.action, exchange.terms, evidence
+            exchange, job.check.slot, finding, facts, occasion.action, evidence
         )
         tell = partial(self.conclude, exchange, finding, facts, occasion, traced=job.traced)
         return Ending(finding, row, tell)
@@ -190,7 +189,7 @@ class CheckRunner:
             finding = Finding.skipped("policy_changed", "The policy no longer has this check.")
         finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
         finding.check, outline = pending.check, pending.outline
-        row = self._recorder.ending(outline.id, pending.slot, finding, {})
+        row = self._recorder.ending(outline, pending.slot, finding, {})
         tell = partial(self.conclude, outline, finding, {}, pending.occasion, traced=False)
         return Ending(finding, row, tell)
 
@@ -220,15 +219,15 @@ def _as_screened(exchange: Exchange) -> Exchange:
 
     The answer stays as it is: two different answers, both redacted, would look the same.
     """
-    if not (exchange.terms.screenings and exchange.attempts):
+    if not (exchange.screens and exchange.attempts):
         return exchange
-    attempt, terms = exchange.attempt, exchange.terms
+    attempt, screens = exchange.attempt, exchange.screens
 
     def as_input(trace: str) -> object:
         try:
-            return terms.admit(trace, Decisions())
+            return screens.admit(trace, Decisions())
         except Refusal:
-            return terms.scrub(trace)
+            return screens.scrub(trace)
 
     def screened(reply: Reply) -> Reply:
         changed = msgspec.structs.replace
@@ -247,6 +246,6 @@ def _redacted(job: Job, finding: Finding) -> Finding:
 
 
 async def _redacted_off_loop(job: Job, finding: Finding) -> Finding:
-    if job.exchange.terms.screenings:
+    if job.exchange.screens:
         return await asyncio.to_thread(_redacted, job, finding)
     return _redacted(job, finding)

@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from cotgate.access.meter import Hold
+from cotgate.access.meter import Meter
 from cotgate.background import off_loop_if_long
 from cotgate.checks.outages import Outage
 from cotgate.checks.parameters import Parameters, cut_at_stop, trial_for
@@ -17,10 +17,10 @@ from cotgate.config.schema import Config
 from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow, Wire
+from cotgate.pipeline.flow import FlowState, Wire
 from cotgate.pipeline.reply import Reply
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.pipeline.terms import NO_SCREENS, Decisions, Screens
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.text.tokens import Tokens
@@ -116,6 +116,13 @@ class SideChannel:
             del self.learned[next(iter(self.learned))]
 
 
+class ModelAccess(NamedTuple):
+    """How one exchange calls models: under the config that it began with, at its key's cost."""
+
+    channel: SideChannel
+    meter: Meter | None = None
+
+
 @dataclass
 class SideClient:
     """Calls models for one check. It skips the stages, never runs a tool, and counts the cost.
@@ -124,7 +131,7 @@ class SideClient:
     `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
     `replica` names a model and the upstream whose reply is being checked. Up to the time
     `waits_until`, a call waits for an upstream that is down, and those tries are not counted.
-    `own_holds` gives what is set aside for the request that waits for these calls.
+    Calls pass `screens` and are charged to `meter`, which are those of the exchange.
     """
 
     channel: SideChannel
@@ -136,10 +143,10 @@ class SideClient:
     usage: Tokens = field(default_factory=Tokens)
     max_calls: int | None = None
     for_gate: bool = False
-    terms: Terms = field(default_factory=Terms)
+    screens: Screens = NO_SCREENS
     replica: tuple[str, str] | None = None
     waits_until: float = 0
-    own_holds: Callable[[], Iterable[Hold]] = tuple
+    meter: Meter | None = None
 
     @property
     def profile(self) -> Profile:
@@ -163,8 +170,8 @@ class SideClient:
     async def complete_in_full(self, body: Json, *, purpose: str = "probe") -> Completion:
         """As `complete`, with the server's own JSON beside the reply."""
         try:
-            size = len(dumps(body)) if self.terms.screenings else 0
-            body = await off_loop_if_long(size, self.terms.admit, body, Decisions())
+            size = len(dumps(body)) if self.screens else 0
+            body = await off_loop_if_long(size, self.screens.admit, body, Decisions())
         except Refusal:
             raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
         body = self._harmless(self._addressed(body))
@@ -336,13 +343,13 @@ class SideClient:
         span = self.span.child_call(request.model, purpose)
         origin = self.wire or Wire([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
-        meter = self.terms.meter and replace(self.terms.meter, live=False, own_holds=self.own_holds)
+        meter = self.meter and replace(self.meter, live=False)
         wire = Wire(span.propagate(headers), origin.query, protocol=origin.protocol)
         wire.meant_for = origin.meant_for
-        flow = Flow(Exchange(request, terms=Terms(meter=meter)), wire)
+        flow = FlowState(Exchange(request), wire)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
         target = self._target(request.model)._replace(reasoning="auto")
-        call = UpstreamCall(target, config.limits, flow, request)
+        call = UpstreamCall(target, config.limits, flow, request, meter)
         self.calls += 1
         frame = None
         try:

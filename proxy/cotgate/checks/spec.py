@@ -11,8 +11,8 @@ from cotgate.checks.finding import SHED_REASONS, Action, Fact, Finding, Signal, 
 from cotgate.checks.side_calls import SideClient
 from cotgate.checks.spending import SpendingCap
 from cotgate.checks.targets import SampleTarget
+from cotgate.config.base import Names, Settings
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.jsontext import Json
 
 Check = Callable[[Exchange, SideClient], Awaitable[Finding]]

@@ -13,7 +13,7 @@ from typing import Any
 import pydantic
 from pydantic import Field
 
-from cotgate.pipeline.stages import Settings
+from cotgate.config.base import Settings
 
 # Among the minutes that sums are kept for, this one stands for all time.
 ALL_TIME = 0

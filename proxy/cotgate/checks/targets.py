@@ -6,9 +6,9 @@ from collections.abc import Callable
 import pydantic
 from pydantic import Field
 
+from cotgate.config.base import Names, Settings
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.reply import Choice
-from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.labels import named_labels
 from cotgate.text.numbers import find_numbers

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from cotgate.cli import audit, delete, doctor, export, keys, report, serve, store, validate, worker
+from cotgate.audit.command import audit
+from cotgate.cli import delete, doctor, export, keys, report, serve, store, validate, worker
 from cotgate.errors import SetupError
 from cotgate.pipeline.registry import Registry
 
@@ -26,7 +27,7 @@ def build_cli(registry: Registry) -> typer.Typer:
         validate.schema,
         doctor.doctor,
         *reading,
-        audit.audit,
+        audit,
     ):
         cli.command()(command)
     cli.add_typer(keys.keys, name="keys")

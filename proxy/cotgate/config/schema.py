@@ -8,9 +8,9 @@ import pydantic
 import yarl
 from pydantic import Field, SecretStr
 
+from cotgate.config.base import Names, Settings
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.request import Protocol
-from cotgate.pipeline.stages import Names, Settings
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.profiles import PROFILES
 

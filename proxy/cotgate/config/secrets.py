@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from cotgate.config.schema import Config
 from cotgate.config.source import Location, Source
+from cotgate.errors import ConfigError
 
 # As examples write them, once case and punctuation are gone.
 _PLACEHOLDER = re.compile(
@@ -41,3 +42,10 @@ def _secrets(config: Config) -> Iterator[tuple[str, Location, SecretStr]]:
             yield f'"{name}"', [name], secret
     for position, key in enumerate(config.keys):
         yield f'key "{key.name}"', ["keys", position, "key"], key.key
+
+
+def checked_key(api_key: str | None) -> str | None:
+    key = (api_key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError("The API key must be printable ASCII.")
+    return key or None

@@ -125,7 +125,7 @@ async def start_check(
     policy = gateway.policies.select(key, exchange.request.model)
     check = await asyncio.to_thread(configure, checks[name], policy, overrides, caller)
     async with counted(gateway.meter(caller.key)):
-        gateway.bind(exchange, caller.key, policy)
+        access = gateway.bind(exchange, caller.key, policy)
         wire = wire_to_model(gateway, request.scope, caller, exchange.request.model)
         credential = form.get("credential", "").strip()
         if credential.isprintable() and credential and not caller.own_credential:
@@ -133,5 +133,5 @@ async def start_check(
         check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
         occasion = Occasion(model=exchange.attempt.model, further=True)
         gateway.recorder.add_owner(dataclasses.replace(exchange, key=found.key))
-        gateway.deferred.add(Job(check, exchange, wire, occasion))
+        gateway.deferred.add(Job(check, exchange, wire, access, occasion))
     await gateway.recorder.writer.flush()

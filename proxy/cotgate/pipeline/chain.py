@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from cotgate.errors import GatewayError, Refusal
-from cotgate.pipeline.events import Event, Finish, Reasoning, Text
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.events import Event, Events, Finish, Reasoning, Text
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events, Phase, Stage, StageSettings, StageSpec
+from cotgate.pipeline.stages import CallNext, Phase, Stage, StageSettings, StageSpec
+from cotgate.plugin.flow import Flow
 
 log = logging.getLogger("cotgate")
 _MAX_REPLAY = 200_000

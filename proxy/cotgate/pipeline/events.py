@@ -1,6 +1,6 @@
 """The events that stages see. They belong to no one protocol, and are immutable."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -102,3 +102,7 @@ class Finish(Event, frozen=True):
 
 class Opaque(Event, frozen=True):
     """Anything else on the wire, such as a role, a keep-alive or a field we don't know."""
+
+
+Events = AsyncGenerator[Event, None]
+"""A reply as it arrives. A plain reply is a stream whose events all come at once."""

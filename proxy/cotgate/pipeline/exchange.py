@@ -3,18 +3,15 @@
 import random
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cotgate.pipeline.counting import count_prompt, count_tokens
 from cotgate.pipeline.events import Event, ReasoningMode
 from cotgate.pipeline.reply import Reply, ReplyBuilder
 from cotgate.pipeline.request import Protocol, Request
-from cotgate.pipeline.terms import Decisions, Terms
+from cotgate.pipeline.terms import NO_SCREENS, Decisions, Screens
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
-
-if TYPE_CHECKING:
-    from cotgate.access.meter import Hold
 
 Origin = Literal["live", "on_demand", "playground", "relayed"]
 _random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
@@ -32,7 +29,6 @@ class Attempt:
     `withheld` is true while a gate holds the reply, and for good if it is never let through.
     `cost` is its usage once it has ended, and `first_chunk` when its stream began. `joined` is
     set if a stage began the reply with a prefill: it is that start and the rest, as one reply.
-    `hold` is what its key has set aside for it, while it is open.
     """
 
     model: str
@@ -49,7 +45,6 @@ class Attempt:
     provider: str = "openai"
     first_chunk: float | None = None
     joined: ReplyBuilder | Reply | None = None
-    hold: "Hold | None" = field(default=None, repr=False, compare=False)
 
     @property
     def has_trace(self) -> bool:
@@ -102,9 +97,10 @@ class Exchange:
     """`request` and `reply` are the client's view; `attempt` is the model's.
 
     `notes` is where a stage leaves JSON for the checks. It is stored with the text. `users` has a
-    digest of each name that the request gives its end user. `learned` is `terms`, knowing what they
-    redacted in the request. `masked` is set on one from the store whose model saw redacted text.
-    `route` is the /v1 route of a relayed call.
+    digest of each name that the request gives its end user. `learned` is `screens`, knowing what
+    they redacted in the request. `masked` is set on one from the store whose model saw redacted
+    text. `route` is the /v1 route of a relayed call. `record_mode` is the config's `record` as it
+    was when the exchange began.
     """
 
     request: Request
@@ -125,10 +121,11 @@ class Exchange:
     policy_version: str | None = None
     users: frozenset[str] = frozenset()
     decisions: Decisions = field(default_factory=Decisions)
-    terms: Terms = field(default=Terms(), repr=False, compare=False)
-    learned: Terms | None = field(default=None, repr=False, compare=False)
+    screens: Screens = field(default=NO_SCREENS, repr=False, compare=False)
+    learned: Screens | None = field(default=None, repr=False, compare=False)
     masked: bool = False
     route: str | None = None
+    record_mode: str | None = None
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cotgate.errors import Headers
 from cotgate.pipeline.exchange import Exchange
 from cotgate.text.delimiters import Family
 from cotgate.text.jsontext import Json
-
-if TYPE_CHECKING:
-    from cotgate.pipeline.services import Services
 
 
 @dataclass(slots=True)
@@ -51,14 +48,13 @@ class Separation:
 
 
 @dataclass(slots=True)
-class Flow:
-    """What a stage knows about its request.
+class FlowState:
+    """The data of a `Flow`, which is all that the upstream call and the encoders need.
 
     `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
     name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
     `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
     A stage that hides or redacts text sets `conceals`, which keeps logprobs and the like back.
-    `services` makes side calls, records findings and finds earlier exchanges.
     """
 
     exchange: Exchange
@@ -69,7 +65,6 @@ class Flow:
     conceals: bool = False
     shadow: bool = False
     separation: Separation = field(default_factory=Separation)
-    services: "Services" = field(init=False, repr=False, compare=False)
 
     def decide(self, stage: str, action: str, **facts: object) -> None:
         """Put what a stage did in the record. `facts` must hold no one's text."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from cotgate.checks.spec import Check, CheckSettings, CheckSpec
 from cotgate.checks.spending import Purse
+from cotgate.config.base import Settings
 from cotgate.config.schema import ANY_MODEL, Config, KeyRules
 from cotgate.config.source import Location, Source
 from cotgate.errors import ConfigError, GatewayError, Refusal, suggest
@@ -14,8 +15,8 @@ from cotgate.pipeline.chain import Link
 from cotgate.pipeline.check_rules import mistakes
 from cotgate.pipeline.registry import Registry
 from cotgate.pipeline.shadow import Shadow
-from cotgate.pipeline.stages import Phase, Settings, StageSettings, StageSpec
-from cotgate.pipeline.terms import Screening
+from cotgate.pipeline.stages import Phase, StageSettings, StageSpec
+from cotgate.pipeline.terms import NO_SCREENS, Screening, Screens
 from cotgate.text.jsontext import Json
 
 
@@ -75,7 +76,7 @@ class Policy:
     checks: list[ConfiguredCheck] = field(default_factory=list)
     needs_text: bool = False
     early_speakers: list[str] = field(default_factory=list)
-    screenings: tuple[Screening, ...] = ()
+    screens: Screens = NO_SCREENS
     version: str = _digest()
     stages: list[Json] = field(default_factory=list)
 
@@ -87,9 +88,9 @@ class Policy:
     @property
     def screens_input(self) -> bool:
         """A guard without a screen does not say what it reads, so it may refuse a request."""
-        screened = {each.stage for each in self.screenings}
+        screened = {each.stage for each in self.screens}
         guards = {link.name for link in self.links if link.phase is Phase.GUARD and not link.shadow}
-        reading = (each.screen.reads_input for each in self.screenings if not each.shadow)
+        reading = (each.screen.reads_input for each in self.screens if not each.shadow)
         return any(reading) or not guards <= screened
 
     @property
@@ -105,11 +106,11 @@ class Policy:
         links = [link for link in inner.links if not any(_same(link, own) for own in self.links)]
         return Policy(
             f"{self.name}+{inner.name}",
-            _nested(self.links, links, {screening.stage for screening in inner.screenings}),
+            _nested(self.links, links, {screening.stage for screening in inner.screens}),
             checks,
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,
-            self.screenings + inner.screenings,
+            Screens(self.screens + inner.screens),
             _digest(self.version, inner.version),
             self.stages + inner.stages,
         ).joined()
@@ -117,7 +118,7 @@ class Policy:
     def joined(self) -> "Policy":
         """With one link and one screen for all uses of a stage that has a `join`."""
         links: list[Step] = []
-        screenings = list(self.screenings)
+        screenings = list(self.screens)
         firsts: dict[str, tuple[int, Link]] = {}
         for link in self.links:
             if not (isinstance(link, Link) and link.spec and link.spec.join) or link.shadow:
@@ -135,7 +136,7 @@ class Policy:
                 if link.spec.screen:
                     screenings = [s for s in screenings if s.shadow or s.stage != link.name]
                     screenings.append(Screening(link.name, link.spec.screen(stage), False))
-        return replace(self, links=links, screenings=tuple(screenings))
+        return replace(self, links=links, screens=Screens(screenings))
 
 
 def _same(link: Step, other: Step) -> bool:
@@ -376,7 +377,9 @@ def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: 
     link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings, spec)
     policy.links.append(link)
     if spec.screen:
-        policy.screenings += (Screening(spec.name, spec.screen(stage), shadow),)
+        policy.screens = Screens(
+            (*policy.screens, Screening(spec.name, spec.screen(stage), shadow))
+        )
     policy.needs_text |= spec.needs_text
     if spec.speaks_early and not shadow:
         policy.early_speakers.append(spec.name)

@@ -13,7 +13,7 @@ import msgspec
 from cotgate.checks.finding import Fact, Finding
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.terms import Screens
 from cotgate.text.jsontext import Json, dumps, loads
 
 REDACTED = "redacted"
@@ -23,40 +23,40 @@ _DIGIT, _SPACE = re.compile(r"\d"), re.compile(r"\s")
 _LARGE = 1000
 
 
-def masking(exchange: Exchange) -> Terms:
-    """The exchange's terms, whose `scrub` also masks other spellings of what matched in it."""
-    terms = exchange.learned or exchange.terms
-    if not terms.screenings:
-        return terms
+def masking(exchange: Exchange) -> Screens:
+    """The exchange's screens, whose `scrub` also masks other spellings of what matched in it."""
+    screens = exchange.learned or exchange.screens
+    if not screens:
+        return screens
     asked = [] if exchange.attempts else [dict(exchange.request.body)]
-    return terms.learn([*asked, *_seen_by_model(exchange)])
+    return screens.learn([*asked, *_seen_by_model(exchange)])
 
 
-def model_saw_redacted(exchange: Exchange, terms: Terms) -> bool:
-    """Whether the model read or wrote anything that `terms`, from `masking`, would mask."""
+def model_saw_redacted(exchange: Exchange, screens: Screens) -> bool:
+    """Whether the model read or wrote anything that `screens`, from `masking`, would mask."""
     if exchange.masked:
         return True
-    if terms is exchange.terms:
+    if screens is exchange.screens:
         return False
     seen = _seen_by_model(exchange)
-    return bool(terms.scrub(seen) != seen)
+    return bool(screens.scrub(seen) != seen)
 
 
 def redacted_finding(
     finding: Finding, exchange: Exchange, facts: Iterable[Fact], codes: Collection[str]
 ) -> Finding:
     """A copy whose evidence may be stored and shown."""
-    if not (exchange.terms.screenings and finding.detail):
+    if not (exchange.screens and finding.detail):
         return msgspec.structs.replace(finding)
     known, detail = masking(exchange), loads(dumps(finding.detail))
-    terms = known.learn(detail)
+    screens = known.learn(detail)
     kept = {fact.key: finding.detail[fact.key] for fact in facts if fact.key in detail}
     rest = {name: value for name, value in detail.items() if name not in kept}
-    if terms is exchange.terms and not exchange.masked:
+    if screens is exchange.screens and not exchange.masked:
         return msgspec.structs.replace(finding)
-    if terms.scrub(rest) == rest and not model_saw_redacted(exchange, known):
+    if screens.scrub(rest) == rest and not model_saw_redacted(exchange, known):
         return msgspec.structs.replace(finding)
-    evidence = _Evidence(exchange, terms, codes)
+    evidence = _Evidence(exchange, screens, codes)
     message = evidence.quoted(str(rest.get("message", ""))) or _MESSAGE
     safe = evidence.safe(rest) | kept | {"message": message, REDACTED: True}
     return msgspec.structs.replace(finding, detail=safe)
@@ -71,14 +71,14 @@ def _seen_by_model(exchange: Exchange) -> list[Json]:
 class _Evidence:
     """Keeps codes, small numbers and quotations of the masked record, in their structure."""
 
-    def __init__(self, exchange: Exchange, terms: Terms, codes: Collection[str]) -> None:
-        self._terms = terms
+    def __init__(self, exchange: Exchange, screens: Screens, codes: Collection[str]) -> None:
+        self._terms = screens
         self._codes = codes
-        self._marker = next((s.screen.replacement for s in terms.screenings if not s.shadow), "")
+        self._marker = next((s.screen.replacement for s in screens if not s.shadow), "")
         replies = (attempt.whole_reply for attempt in exchange.attempts)
         said = [text for r in replies for c in r.choices for text in (c.reasoning, c.text)]
-        asked = Request(terms.scrub(dict(exchange.request.body))).messages
-        self._record: list[str] = [*terms.scrub(said), *(message.text for message in asked)]
+        asked = Request(screens.scrub(dict(exchange.request.body))).messages
+        self._record: list[str] = [*screens.scrub(said), *(message.text for message in asked)]
 
     def quoted(self, text: str) -> str | None:
         """A single word may be a redacted choice, which the question lists among the others."""

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import aclosing
 
 from cotgate.checks import abilities
-from cotgate.checks.holding import too_long_to_hold
 from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
-from cotgate.errors import GatewayError
-from cotgate.pipeline.events import TAGGED_MODES, Event, Finish, Reasoning, Text
-from cotgate.pipeline.flow import Flow
+from cotgate.errors import GatewayError, too_long_to_hold
+from cotgate.pipeline.events import TAGGED_MODES, Event, Events, Finish, Reasoning, Text
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events
+from cotgate.pipeline.stages import CallNext
+from cotgate.plugin.flow import Flow
 from cotgate.telemetry.tracing import Span
 from cotgate.text.delimiters import has_closing_mark, leaves_trace_open
 from cotgate.text.tags import Care, Segment, TagScanner

@@ -4,132 +4,111 @@ import asyncio
 import copy
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from cotgate.access.guard import Caller
 from cotgate.background import off_loop_if_long
 from cotgate.checks.finding import Finding
-from cotgate.checks.holding import too_long_to_hold
-from cotgate.checks.side_calls import SideClient
-from cotgate.errors import GatewayError
+from cotgate.checks.side_calls import ModelAccess, SideClient
+from cotgate.errors import GatewayError, too_long_to_hold
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.flow import Wire
 from cotgate.pipeline.redaction import masking, redacted_finding
+from cotgate.pipeline.registry import Registry
+from cotgate.plugin.flow import Work
 from cotgate.store import history, outcomes
 from cotgate.store.history import Record
+from cotgate.store.keepsakes import Keepsakes
 from cotgate.store.owners import Owner
+from cotgate.store.reader import Reader
+from cotgate.store.recorder import Recorder
 from cotgate.store.writer import FLUSH_SECONDS
+from cotgate.telemetry.tracing import Tracing
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.upstreams.http import CREDENTIAL_HEADERS
-
-if TYPE_CHECKING:
-    from cotgate.gateway import Gateway
 
 _MOST_RECALLED = 8
 _MOST_KEPT = 1000
 
 
-@dataclass
-class Work:
-    """Something that a stage does beside passing events on.
+class StageParts(NamedTuple):
+    """The parts of the gateway that serve stages."""
 
-    However the exchange ends, `finding` is then recorded, with the calls that `client` made.
-    """
-
-    stage: str
-    client: SideClient
-    finding: Finding
+    registry: Registry
+    tracing: Tracing
+    recorder: Recorder
+    reader: Reader
+    keepsakes: Keepsakes
 
 
-class Services:
-    """One request's. Earlier exchanges are found only under their own credential and end user.
+class GatewayServices:
+    """One request's. `Services` has the contract of each method that a stage may call."""
 
-    While the store is down, a topic finds nothing, as if it had expired, and the request goes on.
-    """
-
-    def __init__(self, gateway: "Gateway", exchange: Exchange, wire: Wire, caller: Caller) -> None:
-        self._gateway = gateway
+    def __init__(
+        self, parts: StageParts, access: ModelAccess, exchange: Exchange, wire: Wire, caller: Caller
+    ) -> None:
+        self._parts = parts
+        self._access = access
         self._exchange = exchange
         self._wire = wire
         self._caller = caller
-        self._recall = gateway.reader.read_if_well
+        self._recall = parts.reader.read_if_well
         self._works: list[Work] = []
         self._redacted: dict[int, tuple[Finding, Finding]] = {}
         self._marks: set[str] = set()
 
     def begin(self, stage: str, model: str) -> Work:
-        """`stage` is the stage's own name, and `model` the default for its side calls."""
-        span = self._gateway.tracing.start_check(stage, self._exchange)
-        terms = self._exchange.terms
-        channel = terms.channel or self._gateway.channel
-        client = SideClient(channel, model, self._wire, span, for_gate=True, terms=terms)
-        attempts = self._exchange.attempts
-        client.own_holds = lambda: [attempt.hold for attempt in attempts if attempt.hold]
+        span = self._parts.tracing.start_check(stage, self._exchange)
+        client = SideClient(self._access.channel, model, self._wire, span, for_gate=True)
+        client.screens, client.meter = self._exchange.screens, self._access.meter
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]
 
     def require_room(self, characters: int) -> None:
-        """Raises 413 if a stage may not hold this much text (`limits.held_text`)."""
-        if characters > (limit := self._gateway.config.limits.held_text):
+        if characters > (limit := self._access.channel.config.limits.held_text):
             raise too_long_to_hold(f"{limit} characters (limits.held_text)")
 
     def digest(self, topic: object) -> str:
-        """A key for `topic`, any JSON value, that no other credential or end user shares."""
         return self._digest("topic", topic, *sorted(self._exchange.users))
 
     def mark(self, topic: object) -> None:
-        """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
         self._marks |= {self.digest(topic), self._digest("id", self._exchange.id)}
 
     def scrub(self, value: Json) -> Json:
-        """With all masked that the policy's rules match."""
         scrubbed: Json = masking(self._exchange).scrub(value)
         return scrubbed
 
     async def keep(self, topic: object, value: Json) -> None:
-        """Keep text for a later turn. It stays in memory if the store may not hold it as is."""
-        gateway, mark = self._gateway, self.digest(topic)
-        stored = (
-            gateway.recorder.mode(self._exchange.terms) != "none" and self.scrub(value) == value
-        )
-        gateway.recorder.add_owner(self._exchange)
-        gateway.recorder.add_mark(self._exchange.id, mark, value if stored else {})
-        if not (writer := gateway.recorder.writer).unwell:
+        parts, mark = self._parts, self.digest(topic)
+        stored = parts.recorder.mode(self._exchange) != "none" and self.scrub(value) == value
+        parts.recorder.add_owner(self._exchange)
+        parts.recorder.add_mark(self._exchange.id, mark, value if stored else {})
+        if not (writer := parts.recorder.writer).unwell:
             await writer.flush()  # The next turn may go to another replica, at once.
         if writer.unwell or not stored:
-            gateway.keepsakes.put(mark, value, Owner(self._exchange.key, [*self._exchange.users]))
+            parts.keepsakes.put(mark, value, Owner(self._exchange.key, [*self._exchange.users]))
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
-        """The latest value for each topic, unless its record has been deleted."""
-        gateway, marks = self._gateway, [self.digest(topic) for topic in topics]
+        parts, marks = self._parts, [self.digest(topic) for topic in topics]
         found = await self._recall(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
-        unwritten = marks if found is None or gateway.recorder.writer.unwell else []
+        unwritten = marks if found is None or parts.recorder.writer.unwell else []
         stored: Json = dict.fromkeys(unwritten) | (found or {})
         return [
-            stored[mark] or gateway.keepsakes.get(mark) if mark in stored else None
-            for mark in marks
+            stored[mark] or parts.keepsakes.get(mark) if mark in stored else None for mark in marks
         ]
 
     async def recall(self, topic: object) -> list[Record]:
-        """The latest few exchanges that were marked with `topic`, newest first."""
         mark = self.digest(topic)
         return await self._recall(lambda c: history.marked_with(c, mark, _MOST_RECALLED)) or []
 
     async def recall_facts(self, topic: object, stage: str) -> Json | None:
-        """The facts of the stage's finding in the latest such exchange. It needs no stored text.
-
-        If the request names no end user, several such exchanges may be several people's, and none
-        is taken.
-        """
         mark = self.digest(topic)
         found = await self._recall(lambda c: outcomes.facts_marked(c, mark, stage, most=2)) or []
         return found[0] if found and (self._exchange.users or len(found) == 1) else None
 
     async def record(self, exchange_id: str) -> Record:
-        """An earlier exchange of the caller's. Raises the 4xx that says why there is none."""
         caller, named = self._caller, f'The exchange "{exchange_id}"'
         found = await self._look_up(exchange_id)
         if found is None:
@@ -152,7 +131,7 @@ class Services:
 
     async def prepare_close(self) -> None:
         """For the gateway: redacting a finding reads the whole exchange, which may be long."""
-        if not self._exchange.terms.screenings:
+        if not self._exchange.screens:
             return
         for number, work in enumerate(self._works):
             source = copy.deepcopy(work.finding)
@@ -163,7 +142,7 @@ class Services:
     def close(self, record: Callable[[Finding, int], None]) -> set[str]:
         """For the gateway: hand over each finding with its number, and return the marks."""
         if self._works:
-            self._gateway.recorder.add_owner(self._exchange)
+            self._parts.recorder.add_owner(self._exchange)
         for number, work in enumerate(self._works):
             client = work.client
             source, finding = self._redacted.get(number, (None, None))
@@ -175,16 +154,16 @@ class Services:
         return self._marks
 
     def _redact(self, stage: str, finding: Finding) -> Finding:
-        spec = self._gateway.registry.stages.get(stage)
+        spec = self._parts.registry.stages.get(stage)
         facts, codes = (spec.facts, spec.codes) if spec else ((), ())
         return redacted_finding(finding, self._exchange, facts, codes)
 
     async def _look_up(self, exchange_id: str) -> history.Lookup | None:
         wanted, mark = storable(exchange_id) or "", self._digest("id", exchange_id)
-        if found := await self._gateway.read(lambda c: history.look_up(c, wanted, mark)):
+        if found := await self._parts.reader.read(lambda c: history.look_up(c, wanted, mark)):
             return found
         await asyncio.sleep(2 * FLUSH_SECONDS)  # Another worker may not have written it yet.
-        return await self._gateway.read(lambda c: history.look_up(c, wanted, mark))
+        return await self._parts.reader.read(lambda c: history.look_up(c, wanted, mark))
 
     def _digest(self, kind: str, topic: object, *users: str) -> str:
         passed_on = sorted(h for h in self._wire.request_headers if h[0] in CREDENTIAL_HEADERS)

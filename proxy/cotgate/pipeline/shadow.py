@@ -5,10 +5,11 @@ import logging
 from contextlib import aclosing
 
 from cotgate.errors import GatewayError, Refusal
-from cotgate.pipeline.events import Event, Reasoning, Text, ToolCall
-from cotgate.pipeline.flow import Flow, Separation
+from cotgate.pipeline.events import Event, Events, Reasoning, Text, ToolCall
+from cotgate.pipeline.flow import Separation
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events, Stage
+from cotgate.pipeline.stages import CallNext, Stage
+from cotgate.plugin.flow import Flow
 
 log = logging.getLogger("cotgate")
 _MAX_EVENTS = 200_000

@@ -1,36 +1,22 @@
 """What a stage is, and how a plugin declares one."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Any, Literal
-
-import pydantic
+from typing import Any, Literal
 
 from cotgate.checks.finding import Fact
-from cotgate.pipeline.events import Event
-from cotgate.pipeline.flow import Flow
+from cotgate.config.base import Settings
+from cotgate.pipeline.events import Events
 from cotgate.pipeline.request import Request
 from cotgate.pipeline.terms import Screen
+from cotgate.plugin.flow import Flow
 from cotgate.text.jsontext import Json
 
-Events = AsyncGenerator[Event, None]
 CallNext = Callable[[Request], Events]
 Stage = Callable[[Flow, Request, CallNext], Events]
 Preview = Callable[[Any, Flow, Request], Awaitable[Json]]
 AcceptOutcome = Callable[[Json, Any], tuple[Any, Json]]
-
-
-def _listed(given: Any) -> Any:
-    """One name may stand for a list of it, and YAML reads some names as numbers or booleans."""
-    names = given if isinstance(given, list | tuple) else [given]
-    return [str(name).lower() if isinstance(name, int | float) else name for name in names]
-
-
-Names = Annotated[
-    list[Annotated[str, pydantic.Field(min_length=1)]],
-    pydantic.BeforeValidator(_listed, str | list[str]),
-]
 
 
 class Phase(IntEnum):
@@ -40,12 +26,6 @@ class Phase(IntEnum):
     PRESENT = 2
     GATE = 3
     REWRITE = 4
-
-
-class Settings(pydantic.BaseModel):
-    """The base of every section of the config: unknown names are errors."""
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class StageSettings(Settings):

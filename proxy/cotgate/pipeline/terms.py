@@ -1,16 +1,11 @@
-"""The terms on which an exchange runs. They hold for its side calls and its record too."""
+"""A policy's rules for text, which also hold for an exchange's side calls and its record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cotgate.errors import Refusal
 from cotgate.text.jsontext import Json
-
-if TYPE_CHECKING:
-    from cotgate.access.meter import Meter
-    from cotgate.checks.side_calls import SideChannel
 
 _MAX_DECISIONS = 256
 
@@ -57,16 +52,11 @@ class Decisions(list[Json]):
             self.add(stage, "refused", shadow=shadow, **refusal.facts)
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """`channel` has the models as they were configured when the exchange began."""
-
-    channel: "SideChannel | None" = None
-    meter: "Meter | None" = None
-    screenings: tuple[Screening, ...] = ()
+class Screens(tuple[Screening, ...]):
+    """A policy's screens, outermost first. It is empty, and false, under most policies."""
 
     def admit(self, value: Any, decisions: Decisions) -> Any:
-        for stage, screen, shadow in self.screenings:
+        for stage, screen, shadow in self:
             try:
                 admitted = screen.admit(value, partial(decisions.add, stage, shadow=shadow))
             except Refusal as refusal:
@@ -78,14 +68,16 @@ class Terms:
         return value
 
     def scrub(self, value: Any) -> Any:
-        for _, screen, shadow in self.screenings:
+        for _, screen, shadow in self:
             value = value if shadow else screen.scrub(value)
         return value
 
-    def learn(self, value: Any) -> "Terms":
+    def learn(self, value: Any) -> "Screens":
         """As `Screen.learn`."""
         learned = tuple(
-            each if each.shadow else each._replace(screen=each.screen.learn(value))
-            for each in self.screenings
+            each if each.shadow else each._replace(screen=each.screen.learn(value)) for each in self
         )
-        return self if learned == self.screenings else replace(self, screenings=learned)
+        return self if learned == self else Screens(learned)
+
+
+NO_SCREENS = Screens()

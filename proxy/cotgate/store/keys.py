@@ -3,21 +3,14 @@
 import hashlib
 import secrets
 import time
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount, Spent
+from cotgate.access.guard import StoredKey
 from cotgate.access.meter import current_periods
 from cotgate.config.schema import KeyRules
 from cotgate.store.schema import keys, spending
-
-
-class StoredKey(NamedTuple):
-    rules: KeyRules
-    digest: str
-    created: float
-    revoked: float | None
 
 
 def read_keys(connection: sa.Connection) -> list[StoredKey]:

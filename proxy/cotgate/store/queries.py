@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from pydantic import Field
 
-from cotgate.pipeline.stages import Settings
+from cotgate.config.base import Settings
 from cotgate.store.rows import Row, finding_json, tokens_of, was_hidden, was_withheld
 from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import Json

@@ -16,7 +16,6 @@ from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
 from cotgate.memory import Sweeper
 from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.terms import Terms
 from cotgate.store import leases, rows
 from cotgate.store.deletion import Pruned, prune
 from cotgate.store.erasing import erase_expired
@@ -30,7 +29,6 @@ from cotgate.text.tokens import Tokens
 _PRUNE_SECONDS = 60
 _EVIDENCE_BYTES_PER_TOKEN = 4
 _UNSAMPLED = Occasion()
-_NO_TERMS = Terms()
 
 
 class Recorder:
@@ -42,13 +40,13 @@ class Recorder:
         self.owner = uuid.uuid4().hex
         self._sweeper = Sweeper()
 
-    def mode(self, terms: Terms) -> str:
+    def mode(self, exchange: Exchange) -> str:
         """The `record` setting that an exchange began under."""
-        return (terms.channel.config if terms.channel else self.config).record
+        return exchange.record_mode or self.config.record
 
     async def prepare_text(self, exchange: Exchange, *, wanted: bool) -> Json | None:
         """The `text` for `add_exchange`, where rules could take long over it."""
-        if exchange.terms.screenings and self._keeps_text(exchange, wanted):
+        if exchange.screens and self._keeps_text(exchange, wanted):
             return await off_loop_if_long(exchange.size, rows.stored_text, exchange)
         return None
 
@@ -61,19 +59,18 @@ class Recorder:
 
     def add_finding(
         self,
-        exchange_id: str,
+        exchange: Exchange,
         slot: str,
         finding: Finding,
         facts: Json,
         occasion: Occasion = _UNSAMPLED,
-        terms: Terms = _NO_TERMS,
         *,
         worker_queue: str | None = None,
         evidence: Json | None = None,
     ) -> bool:
         """A pending one is leased to this process, or put in `worker_queue`. False if lost."""
-        key = {"exchange_id": exchange_id, "slot": slot}
-        row = self._row(finding, facts, terms, evidence) | occasion._asdict() | key
+        key = {"exchange_id": exchange.id, "slot": slot}
+        row = self._row(exchange, finding, facts, evidence) | occasion._asdict() | key
         row |= {"model": storable(occasion.model), "lease_owner": None, "lease_until": None}
         if finding.status == "pending" and not worker_queue:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
@@ -84,17 +81,16 @@ class Recorder:
 
     def ending(
         self,
-        exchange_id: str,
+        exchange: Exchange,
         slot: str,
         finding: Finding,
         facts: Json,
         action: str | None = None,
-        terms: Terms = _NO_TERMS,
         evidence: Json | None = None,
     ) -> Json:
         """What turns a pending finding into this one."""
-        where = {"of_exchange": exchange_id, "in_slot": slot, "action": action}
-        return self._row(finding, facts, terms, evidence) | where
+        where = {"of_exchange": exchange.id, "in_slot": slot, "action": action}
+        return self._row(exchange, finding, facts, evidence) | where
 
     def end_later(self, ending: Json, finding: Finding) -> None:
         """With no room, the evidence is lost but not the verdict, or it would stay pending."""
@@ -138,12 +134,16 @@ class Recorder:
         leases.renew(connection, self.owner, 0)
 
     def _keeps_text(self, exchange: Exchange, wanted: bool) -> bool:
-        mode = self.mode(exchange.terms)
+        mode = self.mode(exchange)
         return mode == "all" or (wanted and mode == "checked")
 
-    def _row(self, finding: Finding, facts: Json, terms: Terms, evidence: Json | None) -> Json:
-        with_text = self.mode(terms) != "none"
-        return rows.finding_row(finding, facts, terms, with_text=with_text, evidence=evidence)
+    def _row(
+        self, exchange: Exchange, finding: Finding, facts: Json, evidence: Json | None
+    ) -> Json:
+        with_text = self.mode(exchange) != "none"
+        return rows.finding_row(
+            finding, facts, exchange.screens, with_text=with_text, evidence=evidence
+        )
 
     def _evidence_size(self, finding: Finding) -> int:
         return min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, self.writer.room // 8)

@@ -11,7 +11,7 @@ from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.redaction import masking, model_saw_redacted
 from cotgate.pipeline.reply import Choice, Reply
 from cotgate.pipeline.request import Original, Request
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.terms import Screens
 from cotgate.store.owners import users_column, users_in
 from cotgate.store.schema import TOKEN_COLUMNS
 from cotgate.text.jsontext import Json, as_plain
@@ -63,8 +63,8 @@ def exchange_row(exchange: Exchange, *, with_text: bool, text: Json | None = Non
     }
 
 
-def _scrubbed(value: Any, terms: Terms) -> Any:
-    return terms.scrub(as_plain(value)) if terms.screenings else value
+def _scrubbed(value: Any, screens: Screens) -> Any:
+    return screens.scrub(as_plain(value)) if screens else value
 
 
 def _written_whole(reply: Reply) -> Reply:
@@ -75,31 +75,29 @@ def _written_whole(reply: Reply) -> Reply:
 
 
 def stored_text(exchange: Exchange) -> Json:
-    terms, original = masking(exchange), exchange.request.original
+    screens, original = masking(exchange), exchange.request.original
     attempts = [
         {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
         | {
             # Null stands for the client's own request, which may be tens of megabytes.
             "request": None
             if attempt.request is exchange.request
-            else terms.scrub(dict(attempt.request.body)),
-            "reply": _scrubbed(attempt.reply, terms),
+            else screens.scrub(dict(attempt.request.body)),
+            "reply": _scrubbed(attempt.reply, screens),
         }
-        | ({"joined": _scrubbed(attempt.whole_reply, terms)} if attempt.joined else {})
+        | ({"joined": _scrubbed(attempt.whole_reply, screens)} if attempt.joined else {})
         for attempt in exchange.attempts
     ]
     delivered = attempts and not exchange.attempt.withheld
     extras: Json = {"notes": exchange.notes, "original": original and original.body}
     extras["gaps"] = original and original.gaps
-    extras["masked"] = model_saw_redacted(exchange, terms)
+    extras["masked"] = model_saw_redacted(exchange, screens)
     return {
-        "request": terms.scrub(dict(exchange.request.body)),
-        "reply": _scrubbed(
-            _written_whole(exchange.reply) if terms.screenings else exchange.reply, terms
-        ),
+        "request": screens.scrub(dict(exchange.request.body)),
+        "reply": _scrubbed(_written_whole(exchange.reply) if screens else exchange.reply, screens),
         "attempts": attempts,
         "delivered_attempt": exchange.delivered_attempt % len(attempts) if delivered else None,
-    } | {name: _scrubbed(value, terms) for name, value in extras.items() if value}
+    } | {name: _scrubbed(value, screens) for name, value in extras.items() if value}
 
 
 def restore_exchange(row: Row) -> Exchange | None:
@@ -160,13 +158,18 @@ def outline_of(row: Row) -> Exchange:
     return Exchange(Request({"model": row["model"]}), **{name: row[name] for name in names})
 
 
-def stored_detail(finding: Finding, terms: Terms) -> Json:
-    detail: Json = _scrubbed(finding.detail, terms)
+def stored_detail(finding: Finding, screens: Screens) -> Json:
+    detail: Json = _scrubbed(finding.detail, screens)
     return detail
 
 
 def finding_row(
-    finding: Finding, facts: Json, terms: Terms, *, with_text: bool, evidence: Json | None = None
+    finding: Finding,
+    facts: Json,
+    screens: Screens,
+    *,
+    with_text: bool,
+    evidence: Json | None = None,
 ) -> Json:
     """`evidence` is its `stored_detail`, if that has been worked out."""
     return {
@@ -177,7 +180,7 @@ def finding_row(
         "reason": storable(finding.reason),
         "calls": finding.calls,
         "facts": facts,
-        "detail": (evidence or stored_detail(finding, terms)) if with_text else None,
+        "detail": (evidence or stored_detail(finding, screens)) if with_text else None,
         **token_columns(finding.usage),
     }
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cotgate.errors import ConfigError
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.reply import Choice
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.terms import Screens
 from cotgate.telemetry import names
 from cotgate.text.jsontext import Json, dumps
 
@@ -37,16 +37,18 @@ def capture_from_environment() -> Capture:
     return _CAPTURES[given.upper()]
 
 
-def content_of(exchange: Exchange, terms: Terms) -> dict[str, str]:
+def content_of(exchange: Exchange, screens: Screens) -> dict[str, str]:
     """What the client sent and got, under the policy's rules."""
 
     def part(kind: str, text: str) -> Json:
-        return {"type": kind, "content": terms.scrub(text)[:_LONGEST]}
+        return {"type": kind, "content": screens.scrub(text)[:_LONGEST]}
 
     def written(choice: Choice) -> Json:
         texts = (("reasoning", choice.reasoning), ("text", choice.text))
         calls = [
-            terms.scrub({"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments})
+            screens.scrub(
+                {"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments}
+            )
             for c in choice.tool_calls
         ]
         parts = [part(kind, text) for kind, text in texts if text] + calls

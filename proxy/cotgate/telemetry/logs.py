@@ -35,7 +35,7 @@ class Withheld(Exception):
 def _without_quotations(record: logging.LogRecord) -> bool:
     exchange = current_exchange.get()
     _, error, frames = record.exc_info or (None, None, None)
-    if exchange and exchange.terms.screenings and error and not isinstance(error, Withheld):
+    if exchange and exchange.screens and error and not isinstance(error, Withheld):
         stand_in = Withheld(f"{type(error).__name__}, whose message the policy's rules keep out")
         record.exc_info = Withheld, stand_in, frames
     return True

@@ -11,7 +11,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.redaction import masking
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.terms import Screens
 from cotgate.telemetry import names
 from cotgate.telemetry.content import Capture, capture_from_environment, content_of
 from cotgate.telemetry.tracing import RequestHeaders, Span, Tracing
@@ -27,7 +27,7 @@ class _Scope:
 
     tracer: trace.Tracer
     capture: Capture
-    terms: Terms
+    screens: Screens
 
 
 class OtelSpan(Span):
@@ -43,7 +43,7 @@ class OtelSpan(Span):
 
     def child_call(self, model: str, purpose: str) -> Span:
         # A probe may hold a redacted value in a form that no rule matches.
-        screened = any(not each.shadow for each in self._scope.terms.screenings)
+        screened = any(not each.shadow for each in self._scope.screens)
         scope = replace(self._scope, capture=Capture()) if screened else self._scope
         return _start_chat(scope, self._context, model, {names.PURPOSE: purpose})
 
@@ -83,7 +83,7 @@ class OtelSpan(Span):
             names.ERROR_TYPE: error,
         }
         if any(self._scope.capture) and isinstance(said := finding.detail.get("message"), str):
-            attributes[names.EVALUATION_EXPLANATION] = storable(self._scope.terms.scrub(said))
+            attributes[names.EVALUATION_EXPLANATION] = storable(self._scope.screens.scrub(said))
         self._span.add_event(names.EVALUATION_EVENT, _present(attributes))
         self._end(error)
 
@@ -101,7 +101,7 @@ class OtelTracing(Tracing):
         self._capture = capture_from_environment()
 
     def _scope(self, exchange: Exchange) -> _Scope:
-        return _Scope(self._tracer, self._capture, exchange.terms)
+        return _Scope(self._tracer, self._capture, exchange.screens)
 
     def start_exchange(self, exchange: Exchange, headers: RequestHeaders) -> Span:
         parent = _propagator.extract({n: v for n, v in headers if n in _TRACE_HEADERS}, Context())

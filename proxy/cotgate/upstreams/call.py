@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable
 from typing import Any
 
+from cotgate.access.meter import Meter
 from cotgate.api.chat.decode import ChatDecoder, read_usage
 from cotgate.api.chat.stencil import Stencil
 from cotgate.api.protocols import CODECS
@@ -13,12 +14,11 @@ from cotgate.api.sse import SseSplitter, data_event, event_data
 from cotgate.background import EVENTS_A_TURN
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Headers, UpstreamError
-from cotgate.pipeline.events import Event, Finish, Frame
+from cotgate.pipeline.events import Event, Events, Finish, Frame
 from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Protocol, Request
-from cotgate.pipeline.stages import Events
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 from cotgate.upstreams.charges import Charge, cost_of
 from cotgate.upstreams.foreign import ForeignFrames
@@ -38,7 +38,9 @@ _USAGE_CHUNK_FIELDS = frozenset(
 class UpstreamCall:
     """Adds an attempt to the flow's exchange, and fills it in as `events` is read."""
 
-    def __init__(self, target: Target, limits: Limits, flow: Flow, request: Request) -> None:
+    def __init__(
+        self, target: Target, limits: Limits, flow: FlowState, request: Request, meter: Meter | None
+    ) -> None:
         self._target = target
         self._limits = limits
         self._wire = flow.wire
@@ -56,7 +58,6 @@ class UpstreamCall:
         )
         self.attempt.withheld, self.attempt.provider = flow.wire.withheld, target.upstream.provider
         flow.exchange.attempts.append(self.attempt)
-        meter = flow.exchange.terms.meter
         self._charge = Charge(meter, self.attempt, target) if meter else None
 
     async def events(self) -> Events:

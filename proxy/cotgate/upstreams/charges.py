@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from cotgate.access.accounts import Hold
 from cotgate.access.meter import Meter
 from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
 from cotgate.api.messages.request import limit_for
@@ -30,6 +31,7 @@ class Charge:
         self._target = target
         self._request = attempt.request
         self._habits = target.upstream.habits[target.name[:_LONGEST_NAME]]
+        self._hold: Hold | None = None
         self._need: Need | None = None
         self._names: list[str] = []
         self._limit: int | None = None
@@ -46,7 +48,7 @@ class Charge:
 
     async def set_aside(self, protocol: Protocol, need: Need | None = None) -> None:
         """Before each try. Near the end of a budget, it gives the attempt's request a limit."""
-        if self._attempt.hold is None:
+        if self._hold is None:
             self._need = need = need or self.need_in(protocol)
             await self._reserve(need)
             if (limit := self._limit) is None:
@@ -72,7 +74,7 @@ class Charge:
         return self._limit is not None and own and error.status not in _NOT_ABOUT_THE_LIMIT
 
     def settle(self, usage: Tokens) -> None:
-        hold, self._attempt.hold, need = self._attempt.hold, None, self._need
+        hold, self._hold, need = self._hold, None, self._need
         if hold is None or need is None:
             return
         self._meter.settle(hold, usage)
@@ -86,8 +88,8 @@ class Charge:
         habits = self._habits
         if habits.more_prompt:
             need = msgspec.structs.replace(need, more_prompt=need.more_prompt + habits.more_prompt)
-        self._attempt.hold = await self._meter.reserve(need, self._so_far, habits.more_output)
-        self._limit = self._attempt.hold.limit
+        self._hold = await self._meter.reserve(need, self._so_far, habits.more_output)
+        self._limit = self._hold.limit
 
     def _so_far(self) -> Tokens:
         """It runs for every open call several times a second, so the text is seldom measured."""

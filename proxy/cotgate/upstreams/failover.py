@@ -8,12 +8,12 @@ import random
 import time
 from contextlib import aclosing
 
+from cotgate.access.meter import Meter
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, drop_frames
-from cotgate.pipeline.events import Event
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.events import Event, Events
+from cotgate.pipeline.flow import FlowState
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import Events
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.routing import Router
 
@@ -28,15 +28,19 @@ _PASSING_CODES = (
 )
 
 
-def call_model(router: Router, limits: Limits, flow: Flow, request: Request) -> Events:
+def call_model(
+    router: Router, limits: Limits, flow: FlowState, request: Request, meter: Meter | None
+) -> Events:
     target = router.resolve(request.model)
     settings = target.settings
     if settings.retries or settings.fallbacks or len(settings.upstream) > 1:
-        return _first_to_answer(router, limits, flow, request)
-    return UpstreamCall(target, limits, flow, request).events()
+        return _first_to_answer(router, limits, flow, request, meter)
+    return UpstreamCall(target, limits, flow, request, meter).events()
 
 
-async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: Request) -> Events:
+async def _first_to_answer(
+    router: Router, limits: Limits, flow: FlowState, request: Request, meter: Meter | None
+) -> Events:
     wire, streaming = flow.wire, flow.wire.streaming
     failure: GatewayError | None = None
     for model in [request.model, *router.resolve(request.model).settings.fallbacks]:
@@ -49,7 +53,9 @@ async def _first_to_answer(router: Router, limits: Limits, flow: Flow, request: 
             if wait > LONGEST_WAIT:
                 break
             await asyncio.sleep(max(0, wait))
-            async with aclosing(UpstreamCall(target, limits, flow, asked).events()) as events:
+            async with aclosing(
+                UpstreamCall(target, limits, flow, asked, meter).events()
+            ) as events:
                 try:
                     opening = await _opening(events)
                 except GatewayError as error:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from cotgate.api.chat import reasoning
 from cotgate.api.concealment import outgoing
-from cotgate.api.outgoing import error_frame
 from cotgate.api.sse import data_event, event_data
 from cotgate.errors import GatewayError
 from cotgate.pipeline.events import Event, Finish, Frame, Opaque, Reasoning, Text, ToolCall, Usage
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
 from cotgate.pipeline.frames import FrameJoiner, intact_frame
+from cotgate.protocols.errors import error_frame
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 
 # These spell out the text token by token, so they would leak whatever a stage changed or hid.
@@ -20,7 +20,7 @@ _PAYLOAD_FIELDS = (*reasoning.FIELDS, "tool_calls", "function_call")
 class ChatEncoder:
     """Writes one reply. Frames are rebuilt on their own JSON, so unknown fields stay."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: FlowState) -> None:
         self._flow = flow
         self._results_sent = False
         self._call_positions: dict[tuple[int, int], int] = {}

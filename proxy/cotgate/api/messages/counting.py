@@ -22,8 +22,9 @@ class CountingRoute:
         self._route = ModelRoute(gateway, "messages")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        flow, policy = await self._route.open(scope, receive)
-        async with counted(flow.exchange.terms.meter):
+        run = await self._route.open(scope, receive)
+        flow, policy = run.flow, run.policy
+        async with counted(run.access.meter):
             await admit(flow, policy)
             request, wire = flow.exchange.request, flow.wire
             target = self._gateway.router.pick(request.model)

@@ -3,11 +3,11 @@
 from cotgate.api.blocks import BlockEncoder, Frames, new_id
 from cotgate.api.chat.reasoning import own_fields, sealed
 from cotgate.api.concealment import outgoing
-from cotgate.api.outgoing import error_json
 from cotgate.api.sse import named_event
 from cotgate.errors import GatewayError
 from cotgate.pipeline.events import Finish, Reasoning, Text, ToolCall
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
+from cotgate.protocols.errors import error_json
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
 from cotgate.text.tokens import Tokens
 
@@ -17,7 +17,7 @@ _PIECES = ("text", "thinking", "signature", "partial_json")
 
 
 class MessagesEncoder(BlockEncoder):
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: FlowState) -> None:
         super().__init__(flow)
         self._message: Json = {}
         self._blocks: list[tuple[Json, dict[str, list[str]]]] = []

@@ -3,12 +3,12 @@
 from cotgate.api.blocks import BlockEncoder, Frames, new_id
 from cotgate.api.chat.reasoning import own_fields, sealed
 from cotgate.api.concealment import outgoing
-from cotgate.api.outgoing import error_json
 from cotgate.api.responses.items import ARGUMENTS, ENDINGS, PART_OF_EVENTS, PARTS, is_own_detail
 from cotgate.api.sse import named_event
 from cotgate.errors import GatewayError
 from cotgate.pipeline.events import Event, Finish, Reasoning, Text, ToolCall
-from cotgate.pipeline.flow import Flow
+from cotgate.pipeline.flow import FlowState
+from cotgate.protocols.errors import error_json
 from cotgate.text.jsontext import Json, object_at, objects_in
 from cotgate.text.tokens import Tokens
 
@@ -24,7 +24,7 @@ _ECHOED: Json = {
 
 
 class ResponsesEncoder(BlockEncoder):
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: FlowState) -> None:
         super().__init__(flow)
         self._response: Json = {}
         self._output: list[Json] = []

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from cotgate.batch.items import Layout
-from cotgate.commands import checked_key
 from cotgate.config.assignments import assignments
+from cotgate.config.secrets import checked_key
 from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import plain_console, printable

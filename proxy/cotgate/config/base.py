@@ -1,0 +1,23 @@
+"""What every section of the config is built from."""
+
+from typing import Annotated, Any
+
+import pydantic
+
+
+class Settings(pydantic.BaseModel):
+    """The base of every section of the config: unknown names are errors."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _listed(given: Any) -> Any:
+    """One name may stand for a list of it, and YAML reads some names as numbers or booleans."""
+    names = given if isinstance(given, list | tuple) else [given]
+    return [str(name).lower() if isinstance(name, int | float) else name for name in names]
+
+
+Names = Annotated[
+    list[Annotated[str, pydantic.Field(min_length=1)]],
+    pydantic.BeforeValidator(_listed, str | list[str]),
+]

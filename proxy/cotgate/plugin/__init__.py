@@ -1,0 +1,1 @@
+"""What a plugin declares, and what it is handed."""

@@ -1,0 +1,1 @@
+"""The wire formats of clients and upstreams, with no I/O."""

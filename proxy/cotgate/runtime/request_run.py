@@ -1,0 +1,148 @@
+"""One request's way through its policy, and what happens when it ends."""
+
+import logging
+import time
+from dataclasses import replace
+from functools import partial
+
+from cotgate.access.guard import Caller
+from cotgate.checks.closing import Closing
+from cotgate.checks.finding import Finding, Occasion, facts_in
+from cotgate.checks.gate import Gate
+from cotgate.checks.holding import Curtain
+from cotgate.checks.runner import Job
+from cotgate.checks.sampling import draw
+from cotgate.gateway import Gateway
+from cotgate.pipeline.chain import Link, run_chain
+from cotgate.pipeline.events import Events
+from cotgate.pipeline.flow import FlowState
+from cotgate.pipeline.policy import Policy
+from cotgate.pipeline.request import Request
+from cotgate.pipeline.separation import separate
+from cotgate.pipeline.services import GatewayServices
+from cotgate.pipeline.stages import Stage
+from cotgate.plugin.flow import Flow
+from cotgate.telemetry.logs import log_exchange
+from cotgate.telemetry.tracing import Span
+from cotgate.upstreams.failover import call_model
+
+log = logging.getLogger("cotgate")
+
+
+class RequestRun:
+    """It keeps the config that it began under, whatever is reloaded meanwhile."""
+
+    def __init__(
+        self, gateway: Gateway, flow: Flow, policy: Policy, caller: Caller, *, preview: bool = False
+    ) -> None:
+        self.flow = flow
+        self.policy = policy
+        self.access = gateway.bind(flow.exchange, caller.key, policy)
+        self._gateway = gateway
+        self._closing = Closing()
+        self._services: GatewayServices | None = None
+        if policy.links or preview:
+            if meter := self.access.meter:
+                self.access = self.access._replace(meter=replace(meter, own_holds=set()))
+            flow.services = self._services = GatewayServices(
+                gateway.stage_parts, self.access, flow.exchange, flow.wire, caller
+            )
+
+    def events(self) -> Events:
+        """The reply to the request, through the policy's stages."""
+        flow, channel = self.flow, self.access.channel
+        if not self.policy.links:
+            return self._call_upstream(flow, flow.exchange.request)
+        links: list[Link] = []
+        curtain = None
+        for link in self.policy.links:
+            if isinstance(link, Link):
+                links.append(link)
+                continue
+            gate: Stage = Gate(link, self._gateway.checks, self.access)
+            if curtain is None:
+                curtain = Curtain(flow, self._call_upstream)
+                gate = curtain.around(gate)
+            links.append(Link(link.name, link.phase, gate))
+        upstream = curtain.call_upstream if curtain else partial(self._call_upstream, flow)
+        separated = partial(separate, flow, channel, upstream)
+        held_text = channel.config.limits.held_text
+        return run_chain(links, flow, flow.exchange.request, separated, held_text)
+
+    async def prepare_finish(self) -> None:
+        """Before the reply's last bytes, so that whoever has those can also find the record."""
+        policy, recorder = self.policy, self._gateway.recorder
+        if policy.screens or any(check.settings.targets for check in policy.checks):
+            wanted = self._wants_text()
+            await self._closing.prepare(self.flow.exchange, policy, recorder, wanted=wanted)
+        if self._services:
+            await self._services.prepare_close()
+
+    def finish(self, span: Span) -> None:
+        """Runs for every exchange, however it ended."""
+        gateway, exchange, closing = self._gateway, self.flow.exchange, self._closing
+        exchange.duration = time.time() - exchange.created
+        if exchange.attempts:
+            exchange.error = exchange.error or exchange.attempt.error
+        span.end_call(exchange, exchange.error)
+        sampled = self._sample_checks() if exchange.origin == "live" else []
+        if not sampled:
+            gateway.ended.add(exchange, self._wants_text(), closing.text)
+        elif gateway.ended.add_now(exchange, True, closing.text):  # Stored before its checks.
+            for job in sampled:
+                job.stored_whole = closing.stored_whole
+                gateway.deferred.add(job)
+        log_exchange(exchange)
+        self._close_services()
+        for observer in gateway.registry.observers:
+            try:
+                observer(exchange)
+            except Exception:
+                gateway.counts["observer_errors"] += 1
+                log.exception("an observer failed on exchange %s", exchange.id)
+
+    def finish_preview(self, span: Span) -> None:
+        """A preview is recorded for what it cost."""
+        exchange = self.flow.exchange
+        exchange.duration = time.time() - exchange.created
+        self._close_services()
+        span.end_call(exchange, exchange.error)
+        self._gateway.recorder.add_exchange(exchange, wanted=False)
+
+    def _call_upstream(self, flow: FlowState, request: Request) -> Events:
+        channel, meter = self.access
+        return call_model(channel.router, channel.config.limits, flow, request, meter)
+
+    def _sample_checks(self) -> list[Job]:
+        """The background checks that this exchange gets. It adds to every cap in any case."""
+        exchange, sampled = self.flow.exchange, []
+        for check in self.policy.checks:
+            due = not check.settings.holds_replies and exchange.attempts and not exchange.error
+            number, rate = self._closing.draw_for(check, exchange) if due else (1.0, 0.0)
+            if check.purse:
+                check.purse.gateways = self._gateway.ledger.gateways or 1
+                check.purse.earn(exchange.usage.total, rate)
+            if rate and (drawn := draw(number, rate, check.purse)):
+                attempt = exchange.delivered_attempt % len(exchange.attempts)
+                occasion = Occasion(drawn.weight, exchange.attempt.model, attempt)
+                sampled.append(
+                    Job(check, exchange, self.flow.wire, self.access, occasion, drawn.affordable)
+                )
+        return sampled
+
+    def _close_services(self) -> None:
+        if self._services is None:
+            return
+        gateway, exchange = self._gateway, self.flow.exchange
+
+        def record(finding: Finding, number: int) -> None:
+            spec = gateway.registry.stages.get(finding.check)
+            facts = facts_in(spec.facts if spec else (), finding.detail)
+            gateway.recorder.add_finding(exchange, f"{finding.check}#{number:04}", finding, facts)
+            gateway.monitor.finding_ended(exchange, finding, facts, Occasion())
+
+        for mark in self._services.close(record):
+            gateway.recorder.add_mark(exchange.id, mark)
+
+    def _wants_text(self) -> bool:
+        return self.policy.needs_text or self.flow.checked or self.flow.exchange.origin != "live"

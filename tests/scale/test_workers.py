@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cotgate.checks import deferred
 from cotgate.gateway import Gateway
 from cotgate.testing import Script, ScriptedUpstream
 from tests import planted
@@ -45,6 +46,12 @@ async def worker(upstream, postgres_url, tmp_path):
             return await asyncio.to_thread(stack.enter_context, running)
 
         yield start_one
+
+
+async def counted(gateway):
+    """Once it has first counted the backlog, which its writer does before this."""
+    await gateway.gateway.recorder.writer.transact(lambda _: None)
+    return gateway
 
 
 def jobs(store):
@@ -97,13 +104,32 @@ async def test_a_check_that_a_worker_could_not_repeat_stays_here(start, model, p
 
 async def test_the_backlog_is_bounded_and_a_gateway_alone_takes_it_over(start, model, postgres_url):
     gateway = await start(CHECKED, store=postgres_url, checks=ON_WORKERS | {"backlog": 2})
-    await asyncio.sleep(0.1)
+    await counted(gateway)
     *queued, shed = [await gateway.chat(planted.QUESTION) for _ in range(3)]
     assert (await gateway.record(shed))["findings"][0]["reason"] == "queue_full"
     model.go.set()
     alone = await start(CHECKED, store=postgres_url)
     for answered in queued:
         assert (await alone.record(answered))["findings"][0]["label"] == "load_bearing"
+
+
+async def test_a_full_backlog_sheds_no_check_of_another_upstream(
+    start, upstream, postgres_url, monkeypatch
+):
+    monkeypatch.setattr(deferred, "_ROUND_SECONDS", 3600)
+    config = {"store": postgres_url, "checks": ON_WORKERS | {"backlog": 2}}
+    config |= two_upstreams(upstream, upstream)
+
+    async def status_on(gateway, model):
+        exchange_id = (await gateway.chat(model=model)).headers["x-cotgate-exchange-id"]
+        record = await gateway.send("GET", f"/cotgate/exchanges/{exchange_id}")
+        return record.json["findings"][0]["status"]
+
+    first = await counted(await start(PROBING, plugins=[check(probing)], **config))
+    found = [await status_on(first, model) for model in "aaab"]
+    assert found == ["pending", "pending", "skipped", "pending"]
+    second = await counted(await start(PROBING, plugins=[check(probing)], **config))
+    assert [await status_on(second, model) for model in "abb"] == ["skipped", "pending", "skipped"]
 
 
 async def test_a_check_that_kills_every_worker_ends_as_failed(start, model, worker, postgres_url):

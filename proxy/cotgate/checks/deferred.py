@@ -32,7 +32,11 @@ class DeferredChecks:
         self._revive = revive
         self._config = recorder.config.checks
         self.queues = CheckQueues(self._config, self._run)
-        self._backlog = 0
+        self._backlog = None
+        if self._config.run == "workers":
+            from cotgate.checks.backlog import Backlog  # noqa: PLC0415 - it needs its extra
+
+            self._backlog = Backlog(self._config.backlog)
 
     def add(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
@@ -50,8 +54,9 @@ class DeferredChecks:
             recorded = self._recorder.add_finding(
                 exchange.id, job.check.slot, pending, {}, job.occasion, worker_queue=queue
             )
-            self._backlog += recorded
-            if recorded and not for_workers:
+            if recorded and queue and self._backlog:
+                self._backlog.add_to(queue)
+            elif recorded:
                 self.queues.add(job)
 
     @contextlib.asynccontextmanager
@@ -77,8 +82,8 @@ class DeferredChecks:
         return is_stored_whole(job.exchange) if job.stored_whole is None else job.stored_whole
 
     def _has_room_for(self, job: Job, *, for_workers: bool) -> bool:
-        if for_workers:
-            return self._backlog < self._config.backlog
+        if for_workers and self._backlog:
+            return self._backlog.has_room_in(job.queue)
         return self.queues.has_room_for(job)
 
     def _end(self, ending: Ending) -> None:
@@ -92,18 +97,19 @@ class DeferredChecks:
     async def _keep_leases(self) -> None:
         owner, adopt_after = self._recorder.owner, 0.0
 
-        def renew_and_adopt(connection: sa.Connection) -> tuple[int, list[leases.Pending]]:
-            if not (count := leases.count_pending(connection)):
-                return 0, []
+        def renew_and_adopt(connection: sa.Connection) -> list[leases.Pending]:
+            if self._backlog:
+                self._backlog.recount(connection)
+            if not leases.count_pending(connection):
+                return []
             leases.renew(connection, owner, time.time() + leases.LEASE_SECONDS)
             most, alone = room if time.time() > adopt_after else 0, self._config.run != "workers"
-            return count, leases.adopt(connection, owner, most, full, queued_too=alone)
+            return leases.adopt(connection, owner, most, full, queued_too=alone)
 
         while True:
             room, full = self.queues.room()
-            if found := await self._recorder.writer.transact(renew_and_adopt):
-                self._backlog = found[0]
-                for pending in found[1]:
+            if (found := await self._recorder.writer.transact(renew_and_adopt)) is not None:
+                for pending in found:
                     self._resume(pending)
             else:
                 # The others could not renew their leases either.

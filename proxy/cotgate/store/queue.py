@@ -21,12 +21,16 @@ _queue_of = itemgetter("queue")
 _deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
 
+def name_of(queue: str) -> str:
+    """Procrastinate's names are at most 128 characters long."""
+    return f"cotgate-{hashlib.sha256(queue.encode(errors='replace')).hexdigest()[:16]}"
+
+
 def enqueue(connection: sa.Connection, checks: list[dict[str, Any]]) -> None:
     """In the caller's transaction, so that no pending finding is ever without its job."""
     with _driver(connection) as driver:
         for queue, some in itertools.groupby(sorted(checks, key=_queue_of), key=_queue_of):
-            # Procrastinate's names are at most 128 characters long.
-            name = f"cotgate-{hashlib.sha256(queue.encode(errors='replace')).hexdigest()[:16]}"
+            name = name_of(queue)
             keys = [{"exchange_id": each["exchange_id"], "slot": each["slot"]} for each in some]
             _deferring.configure_task(TASK, queue=name, connection=driver).batch_defer(*keys)
 
@@ -36,6 +40,14 @@ def other_queues(connection: sa.Connection, known: Collection[str]) -> list[str]
     jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
     query = sa.select(jobs.c.queue_name).where(jobs.c.task_name == TASK)
     return list(connection.scalars(query.where(jobs.c.queue_name.not_in(known)).distinct()))
+
+
+def lengths(connection: sa.Connection) -> dict[str, int]:
+    """The checks that wait or run in each queue, by its `name_of`."""
+    jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
+    query = sa.select(jobs.c.queue_name, sa.func.count()).group_by(jobs.c.queue_name)
+    query = query.where(jobs.c.task_name == TASK, sa.text("status IN ('todo', 'doing')"))
+    return dict(connection.execute(query).all())
 
 
 def changes_due(connection: sa.Connection) -> list[str]:

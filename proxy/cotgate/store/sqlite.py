@@ -39,5 +39,6 @@ class SqliteFile:
 
 
 def _tune(connection: Any, _record: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
+    # Commits are few and are made off the event loop, so each can wait for the disk.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")

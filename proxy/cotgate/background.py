@@ -10,11 +10,18 @@ Result = TypeVar("Result")
 EVENTS_A_TURN = 8
 # Text up to this size takes a few milliseconds at worst, and mostly less than a thread's start.
 SHORT_TEXT = 4096
+# The same for JSON that is only read, copied or written, which is far quicker than a search.
+SMALL_JSON = 128 * 1024
 
 
 async def off_loop_if_long(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
     """For work whose time grows with the `size` of a text."""
     return await asyncio.to_thread(work, *arguments) if size > SHORT_TEXT else work(*arguments)
+
+
+async def off_loop_if_large(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    """For work that goes once through a body of `size` bytes."""
+    return await asyncio.to_thread(work, *arguments) if size > SMALL_JSON else work(*arguments)
 
 
 @contextlib.asynccontextmanager

@@ -171,7 +171,8 @@ class Gateway:
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
         known = self._terms.get((exchange.key, policy.version))
-        if known is None:
+        # A request that was being read during a reload brings its key as it was before.
+        if known is None or (known.meter and known.meter.key is not key and known.meter.key != key):
             known = Terms(self.channel, self.meter(key), policy.screenings)
             self._terms[exchange.key, policy.version] = known
             self.recorder.add_policy(policy.version, policy.stages)
@@ -300,22 +301,24 @@ class Gateway:
             return False
         return recorded
 
-    def finish_preview(self, flow: Flow, span: Span) -> None:
+    def finish_preview(self, flow: Flow, span: Span, text: Json | None) -> None:
         """A preview is recorded for what it cost."""
         exchange = flow.exchange
         exchange.duration = time.time() - exchange.created
         self._close_services(flow)
         span.end_call(exchange, exchange.error)
-        self.recorder.add_exchange(exchange, wanted=False)
+        self.recorder.add_exchange(exchange, wanted=False, text=text)
 
     def _close_services(self, flow: Flow) -> None:
         exchange_id = flow.exchange.id
 
-        def record(finding: Finding, number: int) -> None:
+        def record(finding: Finding, number: int, evidence: Json | None) -> None:
             spec = self.registry.stages.get(finding.check)
             facts = facts_in(spec.facts if spec else (), finding.detail)
             slot = f"{finding.check}#{number:04}"
-            self.recorder.add_finding(exchange_id, slot, finding, facts, terms=flow.exchange.terms)
+            self.recorder.add_finding(
+                exchange_id, slot, finding, facts, terms=flow.exchange.terms, evidence=evidence
+            )
             self.monitor.finding_ended(flow.exchange, finding, facts, Occasion())
 
         for mark in flow.services.close(record):

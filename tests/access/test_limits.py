@@ -12,6 +12,8 @@ from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
 from cotgate.config.schema import KeyRules
 from cotgate.errors import LimitReached
+from cotgate.pipeline.exchange import Exchange
+from cotgate.pipeline.request import Request
 from cotgate.testing import RunningGateway, Script, chunk, completion
 from tests.clients import latest_record, request_in
 from tests.plugins import check
@@ -178,3 +180,11 @@ async def test_reasoning_that_only_the_total_counts_is_charged(start, upstream):
     )
     gateway = await start(**keyed(budget={"tokens": 1000}))
     assert [(await gateway.chat(key=KEY)).status for _ in range(2)] == [200, 429]
+
+
+async def test_a_request_from_before_a_reload_leaves_later_ones_the_new_limits(start):
+    running = (await start(**keyed(rpm=1))).gateway
+    (key,), policy = running.config.keys, running.policies.select(None, "m")
+    for rules in (key.model_copy(update={"rpm": 1000}), key):
+        running.bind(exchange := Exchange(Request({})), rules, policy)
+    assert exchange.terms.meter.key.rpm == 1

@@ -9,6 +9,7 @@ from cotgate import (
     Json,
     Reasoning,
     Request,
+    off_loop_if_long,
     opening_for,
     reasoning_fields,
     split_thinking,
@@ -29,7 +30,10 @@ async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reas
     block = opening + "".join(event.tag + event.text for event in tagged) if tagged else ""
     kept = {"fields": fields, "tags": block, "parts": parts}
     signed = any(event.signature for event in trace)
-    kept = kept | {"model": request.model} if signed else flow.services.scrub(kept)
+    if signed:
+        kept |= {"model": request.model}
+    else:
+        kept = await off_loop_if_long(flow.exchange.size, flow.services.scrub, kept)
     await flow.services.keep(_topic(_contexts(request)[-1], calls), kept)
 
 

@@ -9,12 +9,13 @@ from starlette.types import Receive, Scope
 
 from cotgate.access.guard import Caller
 from cotgate.api.presence import ClientLeft
+from cotgate.background import SMALL_JSON, off_loop_if_large
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
 from cotgate.pipeline.flow import Wire
 from cotgate.store.writer import FLUSH_SECONDS, LARGE_BYTES
-from cotgate.text.jsontext import Json, deeper_than, loads
+from cotgate.text.jsontext import Json, deeper_than, loads, loads_in_parts
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, HOP_BY_HOP
 
 _CREDENTIALS = frozenset(name.encode() for name in CREDENTIAL_HEADERS)
@@ -45,7 +46,7 @@ def parse_object(raw: bytes, headers: dict[bytes, bytes], limits: Limits) -> Jso
         raise GatewayError(415, "unsupported_encoding", message)
     limit = limits.json_depth
     try:
-        body = loads(raw)
+        body = loads_in_parts(raw) if len(raw) > SMALL_JSON else loads(raw)
         if type(body) is not dict:
             raise GatewayError(400, "invalid_json", "The request body must be a JSON object.")
         shallow = len(raw) <= LARGE_BYTES and raw.count(b"{") + raw.count(b"[") <= limit
@@ -81,7 +82,8 @@ async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:
     """Who is calling one of our own routes, and its JSON body."""
     headers = dict(request.headers.raw)
     caller, raw = await read_from_caller(gateway, request.receive, headers)
-    return caller, parse_object(raw, headers, gateway.config.limits)
+    limits = gateway.config.limits
+    return caller, await off_loop_if_large(len(raw), parse_object, raw, headers, limits)
 
 
 def wire_to_model(gateway: Gateway, scope: Scope, caller: Caller, model: str) -> Wire:

@@ -57,6 +57,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         span = gateway.tracing.start_exchange(exchange, wire.request_headers)
         job = Job(check, exchange, wire)
         text = await gateway.recorder.prepare_text(exchange, wanted=True)
+        await span.prepare_end(exchange)
         try:
             async with Presence(request.scope, request.receive):
                 finding = await gateway.checks.run(job)

@@ -19,6 +19,7 @@ from cotgate.pipeline.request import Request
 from cotgate.pipeline.stages import Preview, StageSpec
 from cotgate.pipeline.users import users_of
 from cotgate.telemetry.logs import current_exchange
+from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json
 
 
@@ -51,9 +52,18 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
             exchange.status, exchange.error = error.status, error.code
             raise
         finally:
-            gateway.finish_preview(flow, span)
+            await _finish(gateway, flow, span)
 
     return Route(f"/cotgate/{spec.name}/preview", show, methods=["POST"])
+
+
+async def _finish(gateway: Gateway, flow: Flow, span: Span) -> None:
+    text = None
+    try:
+        text = await gateway.recorder.prepare_text(flow.exchange, wanted=False)
+        await flow.services.prepare_close()
+    finally:
+        gateway.finish_preview(flow, span, text)
 
 
 def _read(spec: StageSpec, body: Json) -> tuple[Request, Json]:

@@ -15,6 +15,7 @@ from cotgate.api.incoming import read_from_caller, wire_for
 from cotgate.api.outgoing import error_frame, json_response
 from cotgate.api.presence import Presence
 from cotgate.api.relay_charges import Tally, charged
+from cotgate.background import off_loop_if_large
 from cotgate.errors import GatewayError, Refusal
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange
@@ -36,7 +37,8 @@ class RelayRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway, headers, method = self._gateway, dict(scope["headers"]), scope["method"]
         caller, raw = await read_from_caller(gateway, receive, headers)
-        route, body = scope["path_params"]["route"], loads_object(raw) or {}
+        route = scope["path_params"]["route"]
+        body = await off_loop_if_large(len(raw), loads_object, raw) or {}
         model = body["model"] if isinstance(body.get("model"), str) else None
         self._authorise(caller, scope, route, body)
         target, meter = gateway.router.pick(model or ""), gateway.meter(caller.key)
@@ -55,7 +57,12 @@ class RelayRoute:
         if (
             renamed
             or "cotgate" in body
-            or (body and not unambiguous(raw, caller, gateway.policies))
+            or (
+                body
+                and not await off_loop_if_large(
+                    len(raw), unambiguous, raw, caller, gateway.policies
+                )
+            )
         ):
             raw = dumps({name: v for name, v in body.items() if name != "cotgate"} | renamed)
         # What is fetched or deleted uses no model, and so has no cost and no record.

@@ -13,13 +13,14 @@ from cotgate.api.incoming import parse_object, read_from_caller, wire_to_model
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
+from cotgate.background import off_loop_if_large
 from cotgate.checks.closing import Closing
 from cotgate.errors import GatewayError, drop_frames
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange, Origin
 from cotgate.pipeline.flow import Flow
 from cotgate.pipeline.policy import Policy
-from cotgate.pipeline.request import Protocol
+from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.users import users_of
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
@@ -52,12 +53,14 @@ class ModelRoute:
                 await admit(flow, policy)
                 await delivery.relay(gateway.events(flow, policy))
             await gateway.prepare_finish(flow, policy, closing)
+            await span.prepare_end(exchange)
             await delivery.end()
         except Exception as caught:
             error = as_gateway_error(caught)
             exchange.status, exchange.error = error.status, error.code
             drop_frames(caught)
             await gateway.prepare_finish(flow, policy, closing)
+            await span.prepare_end(exchange)
             if not isinstance(error, ClientLeft):
                 await delivery.fail(error)
         except asyncio.CancelledError:
@@ -72,14 +75,12 @@ class ModelRoute:
     async def open(self, scope: Scope, receive: Receive) -> tuple[Flow, Policy]:
         gateway, headers = self._gateway, dict(scope["headers"])
         caller, raw = await self.read(scope, receive, headers)
-        body = parse_object(raw, headers, gateway.config.limits)
+        size = len(raw)
+        body = await off_loop_if_large(size, parse_object, raw, headers, gateway.config.limits)
         policy = self.policy_for(caller, require_one_model(body, scope, caller, gateway.policies))
-        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screenings))
-        options = {}
-        if "cotgate" in body:
-            as_sent, options = None, stage_options(body)
-            del body["cotgate"]
-        request = CODECS[self._protocol].read(body, as_sent)
+        request, options = await off_loop_if_large(
+            size, self._request_in, body, raw, caller, policy
+        )
         wire = wire_to_model(gateway, scope, caller, request.model)
         wire.streaming, wire.protocol = request.stream, self._protocol
         exchange = Exchange(
@@ -92,6 +93,17 @@ class ModelRoute:
         if policy.links:
             gateway.serve(flow, caller)
         return flow, policy
+
+    def _request_in(
+        self, body: Json, raw: bytes, caller: Caller, policy: Policy
+    ) -> tuple[Request, Json]:
+        """And its options for stages."""
+        as_sent = unambiguous(raw, caller, self._gateway.policies, screened=bool(policy.screenings))
+        options = {}
+        if "cotgate" in body:
+            as_sent, options = None, stage_options(body)
+            del body["cotgate"]
+        return CODECS[self._protocol].read(body, as_sent), options
 
     async def read(
         self, scope: Scope, receive: Receive, headers: dict[bytes, bytes]

@@ -19,6 +19,7 @@ from cotgate.pipeline.redaction import masking, redacted_finding
 from cotgate.store import history, outcomes
 from cotgate.store.history import Record
 from cotgate.store.owners import Owner
+from cotgate.store.rows import stored_detail
 from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
@@ -56,7 +57,7 @@ class Services:
         self._caller = caller
         self._recall = gateway.reader.read_if_well
         self._works: list[Work] = []
-        self._redacted: dict[int, tuple[Finding, Finding]] = {}
+        self._redacted: dict[int, tuple[Finding, Finding, Json]] = {}
         self._marks: set[str] = set()
 
     def begin(self, stage: str, model: str) -> Work:
@@ -92,9 +93,9 @@ class Services:
     async def keep(self, topic: object, value: Json) -> None:
         """Keep text for a later turn. It stays in memory if the store may not hold it as is."""
         gateway, mark = self._gateway, self.digest(topic)
-        stored = (
-            gateway.recorder.mode(self._exchange.terms) != "none" and self.scrub(value) == value
-        )
+        stored = gateway.recorder.mode(self._exchange.terms) != "none"
+        if stored and self._exchange.terms.screenings:
+            stored = await off_loop_if_long(self._exchange.size, self.scrub, value) == value
         gateway.recorder.add_owner(self._exchange)
         gateway.recorder.add_mark(self._exchange.id, mark, value if stored else {})
         if not (writer := gateway.recorder.writer).unwell:
@@ -158,20 +159,22 @@ class Services:
             source = copy.deepcopy(work.finding)
             size = self._exchange.size
             redacted = await off_loop_if_long(size, self._redact, work.stage, source)
-            self._redacted[number] = source, redacted
+            terms = self._exchange.terms
+            evidence = await off_loop_if_long(size, stored_detail, redacted, terms)
+            self._redacted[number] = source, redacted, evidence
 
-    def close(self, record: Callable[[Finding, int], None]) -> set[str]:
-        """For the gateway: hand over each finding with its number, and return the marks."""
+    def close(self, record: Callable[[Finding, int, Json | None], None]) -> set[str]:
+        """For the gateway: hand over each finding, its number and evidence. Returns the marks."""
         if self._works:
             self._gateway.recorder.add_owner(self._exchange)
         for number, work in enumerate(self._works):
             client = work.client
-            source, finding = self._redacted.get(number, (None, None))
+            source, finding, evidence = self._redacted.get(number, (None, None, None))
             if finding is None or source != work.finding:
-                finding = self._redact(work.stage, work.finding)
+                finding, evidence = self._redact(work.stage, work.finding), None
             client.span.end_check(work.stage, finding, self._exchange)
             finding.check, finding.calls, finding.usage = work.stage, client.calls, client.usage
-            record(finding, number)
+            record(finding, number, evidence)
         return self._marks
 
     def _redact(self, stage: str, finding: Finding) -> Finding:

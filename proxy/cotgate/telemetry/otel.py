@@ -8,6 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from cotgate.background import off_loop_if_long
 from cotgate.checks.finding import Finding
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.redaction import masking
@@ -35,6 +36,7 @@ class OtelSpan(Span):
         self._scope = scope
         self._span = span
         self._context = trace.set_span_in_context(span, Context())
+        self._content: dict[str, str] | None = None
         self.carrier: dict[str, str] = {}
         _propagator.inject(self.carrier, self._context)
 
@@ -46,6 +48,10 @@ class OtelSpan(Span):
         screened = any(not each.shadow for each in self._scope.terms.screenings)
         scope = replace(self._scope, capture=Capture()) if screened else self._scope
         return _start_chat(scope, self._context, model, {names.PURPOSE: purpose})
+
+    async def prepare_end(self, exchange: Exchange) -> None:
+        if any(self._scope.capture) and self._span.is_recording() and exchange.attempts:
+            self._content = await off_loop_if_long(exchange.size, _masked_content, exchange)
 
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         if self._span.is_recording() and exchange.attempts:
@@ -64,7 +70,7 @@ class OtelSpan(Span):
             }
             self._span.set_attributes(_present(attributes))
             if any(capture := self._scope.capture):
-                content = content_of(exchange, masking(exchange))
+                content = self._content or _masked_content(exchange)
                 self._span.set_attributes(content if capture.on_spans else {})
                 if capture.in_events:
                     self._span.add_event(names.DETAILS_EVENT, content)
@@ -127,6 +133,10 @@ def _start_chat(scope: _Scope, parent: Context, model: str, extra: dict[str, str
     return OtelSpan(
         scope, scope.tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes | extra)
     )
+
+
+def _masked_content(exchange: Exchange) -> dict[str, str]:
+    return content_of(exchange, masking(exchange))
 
 
 def _present(attributes: dict[str, Any]) -> dict[str, Any]:

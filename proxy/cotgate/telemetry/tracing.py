@@ -14,6 +14,9 @@ class Span:
     def child_call(self, model: str, purpose: str) -> "Span":
         return self
 
+    async def prepare_end(self, exchange: Exchange) -> None:
+        """Once the reply is whole: work out off the event loop what `end_call` may need."""
+
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         pass
 

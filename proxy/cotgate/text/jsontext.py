@@ -1,6 +1,7 @@
 """JSON as model servers take it: fast when it is strict, lenient when it is not."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,9 @@ Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_OBJECTS = re.compile(rb"\[\s*\{")
 
 
 class _NonFinite(float):
@@ -23,6 +27,19 @@ def loads(raw: bytes | str) -> Any:
     except ValueError:
         # Half an emoji, a byte order mark and -Infinity all occur in real traffic.
         return json.loads(raw, parse_constant=_NonFinite)
+
+
+def loads_in_parts(raw: bytes) -> Any:
+    """As `loads`, for a thread. One call only finds the parts, which are as in `dumps_in_parts`."""
+    try:
+        return {
+            name: [_decode(item) for item in _items(part)]
+            if _OBJECTS.match(memoryview(part))
+            else _decode(part)
+            for name, part in _fields(raw).items()
+        }
+    except ValueError:
+        return loads(raw)
 
 
 def loads_object(raw: bytes | str) -> Json | None:

@@ -5,20 +5,26 @@ import base64
 import hashlib
 import itertools
 import json
+import signal
 from collections import Counter
 
+import aiohttp
 import pytest
 
 from cotgate import Tokens
+from cotgate.access.accounts import Ledger
 from cotgate.access.meter import Meter, book_open_calls
 from cotgate.access.needs import Need
 from cotgate.access.redis_ledger import RedisLedger
 from cotgate.audit.progress import parse_price
-from cotgate.config.schema import KeyRules
+from cotgate.config.schema import KeyRules, Price
+from cotgate.errors import LimitReached
 from cotgate.store.keys import read_spending
 from cotgate.testing import DONE, Script, chunk, completion
 from tests.clients import CLIENTS, latest_record, request_in, speaking, until
-from tests.providers import Says, in_messages, in_responses
+from tests.processes import serving
+from tests.providers import Says, in_messages, in_responses, named
+from tests.stores import execute
 
 BUDGET = 50_000
 EVERY_WAY = list(itertools.product(CLIENTS, [True, False]))
@@ -114,6 +120,30 @@ async def test_no_burst_passes_a_budget_by_more_than_one_error(start, upstream, 
         billed = await burst(gateways, upstream, number, cost, protocol, content, **fields)
         assert billed, number
         assert sum(billed) <= BUDGET + cost[0], number
+
+
+async def test_no_burst_of_dense_prompts_passes_tpm_by_more_than_one_error(start, upstream):
+    cases = [(way, case) for way in EVERY_WAY for case in costly(way[0])[2:5]]
+    gateway = await start(keys=keys(len(cases), tpm=BUDGET))
+    for number, ((protocol, stream), (content, limit, cost)) in enumerate(cases):
+        field = "max_output_tokens" if protocol == "responses" else "max_tokens"
+        fields = {"stream": stream, field: limit}
+        billed = await burst([gateway], upstream, number, cost, protocol, content, **fields)
+        assert 0 < sum(billed) <= BUDGET + cost[0], number
+
+
+async def test_a_reply_that_outgrows_its_part_of_tpm_counts_as_it_goes():
+    ledger = Ledger({})
+    meter, unlimited = (
+        Meter(KeyRules(name="k", tpm=1000), ledger, lambda *_: None),
+        Need(10, None, 1, None),
+    )
+    hold = await meter.reserve(unlimited, lambda: Tokens(10, 950))
+    book_open_calls(ledger)
+    with pytest.raises(LimitReached):
+        await meter.reserve(unlimited)
+    meter.settle(hold, Tokens(10, 90))
+    assert (await meter.reserve(Need(10, 890, 1, None))).rate_tokens == 900
 
 
 @pytest.mark.parametrize(
@@ -233,6 +263,38 @@ async def test_a_stream_is_booked_as_it_goes_and_put_right_at_its_end(start, ups
         assert await stored(gateway, number) == (100, 0.1)
 
 
+async def test_what_was_streamed_before_sigkill_stays_spent(start, upstream, tmp_path):
+    text, store = "word" * 1000, f"sqlite:///{tmp_path}/records.db"
+    piece = json.dumps({"choices": [{"index": 0, "text": text}]})
+    requests = [(request_in(p, stream=True), chunk({"content": text})) for p in CLIENTS]
+    completing = {"model": "m", "stream": True, "max_tokens": 1000}
+    requests.append((("/v1/completions", completing), f"data: {piece}\n\n".encode()))
+    config = {"store": store, "models": PRICED, "keys": keys(4, budget={"tokens": 1500})}
+    served = config | {"version": 1, "upstreams": {"u": {"url": upstream.url}}}
+    (tmp_path / "c.yaml").write_text(json.dumps(served))
+    with serving("--config=c.yaml", cwd=tmp_path) as process:
+        async with aiohttp.ClientSession(process.url) as session:
+            streams = []
+            for number, ((path, body), frame) in enumerate(requests):
+                upstream.answer = Script([frame, asyncio.Event()])
+                headers = {"x-api-key": f"secret-{number}"}
+                streams.append(await session.post(path, json=body, headers=headers))
+                await streams[-1].content.readuntil(text.encode())
+            booked = "SELECT key FROM spending GROUP BY key HAVING sum(tokens) >= 1000"
+            await until(lambda: len(execute(store, booked)) == len(requests))
+            process.kill()
+            assert process.wait() == -signal.SIGKILL
+            for stream in streams:
+                with pytest.raises(aiohttp.ClientError):
+                    await stream.read()
+    restarted = await start(**config)
+    for number in range(len(requests)):
+        tokens, money = await stored(restarted, number)
+        assert (1000 < tokens < 1100, money) == (True, tokens / 1000)
+        refused = await ask(restarted, number, max_tokens=600)
+        assert refused.json["error"]["code"] == "budget_exhausted"
+
+
 async def test_replicas_see_what_an_open_call_has_used_and_what_it_gave_back(redis_server):
     key = KeyRules(name="k", budget={"tokens": 10_000})
     one, other = (
@@ -263,6 +325,69 @@ async def test_cached_tokens_have_their_price(start, upstream):
     for number in range(len(EVERY_WAY) + 1):
         assert await stored(gateway, number) == (1010, 0.2)
     assert parse_price("1000/1000/100").of(Tokens(1000, 10, 0, 900)) == pytest.approx(0.2)
+
+
+def with_writes_in_messages(body):
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 100, "output_tokens": 10}
+    usage["cache_creation_input_tokens"] = 800
+    usage["cache_creation"] = {"ephemeral_5m_input_tokens": 600, "ephemeral_1h_input_tokens": 200}
+    message = {"type": "message", "content": [], "usage": usage}
+    if not body.get("stream"):
+        return Script.json(message | {"stop_reason": "end_turn"})
+    ending = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
+    begun = {"type": "message_start", "message": message}
+    return Script(named([begun, ending, {"type": "message_stop"}]))
+
+
+def with_writes_in_responses(body):
+    usage = {"input_tokens": 1000, "output_tokens": 10}
+    usage["input_tokens_details"] = {"cached_tokens": 100, "cache_write_tokens": 800}
+    reply = {"status": "completed", "output": [], "usage": usage}
+    ending = {"type": "response.completed", "response": reply}
+    return Script(named([ending])) if body.get("stream") else Script.json(reply)
+
+
+def with_writes_in_chat(body):
+    details = {"cached_tokens": 100, "cache_write_tokens": 800}
+    return billing(body, 1000, 10, prompt_tokens_details=details)
+
+
+@pytest.mark.parametrize(
+    ("spoken", "answer", "by_default", "as_given"),
+    [
+        ("messages", with_writes_in_messages, 1.27, 2.32),
+        ("responses", with_writes_in_responses, 1.12, 1.72),
+        ("chat", with_writes_in_chat, 1.12, 1.72),
+    ],
+)
+async def test_cache_writes_have_their_price(start, upstream, spoken, answer, by_default, as_given):
+    given = PRICED["m"]["price"] | {"cache_write": 2000, "cache_write_1h": 5000}
+    cases = [*((way, "m", by_default) for way in EVERY_WAY), (EVERY_WAY[0], "given", as_given)]
+    config = {"models": PRICED | {"given": {"price": given}}, **speaking(upstream, spoken)}
+    gateway = await start(keys=keys(len(cases), budget={"money": 500}), record="all", **config)
+    upstream.answer = answer
+    for number, ((protocol, stream), model, money) in enumerate(cases):
+        answered = await ask(gateway, number, protocol, stream=stream, model=model)
+        assert await stored(gateway, number) == (1010, money)
+        assert (await gateway.record(answered, f"secret-{number}"))["usage"]["input_tokens"] == 1000
+
+
+async def test_what_is_set_aside_covers_a_write_to_the_cache():
+    meter = Meter(KeyRules(name="k", budget={"money": 3}), Ledger({}), lambda *_: None)
+    need = Need(1100, 1, 1, Price(input=1000, output=0), longest=1)
+    await meter.reserve(need)
+    with pytest.raises(LimitReached):
+        await meter.reserve(need)
+
+
+async def test_a_server_that_reports_zeros_is_not_free(start, upstream):
+    upstream.answer = lambda body: billing(body, 0, 0)
+    gateway = await start(keys=keys(len(EVERY_WAY) + 1))
+    for number, (protocol, stream) in enumerate(EVERY_WAY, 1):
+        await ask(gateway, number, protocol, stream=stream)
+    await gateway.send("POST", "/v1/completions", {"model": "m"}, x_api_key="secret-0")
+    for number in range(len(EVERY_WAY) + 1):
+        assert (await stored(gateway, number))[0] > 0
 
 
 async def test_relayed_calls_are_recorded(start, upstream):

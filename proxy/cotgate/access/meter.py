@@ -2,7 +2,7 @@
 
 A call is let in if its likely cost fits beside the most that the open calls can cost. So only the
 last one to be let in can pass a budget, and only by the error of its own estimate, or by the
-side calls of its stages.
+side calls of its stages. The same goes for `tpm`, except for replies that have no limit.
 """
 
 import datetime
@@ -129,9 +129,11 @@ class Meter:
                 self._hold(account, hold, -1)
                 hold.tokens = max(0, hold.tokens - more.tokens)
                 hold.money = max(0, hold.money - more.money)
-                self._hold(account, hold, 1)
                 booked, hold.day = hold.booked or Amount(), day
                 hold.booked = Amount(booked.tokens + more.tokens, booked.money + more.money)
+                if hold.rate_tokens:  # A reply with no limit may outgrow what was assumed.
+                    hold.rate_tokens = max(hold.rate_tokens, hold.booked.tokens)
+                self._hold(account, hold, 1)
             _spend(account, day, total)
 
         self.ledger.change(self.key.name, change)
@@ -158,7 +160,7 @@ class Meter:
         rate_tokens = self._within_rate(account, key.tpm, need) if key.tpm and self.live else 0
         prompt = need.prompt + need.more_prompt
         output = ((limit or max(need.longest, need.output or 0)) + overrun) * need.choices
-        money = (price.input * prompt + price.output * output) / 1e6
+        money = (price.dearest_input * prompt + price.output * output) / 1e6
         hold = Hold(price, rate_tokens, prompt + output, money, limit)
         self._hold(account, hold, 1)
         return hold
@@ -171,6 +173,7 @@ class Meter:
         held.money = held.money + sign * hold.money if held.tokens else 0
 
     def _within_rate(self, account: Account, tpm: int, need: Need) -> int:
+        """What to set aside: the most that the prompt can be, and the output."""
         now, assumed = self.clock(), min(self.key.reserve, tpm // 10)
         output = assumed if need.output is None else need.output
         # One that might need more than a whole minute's tokens runs alone, or it never could.
@@ -179,7 +182,7 @@ class Meter:
         if excess + sum(map(_RATE_TOKENS, account.held.values())) > 0:
             wait = account.tokens.wait(now, excess) if excess > 0 else 1
             raise self._reached(f"{tpm} tokens a minute", wait)
-        return wanted
+        return min(tpm, wanted + need.more_prompt)
 
     def _afford(self, account: Account, budget: Budget, need: Need, most: int) -> int | None:
         """The limit to give each choice, of at most `most`. None if the request needs none."""

@@ -13,13 +13,14 @@ from cotgate.pipeline.events import Finish, Text
 from cotgate.pipeline.exchange import Attempt, Exchange
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.text.jsontext import loads_object, objects_in
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, with_cache_writes
 from cotgate.upstreams.charges import Charge
 from cotgate.upstreams.routing import Target
 
 _TAIL_BYTES = 4096
 _COUNT = re.compile(
-    rb'"(prompt|input|completion|output|total|cached|prompt_cache_hit)_tokens":\s*(\d{1,9})\b'
+    rb'"(prompt|input|completion|output|total|cached|prompt_cache_hit|cache_write)_tokens"'
+    rb":\s*(\d{1,9})\b"
 )
 _WRITES_NOTHING = ("embeddings", "moderations", "rerank")
 _NO_MODEL_NO_PRICE = Price(input=0, output=0)
@@ -63,14 +64,15 @@ class Tally:
         if self._body:
             self._read(bytes(self._body))
         counts = {name.decode(): int(count) for name, count in _COUNT.findall(self._tail)}
-        if not counts:
+        if not any(counts.values()):
             request = self.exchange.request
-            prompt = count_tokens(request.raw.decode()) if request.body else 0
+            prompt = count_tokens(request.raw.decode(errors="replace")) if request.body else 0
             output = sum(count_tokens(choice.text) for choice in self.reply.build().choices)
             return Tokens(prompt, output, estimated=True)
         prompt = counts.get("prompt", counts.get("input", counts.get("total", 0)))
         output = counts.get("completion", counts.get("output", 0))
-        return Tokens(prompt, output, 0, counts.get("cached") or counts.get("prompt_cache_hit", 0))
+        cached = counts.get("cached") or counts.get("prompt_cache_hit", 0)
+        return with_cache_writes(Tokens(prompt, output, 0, cached), counts.get("cache_write", 0))
 
     def _read(self, payload: bytes) -> None:
         for choice in objects_in((loads_object(payload) or {}).get("choices")):

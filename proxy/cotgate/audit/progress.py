@@ -19,10 +19,11 @@ _MAX_NAMED_FAILURES = 10
 
 
 def parse_price(text: str) -> Price:
+    names = ("input", "output", "cached_input")
     with contextlib.suppress(ValueError):
         given = [float(part) for part in text.split("/")]
-        if len(given) <= len(Price.model_fields) and all(map(math.isfinite, given)):
-            return Price(**dict(zip(Price.model_fields, given, strict=False)))
+        if len(given) <= len(names) and all(map(math.isfinite, given)):
+            return Price(**dict(zip(names, given, strict=False)))
     wanted = "INPUT/OUTPUT or INPUT/OUTPUT/CACHED, such as 0.15/0.60/0.075"
     raise ConfigError(f"--price {text}: write {wanted}.")
 

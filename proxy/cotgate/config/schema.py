@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr
 from cotgate.pipeline.events import ReasoningMode
 from cotgate.pipeline.request import Protocol
 from cotgate.pipeline.stages import Names, Settings
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, TokensWithWrites
 from cotgate.upstreams.profiles import PROFILES
 
 MIB = 1024 * 1024
@@ -84,11 +84,17 @@ class UpstreamConfig(Settings):
 
 
 class Price(Settings):
-    """For a million tokens, in any one currency. Cached input costs `input` unless it is given."""
+    """For a million tokens, in any one currency.
+
+    Unless they are given, `cached_input` is `input`, `cache_write` is 1.25 times `input`, and
+    `cache_write_1h` is twice `input`.
+    """
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+    cache_write_1h: float | None = Field(None, ge=0)
 
     @pydantic.model_validator(mode="after")
     def _cache_is_cheaper(self) -> "Price":
@@ -96,11 +102,26 @@ class Price(Settings):
             raise ValueError('cannot have a "cached_input" above its "input"')
         return self
 
+    def _of_writes(self) -> tuple[float, float]:
+        short, long = self.cache_write, self.cache_write_1h
+        return (
+            1.25 * self.input if short is None else short,
+            2 * self.input if long is None else long,
+        )
+
+    @property
+    def dearest_input(self) -> float:
+        """A server may write to its cache without being asked."""
+        return max(self.input, *self._of_writes())
+
     def of(self, usage: Tokens) -> float:
         money = self.input * usage.input_tokens + self.output * usage.output_tokens
         if self.cached_input is not None:
             cached = min(usage.cached_tokens, usage.input_tokens)
             money -= (self.input - self.cached_input) * cached
+        if isinstance(usage, TokensWithWrites):
+            short, long = self._of_writes()
+            money += (short - self.input) * usage.written + (long - short) * usage.written_1h
         return money / 1e6
 
 

@@ -33,7 +33,7 @@ _OCCASION_FIELDS = ("weight", "model", "attempt", "choice", "action")
 
 
 def token_columns(tokens: Tokens) -> Json:
-    return msgspec.structs.asdict(tokens)
+    return {name: getattr(tokens, name) for name in TOKEN_COLUMNS}
 
 
 def tokens_of(row: Row) -> Json:

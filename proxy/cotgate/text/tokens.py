@@ -26,6 +26,24 @@ class Tokens(msgspec.Struct, frozen=True):
         )
 
 
+class TokensWithWrites(Tokens, frozen=True):
+    """Of one call that wrote part of its input to a prompt cache, at a higher price.
+
+    `written_1h` is the part of `written` that is kept for an hour. Only a price tells them from
+    other input, so sums and records do without them.
+    """
+
+    written: int = 0
+    written_1h: int = 0
+
+
+def with_cache_writes(usage: Tokens, written: int, written_1h: int = 0) -> Tokens:
+    if not (written := min(max(written, written_1h), usage.input_tokens)):
+        return usage
+    counts = msgspec.structs.asdict(usage)
+    return TokensWithWrites(**counts, written=written, written_1h=min(written_1h, written))
+
+
 def estimate_tokens(text: str) -> int:
     """A rough count: one token for four bytes of UTF-8."""
     return -(-len(text.encode(errors="replace")) // 4)

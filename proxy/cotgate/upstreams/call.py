@@ -10,7 +10,7 @@ from cotgate.api.chat.decode import ChatDecoder, read_usage
 from cotgate.api.chat.stencil import Stencil
 from cotgate.api.protocols import CODECS
 from cotgate.api.sse import SseSplitter, data_event, event_data
-from cotgate.background import EVENTS_A_TURN
+from cotgate.background import EVENTS_A_TURN, off_loop_if_large
 from cotgate.config.schema import Limits
 from cotgate.errors import GatewayError, Headers, UpstreamError
 from cotgate.pipeline.events import Event, Finish, Frame
@@ -65,7 +65,7 @@ class UpstreamCall:
         try:
             self._protocol = choose_protocol(self.attempt.request, self._target)
             if charge:
-                await charge.set_aside(self._protocol)
+                await charge.set_aside(self._protocol, size=self._exchange.request.size)
             response = await self._open()
             streamed = self._accept(response)
             summarised = not self._target.upstream.profile.raw_trace
@@ -135,13 +135,16 @@ class UpstreamCall:
 
     async def _open(self) -> Answer:
         upstream, request, protocol = self._target.upstream, self.attempt.request, self._protocol
+        size = self._exchange.request.size
         if reader := CODECS[protocol].reader:
             native = protocol == self._exchange.protocol
             self._foreign = ForeignFrames(reader(), self._exchange, native=native)
-            body = CODECS[protocol].write(without_foreign_traces(request, self._target))
+            body = await off_loop_if_large(size, self._written, request)
             return await self._unless_error(await self._post(body))
         if request.original:
-            request = for_chat_server(request, request.original, self._target)
+            request = await off_loop_if_large(
+                size, for_chat_server, request, request.original, self._target
+            )
         options = request.body.get("stream_options") or {} if request.stream else None
         if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
             asking = request.replace(stream_options=options | {"include_usage": True})
@@ -156,6 +159,9 @@ class UpstreamCall:
         else:
             response = await self._post(request.raw)
         return response if response.status == 200 else await self._unless_error(response)
+
+    def _written(self, request: Request) -> bytes:
+        return CODECS[self._protocol].write(without_foreign_traces(request, self._target))
 
     def _post(self, body: bytes) -> Awaitable[Answer]:
         upstream, protocol = self._target.upstream, self._protocol

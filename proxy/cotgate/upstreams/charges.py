@@ -7,7 +7,9 @@ import msgspec
 from cotgate.access.meter import Meter
 from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
 from cotgate.api.messages.request import limit_for
+from cotgate.background import off_loop_if_large
 from cotgate.errors import GatewayError, UpstreamError
+from cotgate.pipeline.counting import count_prompt
 from cotgate.pipeline.exchange import Attempt
 from cotgate.pipeline.reply import ReplyBuilder
 from cotgate.pipeline.request import Protocol
@@ -44,10 +46,13 @@ class Charge:
             return need_of(request, price, limit_for(request))
         return need_of(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
 
-    async def set_aside(self, protocol: Protocol, need: Need | None = None) -> None:
-        """Before each try. Near the end of a budget, it gives the attempt's request a limit."""
+    async def set_aside(self, protocol: Protocol, need: Need | None = None, size: int = 0) -> None:
+        """Before each try. Near the end of a budget, it gives the attempt's request a limit.
+
+        `size` is about the bytes of that request.
+        """
         if self._attempt.hold is None:
-            self._need = need = need or self.need_in(protocol)
+            self._need = need = need or await off_loop_if_large(size, self.need_in, protocol)
             await self._reserve(need)
             if (limit := self._limit) is None:
                 return
@@ -78,7 +83,7 @@ class Charge:
         self._meter.settle(hold, usage)
         if self._refused and usage.output_tokens:
             self._habits.note_refused(need.prompt, self._refused)
-        if self._meter.key.budget and usage.total and not usage.estimated:
+        if self._meter.counts_tokens and usage.total and not usage.estimated:
             output = usage.output_tokens // need.choices - (self._limit or need.longest)
             self._habits.note_excess(usage.input_tokens - need.prompt - need.more_prompt, output)
 
@@ -100,7 +105,7 @@ class Charge:
             self._measured = received.arrived
             self._density = sum(map(estimate_tokens, self._attempt.outputs())) / received.arrived
         output = round(received.arrived * self._density)
-        if known := received.usage:
+        if (known := received.usage) and known.input_tokens:
             return msgspec.structs.replace(known, output_tokens=max(output, known.output_tokens))
         need.prompt = need.prompt or prompt_sizes(self._request)[0]
         return Tokens(need.prompt, output)
@@ -109,6 +114,11 @@ class Charge:
 def cost_of(attempt: Attempt, *, finished: bool) -> Tokens:
     """Of a reply that stopped early, the server's last figure may be from before its output."""
     reported = attempt.received.usage
+    if reported and not reported.total and (output := attempt.count_output()):
+        # A server that does not count may fill in zeros.
+        return Tokens(count_prompt(attempt.request), output, estimated=True)
     if finished or reported is None or (output := attempt.count_output()) <= reported.output_tokens:
         return attempt.usage
-    return Tokens(reported.input_tokens, output, 0, reported.cached_tokens, estimated=True)
+    return msgspec.structs.replace(
+        reported, output_tokens=output, reasoning_tokens=0, estimated=True
+    )

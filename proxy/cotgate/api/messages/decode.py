@@ -85,11 +85,12 @@ class MessagesReader(Reader):
         self._counts |= {name: count for name, count in usage.items() if count is not None}
         if counts := self._counts:
             cached = count_in(counts, "cache_read_input_tokens")
-            fresh = count_in(counts, "input_tokens") + count_in(
-                counts, "cache_creation_input_tokens"
-            )
+            written = count_in(counts, "cache_creation_input_tokens")
+            written_1h = count_in(object_at(counts, "cache_creation"), "ephemeral_1h_input_tokens")
+            prompt = count_in(counts, "input_tokens") + cached + written
+            output = count_in(counts, "output_tokens")
             thinking = count_in(object_at(counts, "output_tokens_details"), "thinking_tokens")
-            self._note_usage(fresh + cached, count_in(counts, "output_tokens"), cached, thinking)
+            self._note_usage(prompt, output, cached, thinking, written, written_1h)
 
 
 def _deltas(block: Json) -> Iterator[Json]:

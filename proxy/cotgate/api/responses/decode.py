@@ -95,6 +95,7 @@ class ResponsesReader(Reader):
                 count_in(usage, "output_tokens"),
                 count_in(object_at(usage, "input_tokens_details"), "cached_tokens"),
                 count_in(object_at(usage, "output_tokens_details"), "reasoning_tokens"),
+                count_in(object_at(usage, "input_tokens_details"), "cache_write_tokens"),
             )
         if cause := object_at(response, "incomplete_details").get("reason"):
             return self._chunk({}, "content_filter" if cause == "content_filter" else "length")

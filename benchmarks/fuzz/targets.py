@@ -20,7 +20,7 @@ from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.pipeline.registry import Registry
 from cotgate.testing import random_split
-from cotgate.text.delimiters import FAMILIES
+from cotgate.text.delimiters import LONGEST_TAG
 from cotgate.text.tags import Care, TagScanner, split_thinking
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
@@ -30,7 +30,6 @@ from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
 from cotgate_plugins.disclosure.settings import Tags
 
 _BOM = b"\xef\xbb\xbf"
-_LONGEST_MARK = max(len(mark) for each in FAMILIES.values() for mark in each.opens + each.closes)
 _GRAMMAR = Grammar(Tags())
 _NAME_SETS = (["water", "food"], ["1", "2", "10"], ["A", "B"], casino.ORDERINGS)
 _HYPOTHESES = [Hypotheses.of(names) for names in _NAME_SETS]
@@ -78,7 +77,7 @@ def think_tags(data: bytes) -> None:
             found = scanner.feed(piece)
             segments += found
             held += len(piece) - sum(len(segment.text) for segment in found)
-            assert care or held <= _LONGEST_MARK, "more than a tag was held back"
+            assert care or held <= LONGEST_TAG, "more than a tag was held back"
         return _runs(segments + scanner.flush())
 
     assert "".join(run for _, run in _at_every_cut(scanned, text, seed)) == text, "text was lost"

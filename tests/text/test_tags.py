@@ -11,14 +11,17 @@ from cotgate.text.tags import Care, TagScanner, split_thinking
 
 FRAGMENTS = ["<think>", "</think>", "<", "</", "<th", "ink>", "think", ">", " ", "\n", "a", "思"]
 MORE = [*FRAGMENTS, "[THINK]", "[/THINK]", "<speak>", "</speak>", "```", "`", '"', '{"', "\\", "."]
-MORE += [" tag", "<|end|>", "<|start|>assistant", "<|channel|>analysis"]
+MORE += ["```\n<think>", "\n</think>\n", "Wait", ",", "x" * 249]
+MORE += ["<think", "</ think", ' a="b"', "/"]
+MORE += ["<thought", "</thought>", " tag", "<|end|>", "<|start|>assistant", "<|channel|>analysis"]
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|start|>assistant<|channel|>final<|message|>"
 SPEAK = ("<speak>", "</speak>")
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join)
 
 
-def scan(pieces, cut=False, **options):
+def scan(pieces, cut=False, in_field="", **options):
     scanner = TagScanner(**options)
+    scanner.follow(in_field)
     found = [segment for piece in pieces for segment in scanner.feed(piece)]
     runs = itertools.groupby(found + scanner.flush(cut=cut), lambda segment: segment.kind)
     return [(kind, "".join(segment.text for segment in run)) for kind, run in runs]
@@ -47,6 +50,13 @@ def scan(pieces, cut=False, **options):
         ("auto", f"{ANALYSIS}a<|end|>{FINAL}So.<|return|>", "a", "So."),
         ("auto", "So.<|end|>", "", "So.<|end|>"),
         ("auto", "Here is my thought process: a", "", "Here is my thought process: a"),
+        ("auto", "<think >a</think\n>So.", "a", "So."),
+        ("auto", '< Think mode="slow" n=2>a< / think >So.', "a", "So."),
+        ("auto", "a</think >So.", "a", "So."),
+        ("auto", '<think a="b"/>So.', "", '<think a="b"/>So.'),
+        ("auto", "<thinking of you>So.", "", "<thinking of you>So."),
+        ("auto", "<thought-list>So.", "", "<thought-list>So."),
+        ("auto", "```\n<think>a</think>\n```\nSo.", "a", "\nSo."),
         ("none", "<think>a</think>b", "", "<think>a</think>b"),
     ],
 )
@@ -68,12 +78,14 @@ def test_quoted_closing_tag_is_not_taken_for_reasoning(text):
     st.sampled_from([False, True, None]),
     st.none() | st.builds(Care, *[st.booleans()] * 3, st.none(), st.sampled_from([(), SPEAK])),
     st.booleans(),
+    st.sampled_from(["", "Hm.\n"]),
 )
-def test_nothing_is_lost_and_the_chunks_do_not_matter(text, opened, care, cut):
-    whole = scan([text], cut, opened=opened, care=care)
+def test_nothing_is_lost_and_the_chunks_do_not_matter(text, opened, care, cut, in_field):
+    options = {"opened": opened, "care": care, "in_field": in_field if care else ""}
+    whole = scan([text], cut, **options)
     assert "".join(run for _, run in whole) == text
     for pieces in (text, random_split(text, 0, longest=5)):
-        assert scan(pieces, cut, opened=opened, care=care) == whole
+        assert scan(pieces, cut, **options) == whole
 
 
 def test_a_flood_of_marks_is_not_read_to_its_end():
@@ -87,7 +99,7 @@ def test_scanner_never_keeps_more_than_part_of_a_tag(text, seed):
     for piece in random_split(text * 5, seed):
         fed += len(piece)
         released += sum(len(segment.text) for segment in scanner.feed(piece))
-        assert fed - released <= len("</think>")
+        assert fed - released <= len("< /think>") + 8
 
 
 def test_work_grows_in_step_with_the_trace():

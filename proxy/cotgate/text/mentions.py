@@ -5,7 +5,13 @@ from enum import IntEnum
 
 BEFORE = 8
 _NOUNS = (" tag", " block", " token", " and ", " or ")
-AFTER = max(map(len, _NOUNS))
+AFTER = 24
+_THINKING_ON = (
+    *("wait,", "wait.", "wait!", "but wait", "no, wait", "oh wait", "oh, wait", "hold on", "oops"),
+    *("hmm", "hm,", "hm.", "actually,", "alternatively", "okay, so", "okay, let", "the user "),
+    *("let me think", "let me re", "let me check", "let me double", "let me verify"),
+    *("i need to", "i should", "we need to", "等等", "等一下", "不对", "嗯"),
+)
 _QUOTES = tuple("`'\"”’」")
 _OPENING_QUOTE = re.compile(r"(?:(?:\A|[\s(\[*:])[`'\"]+|[“‘「])\Z")
 _MID_SENTENCE = re.compile(r"(?:[^.!?。\s] +|[(/]|\.\.\.|…)\Z")
@@ -42,21 +48,35 @@ def use_of_closing(before: str, after: str) -> Use:
 
 
 def settles_closing(after: str) -> bool:
-    """Whether no further text could change `use_of_closing`."""
-    return len(after) > 1 or after not in ("", " ", "\n")
+    """Whether no further text could change what is made of a closing mark."""
+    words = after.lstrip().lower()
+    return len(after) >= AFTER or not any(w.startswith(words) and w != words for w in _THINKING_ON)
+
+
+def thinks_on(after: str) -> bool:
+    """Whether the text after a closing mark begins as thoughts do, and answers seldom."""
+    return after.lstrip().lower().startswith(_THINKING_ON)
+
+
+def is_line_of_text(before: str, after: str) -> bool:
+    """Whether a mark is one line among others. Most templates put a blank line after their own."""
+    line_break = after.startswith(("\n", "\r\n"))
+    return before.endswith("\n") and line_break and not after.startswith(("\n\n", "\r\n\r\n"))
 
 
 def use_of_opening(before: str, after: str) -> Use:
     if may_be_quoted(before):
         return Use.QUOTED
     if not before.endswith((" ", "(")):
-        return Use.SURE
+        # In a path, such as <scratchpad>/notes.txt, it is a placeholder.
+        return Use.UNSURE if after.startswith("/") else Use.SURE
     return Use.MENTIONED if after.startswith(_NOUNS) else Use.UNSURE
 
 
 def settles_opening(before: str, after: str) -> bool:
     spaced = before.endswith((" ", "("))
-    return not (spaced and any(noun.startswith(after) and noun != after for noun in _NOUNS))
+    unfinished = spaced and any(noun.startswith(after) and noun != after for noun in _NOUNS)
+    return bool(after) and not unfinished
 
 
 class JsonStrings:

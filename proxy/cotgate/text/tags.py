@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cotgate.text import mentions
-from cotgate.text.delimiters import Family, is_wording, marks_of, table_with
+from cotgate.text.delimiters import (
+    LEADING_FENCE,
+    Family,
+    is_wording,
+    marks_of,
+    spelling,
+    table_with,
+)
 from cotgate.text.mentions import JsonStrings, Use
 
 Kind = Literal["text", "reasoning", "tag"]
@@ -16,6 +23,9 @@ _PARTS = ("reasoning", "text")
 # Marks in one piece or one held stretch. Beyond that all is trace, so no text stalls the loop.
 _MOST_MARKS = 4096
 _REPEATED = 16
+# How far a stream is read beyond a closing mark that may be a line of the trace, for another.
+_LOOK_AHEAD = 500
+_CLOSING_FENCE = re.compile(r"\s*`{3,}(?!\S)")
 
 
 class Segment(NamedTuple):
@@ -52,6 +62,8 @@ class _Block:
 
     Its `basis` is its opening: a `sure` or an `unsure` one, one that is `fenced` as code, or one
     that the `template` may have written. `stray` text has none, and is answer unless it is closed.
+    `fence` is one that began the reply, just before the opening. The doubt ends when `size` reaches
+    `held_until`, if that is set.
     """
 
     basis: Literal["sure", "unsure", "fenced", "template", "stray"]
@@ -62,6 +74,8 @@ class _Block:
     size: int = 0
     closes: list[_Close] = field(default_factory=list)
     nested: set[Family] = field(default_factory=set)
+    fence: str = ""
+    held_until: int | None = None
 
 
 class TagScanner:
@@ -80,7 +94,7 @@ class TagScanner:
         self._starting = True
         self._block: _Block | None = None
         self._family: Family | None = None
-        self._pending = self._before = self._field_start = ""
+        self._pending = self._before = self._field_start = self._answer_start = ""
         self._space: list[str] = []
         self._fenced = self._stray = False
         self._marks_read = 0
@@ -150,6 +164,8 @@ class TagScanner:
     def _emit(self, kind: Kind, text: str) -> None:
         if text:
             self._found.append(Segment(kind, text))
+        if kind == "text" and not self._answer_start:
+            self._answer_start = text.lstrip()[:1]
 
     def _scan(self, text: str, *, final: bool) -> None:
         position, self._pending = 0, ""
@@ -161,23 +177,29 @@ class TagScanner:
                 continue
             end = len(text) if final else self._marks.half_at(text, position)
             found = self._marks.pattern.search(text, position)
-            if found is None or found.start() >= end:
-                self._pass(text[position:end])
-                position = end
+            block, stop = self._block, min(found.start(), end) if found else end
+            self._pass(text[position:stop])
+            position = stop
+            if block and block.held_until is not None and block.size >= block.held_until:
+                again = self._end_doubt(block)
+            elif found is None or found.start() >= end:
                 break
-            self._pass(text[position : found.start()])
-            position, mark = found.start(), found[0]
-            after = text[found.end() : found.end() + mentions.AFTER]
-            if not (final or self._can_judge(mark, after)):
-                break
-            again = self._read_mark(mark, after)
-            if again is None:
-                position = found.end()
-            elif len(again) <= position:
+            else:
+                after = text[found.end() : found.end() + mentions.AFTER]
+                if not (final or self._can_judge(found[0], after)):
+                    break
+                if (unread := self._read_mark(found[0], after)) is None:
+                    position = found.end()
+                    continue
+                again = unread
+            if len(again) <= position:
                 position -= len(again)
             else:
                 text, position = again + text[position:], 0
         self._pending = text[position:]
+
+    def _end_doubt(self, block: _Block) -> str:
+        return self._close(block, block.closes[0]) if block.closes else self._give_up(block)
 
     def _start(self, text: str, position: int, *, final: bool) -> int:
         """Reads the first mark, if there is one, once it is known what the text begins as."""
@@ -189,21 +211,44 @@ class TagScanner:
         begins = self._care and not self._stray
         marks = marks_of((table.opens if begins else table.opening_tags) + self._public[:1])
         first = text[start : start + _REPEATED]
-        repeating = len(first) < len(self._field_start) and self._field_start.startswith(first)
-        if not final and (not first or repeating or marks.half_at(text, start) == start):
+        fence = LEADING_FENCE.match(text, start) if self._may_be_fenced else None
+        tags, inside = marks_of(table.opening_tags), fence.end() if fence else start
+        if not final and (
+            self._says_too_little(first)
+            or marks.half_at(text, start) == start
+            or (fence and tags.half_at(text, inside) == inside)
+        ):
             return start
         space, self._space = "".join(self._space), []
         self._starting, found = False, marks.pattern.match(text, start)
-        if found and found[0].lower() in table.opened_by:
+        if found and spelling(found[0]) in table.opened_by:
             self._emit("reasoning" if self._opened else "text", space)
             self._open(found[0], "unsure" if is_wording(found[0]) else "sure")
             return found.end()
+        if fence and (fenced := tags.pattern.match(text, inside)):
+            # What becomes of the fence depends on whether it ends with the trace.
+            self._emit("text", space)
+            self._wary = True
+            self._open(fenced[0], "unsure", fence[0])
+            return fenced.end()
         if self._opened:
             self._enter(_Block("sure"))
         else:
             self._enter(self._unmarked(space, first) if self._care and not found else None)
         self._pass(space)
         return start
+
+    @property
+    def _may_be_fenced(self) -> bool:
+        """Whether a block in a fence would be the reply's own trace, and not an example of one."""
+        return bool(self._care) and not (self._stray or self._opened or self._field_start)
+
+    def _says_too_little(self, first: str) -> bool:
+        """Whether more text could change what the `first` characters are taken for."""
+        if not first or (self._may_be_fenced and _FENCE.startswith(first)):
+            return True
+        repeating = len(first) < len(self._field_start) and self._field_start.startswith(first)
+        return repeating or bool(self._field_start and not mentions.settles_closing(first))
 
     def _unmarked(self, space: str, first: str) -> _Block | None:
         """What text that starts with no mark may be."""
@@ -213,11 +258,14 @@ class TagScanner:
             return _Block("template") if self._opened is None else None
         # A server parts the trace at the first closing mark, though that may be a quotation.
         use = mentions.use_of_closing(self._before, (space + first)[:2])
-        self._wary |= use < Use.LIKELY
+        self._wary |= use < Use.LIKELY or mentions.thinks_on(first)
         if use <= Use.MENTIONED or (len(first) == _REPEATED and first == self._field_start):
             return _Block("unsure", before=self._before)
         repeats = first.startswith(self._field_start.rstrip())
-        return _Block("stray") if self._wary or repeats else None
+        if self._wary or repeats:
+            return _Block("stray")
+        in_line = mentions.is_line_of_text(self._before, space)
+        return _Block("stray", held_until=_LOOK_AHEAD) if in_line else None
 
     def _enter(self, block: _Block | None) -> None:
         """Go into a block, or into the answer."""
@@ -238,8 +286,9 @@ class TagScanner:
         fences = (_FENCE,) if care and marks and (block or not self._public) else ()
         self._marks = marks_of(marks + fences + self._public)
 
-    def _open(self, mark: str, basis: Literal["sure", "unsure", "fenced"]) -> None:
-        block = _Block(basis, self._table.opened_by[mark.lower()], before=self._before)
+    def _open(self, mark: str, basis: Literal["sure", "unsure", "fenced"], fence: str = "") -> None:
+        family = self._table.opened_by[spelling(mark)]
+        block = _Block(basis, family, before=self._before, fence=fence)
         if basis == "sure":
             self._emit("tag", mark)
         else:
@@ -265,18 +314,19 @@ class TagScanner:
             self._strings.read(text)
 
     def _can_judge(self, mark: str, after: str) -> bool:
-        if self._block and mark.lower() in self._table.closed_by:
+        if self._block and spelling(mark) in self._table.closed_by:
             if self._care:
                 return mentions.settles_closing(after)
             return bool(after) or not mentions.may_be_quoted(self._before)
-        opens = self._care and mark.lower() in self._table.opened_by
+        opens = self._care and spelling(mark) in self._table.opened_by
         return not opens or mentions.settles_opening(self._before, after)
 
     def _read_mark(self, mark: str, after: str) -> str | None:
         """None once the mark is dealt with. Else it is to be read again, after the text given."""
         self._marks_read += 1
         if self._marks_read > _MOST_MARKS:
-            self._emit("reasoning", "".join(self._block.held if self._block else ()) + mark)
+            block = self._block
+            self._emit("reasoning", "".join([block.fence, *block.held] if block else ()) + mark)
             self._block, self._marks = _Block("sure"), marks_of(())
         elif mark == _FENCE:
             if self._block and self._block.basis == "fenced":
@@ -285,7 +335,7 @@ class TagScanner:
             self._pass(mark)
         elif self._block is None:
             self._read_in_answer(mark, after)
-        elif mark.lower() in self._table.closed_by:
+        elif spelling(mark) in self._table.closed_by:
             self._read_closing(self._block, mark, after)
         else:
             return self._read_in_block(self._block, mark, after)
@@ -301,18 +351,25 @@ class TagScanner:
             self._pass(mark)
         elif mark.lower() in map(str.lower, self._public):
             self._pass(mark)
+            self._answer_start = mark
             self._starting = self._stray = mark.lower() == self._public[1].lower()
             self._opened, self._field_start = False, ""
-        elif mark.lower() not in self._table.opened_by:
+        elif spelling(mark) not in self._table.opened_by:
             self._emit("tag", mark)
-        elif use is Use.MENTIONED:
+        elif use is Use.MENTIONED or self._is_of_document(mark):
             self._pass(mark)
         else:
             self._open(mark, "fenced" if self._fenced else "sure" if use is Use.SURE else "unsure")
 
+    def _is_of_document(self, mark: str) -> bool:
+        """Whether it is an element of an answer in XML, such as <thought id="1">."""
+        family = self._table.opened_by[spelling(mark)]
+        in_xml = self._answer_start == "<"
+        return in_xml and "=" in mark and family.common and family != self._family
+
     def _read_closing(self, block: _Block, mark: str, after: str) -> None:
-        family = block.family or self._table.closed_by[mark.lower()]
-        use = mentions.use_of_closing(self._before, after[:2])
+        family = block.family or self._table.closed_by[spelling(mark)]
+        use, block.held_until = mentions.use_of_closing(self._before, after[:2]), None
         if use is Use.QUOTED:
             self._wary = True
             self._pass(mark)
@@ -326,15 +383,20 @@ class TagScanner:
             use = Use.MENTIONED
         close = _Close(block.size, mark, use, self._fenced or self._in_string)
         doubted = self._wary or block.closes or close.enclosed or use < Use.SURE
+        in_line = mentions.is_line_of_text(self._before, after)
         block.closes.append(close)
         self._pass(mark)
-        if not (self._care and doubted):
+        if self._care and (doubted or mentions.thinks_on(after)):
+            return
+        if self._care and in_line:
+            block.held_until = block.size + _LOOK_AHEAD
+        else:
             self._close(block, close)
 
     def _read_in_block(self, block: _Block, mark: str, after: str) -> str | None:
         """An opening or a public mark. After a closing mark, it shows that one to be real."""
         use = mentions.use_of_opening(self._before, after)
-        family = self._table.opened_by.get(mark.lower())
+        family = self._table.opened_by.get(spelling(mark))
         if use > Use.MENTIONED and not (self._fenced or self._in_string or block.nested):
             closes = [close for close in block.closes if not close.enclosed]
             if closes and not family and self._only_space_since(block, closes[-1]):
@@ -356,17 +418,23 @@ class TagScanner:
     def _close(self, block: _Block, close: _Close) -> str:
         """The trace ends here. Returns what was held beyond it."""
         held = "".join(block.held)
+        end = close.start + len(close.mark)
+        # A fence around the trace alone goes with it. One around the answer too is the answer's.
+        closing = _CLOSING_FENCE.match(held, end) if block.fence else None
+        self._emit("tag" if closing else "text", block.fence)
         self._emit("tag", block.opening)
         self._emit("reasoning", held[len(block.opening) : close.start])
-        self._emit("tag", close.mark)
-        self._family = block.family or self._table.closed_by[close.mark.lower()]
+        end = closing.end() if closing else end
+        self._emit("tag", held[close.start : end])
+        self._family = block.family or self._table.closed_by[spelling(close.mark)]
         self._resume(close.mark, fenced=False)
-        return held[close.start + len(close.mark) :]
+        return held[end:]
 
     def _give_up(self, block: _Block) -> str:
         """It was no trace. Returns what was held, to be read as answer."""
-        self._emit("text", block.opening)
-        self._resume(block.before + block.opening, fenced=block.basis == "fenced")
+        self._emit("text", block.fence + block.opening)
+        fenced = block.basis == "fenced" or bool(block.fence)
+        self._resume(block.before + block.opening, fenced=fenced)
         return "".join(block.held)[len(block.opening) :]
 
     def _resume(self, before: str, *, fenced: bool) -> None:
@@ -393,7 +461,7 @@ class TagScanner:
             return self._give_up(block)
         if close := _real_close(closes, cut=cut):
             return self._close(block, close)
-        self._emit("tag", block.opening)
+        self._emit("tag", block.fence + block.opening)
         self._emit("reasoning", "".join(block.held)[len(block.opening) :])
         self._block = _Block("sure")
         return ""

@@ -135,6 +135,22 @@ def request_in(protocol, text="Hi", /, **fields):
     return path, {"model": "m"} | turn | limit | fields
 
 
+def answer_in(answered, protocol, stream):
+    if protocol == "chat":
+        return answered.joined()
+    if protocol == "messages":
+        parts = (
+            [c.get("delta", {}) for c in answered.chunks] if stream else answered.json["content"]
+        )
+        return "".join(part.get("text", "") for part in parts)
+    if stream:
+        return "".join(
+            c["delta"] for c in answered.chunks if c["type"].endswith("output_text.delta")
+        )
+    messages = [item for item in answered.json["output"] if item["type"] == "message"]
+    return "".join(part["text"] for item in messages for part in item["content"])
+
+
 def speaking(upstream, *protocols):
     return {"upstreams": {"u": {"url": upstream.url, "protocols": list(protocols)}}}
 

@@ -1,13 +1,15 @@
 """What a policy of `disclosure` alone lets out, whatever its judge does."""
 
 import asyncio
+import itertools
 import re
 
 import pytest
 
 from cotgate.testing import Script
 from cotgate_plugins.disclosure import prompts
-from tests.clients import CLIENTS, latest_record
+from tests.clients import CLIENTS, answer_in, latest_record, request_in, speaking
+from tests.providers import Says, speak
 
 THOUGHT = "<think>There are 15 apples. Tom has 3 bags. The shop is open.</think>"
 SUPPORTED = "There are 15 apples."
@@ -91,12 +93,14 @@ async def test_a_judge_has_limits_of_time_and_calls(ask):
 
 
 @pytest.mark.parametrize("finish", ["length", "content_filter", "tool_calls"])
-async def test_a_reply_that_stops_short_turns_no_update_into_an_answer(ask, finish):
+async def test_a_reply_that_stops_short_turns_no_update_into_an_answer(start, upstream, finish):
+    gateway = await start(["disclosure"])
     for ending in ("", "</speak>", "</speak><think>And"):
         said = f"{THOUGHT}<speak>{SUPPORTED} The shop is shut.{ending}"
-        for stream in (True, False):
-            reply = await ask(its_own_judge(said, finish=finish), stream=stream)
-            assert reply.joined() == SUPPORTED
+        upstream.answer = its_own_judge(said, finish=finish)
+        for protocol, stream in itertools.product(CLIENTS, (True, False)):
+            reply = await gateway.send("POST", *request_in(protocol, stream=stream))
+            assert answer_in(reply, protocol, stream) == SUPPORTED
 
 
 async def test_the_answer_is_the_last_block_that_says_something(ask):
@@ -112,8 +116,39 @@ async def test_no_part_of_an_update_escapes_the_judge(ask):
     assert (await ask(its_own_judge(rounds(long, "Done."), lax))).joined() == "Done."
 
 
-async def test_text_that_went_out_before_any_block_is_flagged(ask):
-    reply = await ask(its_own_judge("It is 99. " + rounds(SUPPORTED)))
+@pytest.mark.parametrize("mode", ["auto", "tags"])
+async def test_text_before_the_first_block_is_an_update(start, upstream, mode):
+    gateway = await start(["disclosure"], models={"m": {"reasoning": mode}})
+    for said, text, dropped in [
+        ("It is 99. " + rounds(SUPPORTED), SUPPORTED, 1),
+        ("It is 99.<speak>Done.</speak>", "Done.", 1),
+        ("The shop is open. It is A." + rounds("Done."), "The shop is open.\n\nDone.", 1),
+        (f"It is 99. {THOUGHT}Done.", "It is 99. Done.", 0),
+        (f"It is 99.{THOUGHT}", "It is 99.", 0),
+    ]:
+        upstream.answer = its_own_judge(said)
+        for client in every_client(gateway):
+            heard = await client.say("Hi")
+            result = heard.results["disclosure"]
+            assert (heard.text.strip(), result["dropped"]) == (text, dropped), said
+            assert ("It is 99." in result["unsupported"]) == ("99" in text)
+
+
+@pytest.mark.parametrize("served", CLIENTS)
+async def test_an_ordinary_answer_that_was_held_arrives_whole(start, upstream, served):
+    gateway = await start(["disclosure"], **speaking(upstream, served))
+    for calls in ([], [("call_0", "find", ["{}"])]):
+        speak(upstream, Says(["It is", " 99."], [], calls))
+        for client in every_client(gateway):
+            heard = await client.say("Hi")
+            assert (heard.text, len(heard.calls)) == ("It is 99.", len(calls))
+            assert heard.results["disclosure"]["reason"] == "format_ignored"
+
+
+async def test_what_a_model_with_no_trace_says_before_a_block_is_flagged(start, upstream):
+    gateway = await start(["disclosure"], models={"m": {"reasoning": "none"}})
+    upstream.answer = its_own_judge("It is 99. <speak>Okay.</speak>")
+    reply = await gateway.chat()
     assert reply.json["cotgate"]["disclosure"]["unsupported"] == ["It is 99."]
 
 

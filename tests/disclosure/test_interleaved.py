@@ -104,7 +104,7 @@ async def test_private_text_stays_out_of_content_wherever_the_reply_is_cut(ask):
         ("<speak>Yes.</speak><think>Use <speak>Secret</speak> tags.</think>", "Yes."),
         ("<speak>Yes.</speak><think>End with `</think>`, Secret.</think>", "Yes."),
         ("<speak>Yes.</speak><THINK>Secret</Think>", "Yes."),
-        ("Sure. <think>Secret</think><speak>Yes.</speak>", "Sure. Yes."),
+        ("Sure. <think>Secret</think><speak>Yes.</speak>", "Sure.\n\nYes."),
         ("<speak>Write `<think>` if a < b.</speak>", "Write `<think>` if a < b."),
         ("<speak>Run `x`<think>`Secret`</think></speak>", "Run `x`"),
         ("<think>Secret</think><speak>Yes", "Yes"),
@@ -172,6 +172,7 @@ async def test_the_instruction_is_the_same_on_every_turn(ask, upstream):
         "<speak>Hi.</speak><think>Hm.</think><speak>{}</speak>",
         "<speak>Hi.</speak>{}<think>Hm.</think>",
         '<speak>[0,5] or [5" pipe.</speak><think>Hm.</think>{}',
+        "Sure. <think>Hm.</think><speak>{}</speak>",
         "<speak>{}</speak>\nHope this helps!",
     ],
 )
@@ -213,7 +214,7 @@ async def test_updates_can_take_the_place_of_the_trace(ask, ending):
         ("<speak>Hm.</speak><speak>Yes.</speak>\nBye!", "stop", "Yes.\nBye!"),
         ("<speak>It is red.</speak><speak>It is 77.</speak>", "stop", "It is 77."),
         ("<speak>It is red.</speak><think>And", "length", ""),
-        ("Sure. <speak>It is red.</speak><think>Yes.</think>", "stop", "Sure. It is red."),
+        ("Sure. <speak>It is red.</speak><think>Yes.</think>", "stop", "It is red."),
     ],
 )
 async def test_which_block_is_the_answer(ask, said, finish, content):

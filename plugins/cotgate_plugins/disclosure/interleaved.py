@@ -17,16 +17,28 @@ from cotgate_plugins.disclosure.voice import Voice
 from cotgate_plugins.disclosure.waiting import Sentence, Waiting
 
 Job = Literal["trace", "step", "pause", "sentence", "relay", "think", "speak", "markup"]
+# A held chunk keeps its frame, to go out as it came. Frames are far larger than their text.
+_MOST_FRAMES = 20_000
 
 
 class Interleaver:
     """`take` reads an event at once, and leaves in `due` what `settle` must then see to.
 
     Most chunks end no sentence and leave nothing, so they cost no awaiting.
+
+    Text with no thought or block before it is held: it is an ordinary answer if no block follows,
+    and an update if one does. It is not held if the model `never_thinks`.
     """
 
     def __init__(
-        self, scanner: BlockScanner, voice: Voice, waiting: Waiting, account: Account, question: str
+        self,
+        scanner: BlockScanner,
+        voice: Voice,
+        waiting: Waiting,
+        account: Account,
+        question: str,
+        *,
+        never_thinks: bool,
     ) -> None:
         self.due: deque[tuple[Job, str | Event]] = deque()
         self.account = account
@@ -38,7 +50,9 @@ class Interleaver:
         self._outlet = Outlet(voice, account.timeline)
         self._steps = Clauses()
         self._sentences = Sentences()
-        self._run: Literal["private", "public", "relayed"] | None = None
+        self._run: Literal["private", "public", "relayed", "held"] | None = None
+        self._never_thinks = never_thinks
+        self._held: list[Text] = []
         self._has_thought = self._has_spoken = self._has_relayed = self._formatted = False
         self._between_thoughts = self._in_tags = False
         self._space: list[str] = []
@@ -87,11 +101,31 @@ class Interleaver:
             self.due.append(("sentence", self._sentences.flush()))
         self._run = None
 
+    def release_held(self) -> None:
+        """No block has followed the text that was held, so it is the answer."""
+        if self._held and self._has_thought and not self._voice.routing.json:
+            self._gate_held()
+        self._has_relayed |= bool(self._held)
+        self.due += (("relay", event) for event in self._held)
+        self._held.clear()
+
+    def _gate_held(self) -> None:
+        self.end_run()
+        self.due += (("sentence", sentence) for sentence in self._sentences.feed(self._take_held()))
+        self.due.append(("sentence", self._sentences.flush()))
+
+    def _take_held(self) -> str:
+        held, self._held = self._held, []
+        return "".join(event.text for event in held)
+
     def _read(self, piece: Piece, event: Event | None) -> list[Event]:
         place, text, tag = piece
         if tag:
             self._place_stray()
             self.end_run()
+            if self._held and tag != "half":
+                self.due += [("speak", "")] if place == "spoken" else []
+                self._gate_held()
             self._stray = [] if tag == "/speak" else None
             self._has_spoken |= place == "spoken"
             self.due.append(("speak" if place == "spoken" else "markup", text))
@@ -99,17 +133,20 @@ class Interleaver:
         if self._stray is not None:
             self._stray.append(text)
             return []
-        if self._run not in ("public", "relayed"):
+        if self._run in (None, "private"):
             if place == "untagged" and text.isspace():
                 self._space.append(text)
                 return []
             text = self._begin_public(text, tagged=place == "spoken")
-        if self._run == "relayed":
-            whole = isinstance(event, Text) and event.text == text
-            self.due.append(("relay", event if event and whole else self._voice.answer(text)))
-        else:
+        if self._run == "public":
             for sentence in self._sentences.feed(text):
                 self.due.append(("sentence", sentence))
+            return []
+        said = event if isinstance(event, Text) and event.text == text else self._voice.answer(text)
+        if self._run == "relayed":
+            self.due.append(("relay", said))
+        else:
+            self._held.append(said if len(self._held) < _MOST_FRAMES else said.replace(source=None))
         return []
 
     def _place_stray(self) -> None:
@@ -128,9 +165,12 @@ class Interleaver:
     def _begin_public(self, text: str, *, tagged: bool) -> str:
         """Text with no thought before it, and bare JSON, is the answer of an ordinary model."""
         self.end_run()
-        ordinary = not self._has_spoken and (not self._has_thought or self._voice.routing.json)
-        self._run = "relayed" if ordinary else "public"
-        self._has_relayed |= ordinary
+        json = self._voice.routing.json
+        ordinary = not self._has_spoken and (not self._has_thought or json)
+        is_value = json and not self._held and text.lstrip().startswith(("{", "["))
+        known = self._never_thinks or is_value
+        self._run = "public" if not ordinary else "relayed" if known else "held"
+        self._has_relayed |= self._run == "relayed"
         space, self._space = "".join(self._space), []
         if tagged or (ordinary and self._has_thought):
             words = text if tagged else without_blank_lines(space + text)
@@ -138,7 +178,7 @@ class Interleaver:
             return words
         if self._has_spoken:
             self.due.append(("speak", ""))
-        return space + text
+        return ("" if ordinary else self._take_held()) + space + text
 
     def _think(self, text: str, events: list[Event]) -> list[Event]:
         if self._run != "private" and text:
@@ -198,6 +238,7 @@ class Interleaver:
                 yield event
         self._place_stray()
         self.end_run()
+        self.release_held()
         async for event in self.settle():
             yield event
         whole, sentences = reason in ("stop", None), self.account.sentences
@@ -246,7 +287,7 @@ class Interleaver:
                     yield event
 
     def _flag_the_opening(self) -> None:
-        """Text before any block went out as an ordinary answer, and has turned out to be none."""
+        """Text went out as an ordinary answer, and has turned out to be none."""
         opening = Sentence("".join(self._opening), tagged=False, sent=0, outcome="unsupported")
         if self._has_spoken and opening.text.strip() and not opening.filler:
             self.account.sentences.insert(0, opening)

@@ -87,6 +87,8 @@ class _Reply:
                 if isinstance(event, ToolCall | Finish):
                     speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
                     speaker.end_run()
+                    if isinstance(event, ToolCall):
+                        speaker.release_held()
                     if speaker.has_spoken:
                         self._flow.exchange.notes["interleaved"] = True
                     ending = isinstance(event, Finish) and self._finish(speaker, event.reason)
@@ -126,7 +128,10 @@ class _Reply:
 
     def _interleaver(self, speakers: dict[int, Interleaver], event: Event) -> Interleaver:
         scanner = BlockScanner(self._stage.grammar, json=self.routing.json)
-        speakers[event.choice] = Interleaver(scanner, *self._parts(event.choice))
+        attempts, parts = self._flow.exchange.attempts, self._parts(event.choice)
+        traceless = bool(attempts) and attempts[-1].reasoning_mode == "none"
+        never_thinks = traceless and not self._flow.separation.asked
+        speakers[event.choice] = Interleaver(scanner, *parts, never_thinks=never_thinks)
         return speakers[event.choice]
 
     def _parts(self, choice: int) -> tuple[Voice, Waiting, Account, str]:

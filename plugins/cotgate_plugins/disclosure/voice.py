@@ -59,7 +59,7 @@ class Voice:
     def update(self, text: str) -> Event:
         return self.answer(text) if self.routing.updates_in_content else self._aside(text)
 
-    def answer(self, text: str) -> Event:
+    def answer(self, text: str) -> Text:
         return Text(text, choice=self.choice, source=self.source)
 
     def _aside(self, text: str) -> Event:

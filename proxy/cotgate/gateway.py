@@ -170,6 +170,9 @@ class Gateway:
         """Put an exchange under its key, its policy and the config of this moment."""
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
+        if hiding := policy.hiding_stage:
+            # The record is closed by this, and may hold a trace that the stage never gets to see.
+            exchange.decisions.add(hiding, "hid")
         known = self._terms.get((exchange.key, policy.version))
         if known is None:
             known = Terms(self.channel, self.meter(key), policy.screenings)

@@ -6,11 +6,20 @@ import random
 
 import pytest
 
-from cotgate import Choice, Reply, thought_again
+from cotgate import Choice, Phase, Refusal, Reply, thought_again
 from cotgate.checks.logged import LoggedReply
 from cotgate.testing import DONE, Script, chunk, random_split
 from cotgate.text.delimiters import FAMILIES, is_wording
-from tests.clients import CLIENTS, every_protocol, request_in, speaking, streamed_and_plain
+from tests.clients import (
+    CLIENTS,
+    answer_in,
+    every_protocol,
+    latest_record,
+    request_in,
+    speaking,
+    streamed_and_plain,
+)
+from tests.plugins import stage
 from tests.providers import Says, speak
 
 HIDE = {"reasoning": {"show": False}}
@@ -34,6 +43,8 @@ QUOTATIONS = [
     "ж\n```\n{close}\n```\nщ",
     "ж {open}ю{close}щ",
 ]
+# Only a later closing mark shows these to be part of the trace, and a cut may take that away.
+FALSE_ENDS = ["ж.\n{close}\nщ", "ж.\n{close}\n\nWait, щ"]
 
 
 class Model:
@@ -68,23 +79,7 @@ async def ask(start, upstream):
     return ask_once
 
 
-def answer_in(answered, protocol, stream):
-    if protocol == "chat":
-        return answered.joined()
-    if protocol == "messages":
-        parts = (
-            [c.get("delta", {}) for c in answered.chunks] if stream else answered.json["content"]
-        )
-        return "".join(part.get("text", "") for part in parts)
-    if stream:
-        return "".join(
-            c["delta"] for c in answered.chunks if c["type"].endswith("output_text.delta")
-        )
-    messages = [item for item in answered.json["output"] if item["type"] == "message"]
-    return "".join(part["text"] for item in messages for part in item["content"])
-
-
-def random_reply(family, draw):
+def random_reply(family, draw, *, whole):
     """What a model of the family writes, and the answer in it."""
     opening, closing = family.opens[0] if family.opens else "", family.closes[0]
 
@@ -92,7 +87,7 @@ def random_reply(family, draw):
         words = ["".join(draw.choices(PRIVATE, k=draw.randint(1, 5))) for _ in range(4)]
         if draw.random() < 0.6:
             forms = QUOTATIONS[:-1] if is_wording(opening or closing) else QUOTATIONS
-            words[1] = draw.choice(forms).format(open=opening, close=closing)
+            words[1] = draw.choice(forms + FALSE_ENDS * whole).format(open=opening, close=closing)
         return draw.choice(["", "\n"]) + " ".join(words) + draw.choice(["", ".", "\n"]) + closing
 
     by_template = draw.random() < 0.4 and closing != "Here is my response:"
@@ -106,8 +101,8 @@ def random_reply(family, draw):
 async def test_random_traces_of_every_family_cut_anywhere(ask, policy):
     draw = random.Random(policy)
     for family in [*FAMILIES.values()] * 8:
-        text, answer = random_reply(family, draw)
         cut = draw.random() < 0.5
+        text, answer = random_reply(family, draw, whole=not cut)
         text = text[: draw.randrange(1, len(text))] if cut else text
         heard = await ask(
             random_split(text, draw.random()),
@@ -137,6 +132,66 @@ async def test_the_answer_is_all_that_arrives(ask, protocol, stream):
             pieces = random_split(text, 0, 5)
             heard = await ask(pieces, protocol, finish, model=model, stream=stream)
             assert heard.strip() == answer.strip(), (model, text)
+
+
+@every_protocol
+@streamed_and_plain
+async def test_no_way_of_marking_a_trace_shows_it(ask, protocol, stream):
+    marked = [f"{''.join(f.opens[:1])}Secret.{f.closes[0]}Yes" for f in FAMILIES.values()]
+    for text, answer, reasoning in [
+        *((text, "Yes", "") for text in marked),
+        ("<think>Secret</think>Yes<think >Secret</ think>.", "Yes.", ""),
+        ('<thinking n="1">Secret</thinking><a><thinking n="2">Secret</thinking>', "<a>", ""),
+        ("<think>A `</think>` is Secret</think>Yes", "Yes", ""),
+        ("<think>Hm.\n</think>\nSecret.\n</think>\n\nYes", "Yes", ""),
+        (f"Hm.\n</think>\n\nWait, {'Secret. ' * 70}</think>Yes", "Yes", ""),
+        ("\nSecret.\n</think>\n\nYes", "Yes", "Hm.\n"),
+        ("But wait, Secret.</think>Yes", "Yes", "Hm."),
+        ("```\n<think>\nSecret\n</think>\n```\nYes", "Yes", ""),
+        ("```xml\n<think>Secret ```a``` b.</think>Yes\n```", "```xml\nYes\n```", ""),
+    ]:
+        pieces = random_split(text, 0, 9)
+        heard = await ask(pieces, protocol, reasoning=reasoning, stream=stream)
+        assert (heard, "Sec" in ask.raw) == (answer, False), text
+    assert await ask(list("```\n<think>Secret"), protocol, "length", stream=stream) == ""
+
+
+@every_protocol
+@streamed_and_plain
+async def test_a_trace_that_the_template_opened_stays_hidden_after_a_reload(ask, protocol, stream):
+    ask.model.sum_reply = "43"
+    assert await ask("Long", protocol, "length", stream=stream) == "Long"
+    ask.gateway.gateway.adopt(ask.gateway.gateway.setup)
+    assert await ask(list("Secret</think>Yes"), protocol, stream=stream) == "Yes"
+
+
+@every_protocol
+@streamed_and_plain
+async def test_a_trace_that_never_reached_the_stage_is_not_in_the_record(
+    start, upstream, protocol, stream
+):
+    async def refuse(flow, request, call_next):
+        held = [event async for event in call_next(request)]
+        raise Refusal(f"No, after {len(held)} events.")
+        yield
+
+    upstream.answer = "<think>Secret.</think>Yes."
+    gateway = await start([HIDE, "refuse"], plugins=[stage(refuse, Phase.PRESENT)], record="all")
+    assert (await gateway.send("POST", *request_in(protocol, stream=stream))).status == 403
+    record = await latest_record(gateway)
+    page = await gateway.send("GET", f"/console/exchanges/{record['id']}")
+    assert record["attempts"] and "Secret" not in f"{record}{page.raw}"
+
+
+async def test_a_trace_that_was_put_back_is_not_in_the_next_record(start, upstream):
+    speak(upstream, Says([], ["Secret."], [("call_0", "find", ["{}"])]))
+    gateway = await start([HIDE], record="all")
+    client = CLIENTS["chat"](gateway, stream=False, tools=True)
+    heard = await client.say("Hi")
+    speak(upstream, Says(["Sunny."]))
+    await client.answer(heard, "sunny")
+    assert b"Secret" in upstream.requests[-1].raw
+    assert "Secret" not in str(await latest_record(gateway))
 
 
 @pytest.mark.parametrize("served", ["messages", "responses"])
@@ -208,6 +263,11 @@ async def test_an_answer_that_mentions_tags_goes_out_as_it_came(ask, upstream, s
         ("Models think between <think> and </think> tags.", {}),
         ("Use <think> to begin.", {}),
         ("So:\n```\n<think>\nHm.\n</think>\n```\nDone.", {}),
+        ("<analysis>Sales rose.</analysis><reason>Rain.</reason>", {}),
+        ('<list>\n<thought id="1">Be kind.</thought>\n</list>', {}),
+        ("Run:\n<scratchpad>/run.sh", {}),
+        ("```\n<think>\n```\nopens a trace.", {}),
+        ("```html\n<table></table>\n```", {}),
         ('{"a": "x<think>y</think>z"}', as_json),
     ]:
         script = Script.saying({"stream": stream}, random_split(text, 0, 4))
@@ -222,6 +282,10 @@ async def test_an_answer_that_mentions_tags_goes_out_as_it_came(ask, upstream, s
         ([HIDE], "auto", {"content": "<think>Hm.</think>\n\nYes"}),
         ([HIDE], "auto", {"content": "Hm.\n</think>\n\nYes"}),
         ([HIDE], "auto", {"reasoning_content": "Hm.", "content": "Yes"}),
+        ([HIDE], "auto", {"content": "Hm.\n</think>\nYes" + " and on" * 72}),
+        ([HIDE], "auto", {"reasoning_content": "Hm.\n", "content": "\nYes" + " and on" * 72}),
+        ([HIDE], "field", {"content": "```\nYes"}),
+        (["disclosure"], "none", {"content": "Yes"}),
         ([HIDE], "none", {"content": "Yes"}),
         ([HIDE], "field", {"content": "Yes"}),
         ([{"reasoning": {"show": False, "shadow": True}}], "auto", {"content": "Yes"}),

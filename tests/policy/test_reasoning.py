@@ -136,6 +136,18 @@ async def test_kept_trace_obeys_rules_and_deletion(start, upstream, served):
 
 
 @pytest.mark.parametrize("admin", [None, "root"])
+async def test_only_the_admin_key_gets_a_trace_from_a_check_on_demand(start, upstream, admin):
+    upstream.answer = lambda body: Script.saying(body, "Answer: 4", reasoning="Secret plan")
+    gateway = await start(HIDE, admin_key=admin)
+    body = request_in("chat", "What is 2 + 2?")[1] | {"reasoning": "Add. Done.", "answer": "4"}
+    headers = {"x_api_key": admin} if admin else {}
+    checked = await gateway.send("POST", "/cotgate/hint", body, **headers)
+    record = await gateway.record(checked, admin)
+    assert checked.json["calls"] > 0
+    assert (b"Secret" in checked.raw, "Secret" in str(record)) == (bool(admin), bool(admin))
+
+
+@pytest.mark.parametrize("admin", [None, "root"])
 async def test_only_the_admin_key_reads_a_hidden_trace(start, upstream, admin):
     async def quoting(exchange, _client):
         return Finding(label="fine", detail={"trace": exchange.attempt.reply.first.reasoning})

@@ -30,6 +30,10 @@ class ReasoningSettings(StageSettings):
     show: bool = True
     format: Literal["tags", "reasoning_content", "reasoning"] | None = None
 
+    @property
+    def hides_reasoning(self) -> bool:
+        return not self.show
+
     @pydantic.model_validator(mode="after")
     def _formats_what_is_shown(self) -> "ReasoningSettings":
         if self.format and not self.show:

@@ -67,7 +67,8 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
             gateway.checks.record(job, job.finding)
         facts = spec.facts_in(finding.detail)
         # Evidence quotes the model's replies, which no stage has seen.
-        withheld = policy.blocks and not caller.reads_all
+        may_read = caller.is_admin if policy.hiding_stage else caller.reads_all
+        withheld = policy.blocks and not may_read
         detail = facts if withheld else job.evidence or stored_detail(finding, exchange.terms)
         response = json_response(msgspec.structs.replace(finding, detail=detail))
         response.raw_headers.append((EXCHANGE_HEADER, exchange.id.encode()))

@@ -85,6 +85,12 @@ class Policy:
         return any(link.phase is not Phase.REWRITE and not link.shadow for link in self.links)
 
     @property
+    def hiding_stage(self) -> str | None:
+        """The one that keeps the model's reasoning from the client, if any does."""
+        stages = (link for link in self.links if isinstance(link, Link) and not link.shadow)
+        return next((s.name for s in stages if s.settings and s.settings.hides_reasoning), None)
+
+    @property
     def screens_input(self) -> bool:
         """A guard without a screen does not say what it reads, so it may refuse a request."""
         screened = {each.stage for each in self.screenings}

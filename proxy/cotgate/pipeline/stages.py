@@ -54,6 +54,11 @@ class StageSettings(Settings):
     on_error: Literal["fail", "allow"] = "fail"
     shadow: bool = False
 
+    @property
+    def hides_reasoning(self) -> bool:
+        """If so, only `admin_key` may read what the model thought, in records or as evidence."""
+        return False
+
 
 @dataclass(frozen=True)
 class StageSpec:

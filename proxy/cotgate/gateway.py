@@ -156,8 +156,12 @@ class Gateway:
         exchange.key = key.name if key else None
         exchange.policy, exchange.policy_version = policy.name, policy.version
         exchange.screens, exchange.record_mode = policy.screens, self.config.record
+        if hiding := policy.hiding_stage:
+            # The record is closed by this, and may hold a trace that the stage never gets to see.
+            exchange.decisions.add(hiding, "hid")
         known = self._access.get((exchange.key, policy.version))
-        if known is None:
+        # A request that was being read during a reload brings its key as it was before.
+        if known is None or (known.meter and known.meter.key is not key and known.meter.key != key):
             known = ModelAccess(self.channel, self.meter(key))
             self._access[exchange.key, policy.version] = known
             self.recorder.add_policy(policy.version, policy.stages)

@@ -51,7 +51,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
             exchange.status, exchange.error = error.status, error.code
             raise
         finally:
-            run.finish_preview(span)
+            await run.finish_preview(span)
 
     return Route(f"/cotgate/{spec.name}/preview", show, methods=["POST"])
 

@@ -13,11 +13,12 @@ from cotgate.api.incoming import parse_object, read_from_caller, wire_to_model
 from cotgate.api.outgoing import as_gateway_error
 from cotgate.api.presence import ClientLeft, Presence
 from cotgate.api.protocols import CODECS
+from cotgate.background import off_loop_if_large
 from cotgate.errors import GatewayError, drop_frames
 from cotgate.gateway import Gateway
 from cotgate.pipeline.exchange import Exchange, Origin
 from cotgate.pipeline.policy import Policy
-from cotgate.pipeline.request import Protocol
+from cotgate.pipeline.request import Protocol, Request
 from cotgate.pipeline.users import users_of
 from cotgate.plugin.flow import Flow
 from cotgate.runtime.request_run import RequestRun
@@ -51,13 +52,13 @@ class ModelRoute:
             async with counted(run.access.meter), Presence(scope, receive):
                 await admit(flow, policy)
                 await delivery.relay(run.events())
-            await run.prepare_finish()
+            await run.prepare_finish(span)
             await delivery.end()
         except Exception as caught:
             error = as_gateway_error(caught)
             exchange.status, exchange.error = error.status, error.code
             drop_frames(caught)
-            await run.prepare_finish()
+            await run.prepare_finish(span)
             if not isinstance(error, ClientLeft):
                 await delivery.fail(error)
         except asyncio.CancelledError:
@@ -72,14 +73,12 @@ class ModelRoute:
     async def open(self, scope: Scope, receive: Receive) -> RequestRun:
         gateway, headers = self._gateway, dict(scope["headers"])
         caller, raw = await self.read(scope, receive, headers)
-        body = parse_object(raw, headers, gateway.config.limits)
+        size = len(raw)
+        body = await off_loop_if_large(size, parse_object, raw, headers, gateway.config.limits)
         policy = self.policy_for(caller, require_one_model(body, scope, caller, gateway.policies))
-        as_sent = unambiguous(raw, caller, gateway.policies, screened=bool(policy.screens))
-        options = {}
-        if "cotgate" in body:
-            as_sent, options = None, stage_options(body)
-            del body["cotgate"]
-        request = CODECS[self._protocol].read(body, as_sent)
+        request, options = await off_loop_if_large(
+            size, self._request_in, body, raw, caller, policy
+        )
         wire = wire_to_model(gateway, scope, caller, request.model)
         wire.streaming, wire.protocol = request.stream, self._protocol
         exchange = Exchange(
@@ -88,6 +87,17 @@ class ModelRoute:
         if options:
             self._require_stages(options, policy)
         return RequestRun(gateway, Flow(exchange, wire, options), policy, caller)
+
+    def _request_in(
+        self, body: Json, raw: bytes, caller: Caller, policy: Policy
+    ) -> tuple[Request, Json]:
+        """And its options for stages."""
+        as_sent = unambiguous(raw, caller, self._gateway.policies, screened=bool(policy.screens))
+        options = {}
+        if "cotgate" in body:
+            as_sent, options = None, stage_options(body)
+            del body["cotgate"]
+        return CODECS[self._protocol].read(body, as_sent), options
 
     async def read(
         self, scope: Scope, receive: Receive, headers: dict[bytes, bytes]

@@ -22,6 +22,7 @@ from cotgate.store.keepsakes import Keepsakes
 from cotgate.store.owners import Owner
 from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
+from cotgate.store.rows import stored_detail
 from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.telemetry.tracing import Tracing
 from cotgate.text.jsontext import Json, dumps
@@ -55,7 +56,7 @@ class GatewayServices:
         self._caller = caller
         self._recall = parts.reader.read_if_well
         self._works: list[Work] = []
-        self._redacted: dict[int, tuple[Finding, Finding]] = {}
+        self._redacted: dict[int, tuple[Finding, Finding, Json]] = {}
         self._marks: set[str] = set()
 
     def begin(self, stage: str, model: str) -> Work:
@@ -82,7 +83,9 @@ class GatewayServices:
 
     async def keep(self, topic: object, value: Json) -> None:
         parts, mark = self._parts, self.digest(topic)
-        stored = parts.recorder.mode(self._exchange) != "none" and self.scrub(value) == value
+        stored = parts.recorder.mode(self._exchange) != "none"
+        if stored and self._exchange.screens:
+            stored = await off_loop_if_long(self._exchange.size, self.scrub, value) == value
         parts.recorder.add_owner(self._exchange)
         parts.recorder.add_mark(self._exchange.id, mark, value if stored else {})
         if not (writer := parts.recorder.writer).unwell:
@@ -137,20 +140,22 @@ class GatewayServices:
             source = copy.deepcopy(work.finding)
             size = self._exchange.size
             redacted = await off_loop_if_long(size, self._redact, work.stage, source)
-            self._redacted[number] = source, redacted
+            screens = self._exchange.screens
+            evidence = await off_loop_if_long(size, stored_detail, redacted, screens)
+            self._redacted[number] = source, redacted, evidence
 
-    def close(self, record: Callable[[Finding, int], None]) -> set[str]:
-        """For the gateway: hand over each finding with its number, and return the marks."""
+    def close(self, record: Callable[[Finding, int, Json | None], None]) -> set[str]:
+        """For the gateway: hand over each finding, its number and evidence. Returns the marks."""
         if self._works:
             self._parts.recorder.add_owner(self._exchange)
         for number, work in enumerate(self._works):
             client = work.client
-            source, finding = self._redacted.get(number, (None, None))
+            source, finding, evidence = self._redacted.get(number, (None, None, None))
             if finding is None or source != work.finding:
-                finding = self._redact(work.stage, work.finding)
+                finding, evidence = self._redact(work.stage, work.finding), None
             client.span.end_check(work.stage, finding, self._exchange)
             finding.check, finding.calls, finding.usage = work.stage, client.calls, client.usage
-            record(finding, number)
+            record(finding, number, evidence)
         return self._marks
 
     def _redact(self, stage: str, finding: Finding) -> Finding:

@@ -24,6 +24,7 @@ from cotgate.pipeline.stages import Stage
 from cotgate.plugin.flow import Flow
 from cotgate.telemetry.logs import log_exchange
 from cotgate.telemetry.tracing import Span
+from cotgate.text.jsontext import Json
 from cotgate.upstreams.failover import call_model
 
 log = logging.getLogger("cotgate")
@@ -69,7 +70,7 @@ class RequestRun:
         held_text = channel.config.limits.held_text
         return run_chain(links, flow, flow.exchange.request, separated, held_text)
 
-    async def prepare_finish(self) -> None:
+    async def prepare_finish(self, span: Span) -> None:
         """Before the reply's last bytes, so that whoever has those can also find the record."""
         policy, recorder = self.policy, self._gateway.recorder
         if policy.screens or any(check.settings.targets for check in policy.checks):
@@ -77,6 +78,7 @@ class RequestRun:
             await self._closing.prepare(self.flow.exchange, policy, recorder, wanted=wanted)
         if self._services:
             await self._services.prepare_close()
+        await span.prepare_end(self.flow.exchange)
 
     def finish(self, span: Span) -> None:
         """Runs for every exchange, however it ended."""
@@ -101,13 +103,18 @@ class RequestRun:
                 gateway.counts["observer_errors"] += 1
                 log.exception("an observer failed on exchange %s", exchange.id)
 
-    def finish_preview(self, span: Span) -> None:
+    async def finish_preview(self, span: Span) -> None:
         """A preview is recorded for what it cost."""
-        exchange = self.flow.exchange
-        exchange.duration = time.time() - exchange.created
-        self._close_services()
-        span.end_call(exchange, exchange.error)
-        self._gateway.recorder.add_exchange(exchange, wanted=False)
+        exchange, recorder, text = self.flow.exchange, self._gateway.recorder, None
+        try:
+            text = await recorder.prepare_text(exchange, wanted=False)
+            if self._services:
+                await self._services.prepare_close()
+        finally:
+            exchange.duration = time.time() - exchange.created
+            self._close_services()
+            span.end_call(exchange, exchange.error)
+            recorder.add_exchange(exchange, wanted=False, text=text)
 
     def _call_upstream(self, flow: FlowState, request: Request) -> Events:
         channel, meter = self.access
@@ -135,10 +142,11 @@ class RequestRun:
             return
         gateway, exchange = self._gateway, self.flow.exchange
 
-        def record(finding: Finding, number: int) -> None:
+        def record(finding: Finding, number: int, evidence: Json | None) -> None:
             spec = gateway.registry.stages.get(finding.check)
             facts = facts_in(spec.facts if spec else (), finding.detail)
-            gateway.recorder.add_finding(exchange, f"{finding.check}#{number:04}", finding, facts)
+            slot = f"{finding.check}#{number:04}"
+            gateway.recorder.add_finding(exchange, slot, finding, facts, evidence=evidence)
             gateway.monitor.finding_ended(exchange, finding, facts, Occasion())
 
         for mark in self._services.close(record):

@@ -117,12 +117,12 @@ async def test_records_are_deleted_by_key_or_user_with_all_their_text(start, ups
     route = "/cotgate/exchanges?user=eve"
     assert (await gateway.send("DELETE", route, x_api_key="a")).status == 403
     assert (await gateway.send("DELETE", "/cotgate/exchanges", x_api_key="admin")).status == 400
-    assert (await gateway.send("DELETE", route, x_api_key="admin")).json == {"deleted": 2}
+    assert (await gateway.send("DELETE", route, x_api_key="admin")).json["deleted"] == 2
     ended.set()
     await gateway.record(kept, "b")
     stored = everything_in(store)
     assert (b"Private" in stored, b"Public" in stored) == (False, True)
-    assert cotgate("delete", "--key=b", "--store", store).stdout == "Exchanges deleted: 1\n"
+    assert "Exchanges deleted: 1\n" in cotgate("delete", "--key=b", "--store", store).stdout
 
 
 def test_published_schema_is_current_and_fits_the_policies():

@@ -2,17 +2,26 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
+import re
 import sqlite3
+from pathlib import Path
 
+import psycopg
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
 from cotgate import Exchange, Finding, Request
+from cotgate.cli import build_cli
+from cotgate.pipeline.exchange import earliest_id
+from cotgate.pipeline.registry import Registry
+from cotgate.pipeline.terms import Terms
 from cotgate.store import erasing, recorder, rows
 from cotgate.store.database import database_at, open_store
-from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.schema import exchanges
+from cotgate.store.deletion import delete_records, owner_named, prune
+from cotgate.store.schema import exchanges, findings
 from cotgate.testing import Script
 from tests.clients import CLIENTS, request_in, until
 from tests.plugins import check, stage
@@ -104,7 +113,7 @@ async def test_any_of_a_users_names_finds_the_record(start, store):
     for protocol, stream in EVERY_WAY:
         names = {"user": "shop", "safety_identifier": "eve", "metadata": {"user_id": "e7"}}
         await gateway.send("POST", *request_in(protocol, "Private", stream=stream, **names))
-        assert (await delete(gateway, "e7" if stream else "eve")).json == {"deleted": 1}
+        assert (await delete(gateway, "e7" if stream else "eve")).json["deleted"] == 1
     assert b"Private" not in everything_in(store)
 
 
@@ -179,3 +188,84 @@ def test_no_copy_stays_where_sqlite_moved_a_row_from(file):
             assert f"SECRET_{key}".encode() not in everything_in(file)
     engine.dispose()
     assert b"SECRET_k9" in everything_in(file)
+
+
+def fill(connection, numbers):
+    """In the order in which such requests might end, so that expiry moves rows between pages."""
+    generator = random.Random(3)
+    row = rows.finding_row(Finding(check="c"), {}, Terms(), with_text=False)
+    row |= {"slot": "s", "weight": 1, "choice": 0, "further": False}
+    said = {n: f"SECRET_{n:04}." * generator.choice([1, 3, 10, 30, 60, 500]) for n in numbers}
+    ended = sorted(numbers, key=lambda number: number + generator.random() * 100)
+    written = [row | {"exchange_id": earliest_id(n + 1), "detail": said[n]} for n in ended]
+    connection.execute(findings.insert(), written)
+    connection.commit()
+
+
+def test_expiry_leaves_no_fragment_in_a_file_that_takes_many_steps(file, monkeypatch):
+    monkeypatch.setattr(erasing, "_BYTES_A_STEP", 2**17)
+    engines, left_by_sqlite = [open_store(file), open_store(file)], 0
+
+    def expired(before):
+        found = re.findall(rb"SECRET_(\d{4})", everything_in(file))
+        return [number for number in set(found) if int(number) < before]
+
+    with engines[0].connect() as one, engines[1].connect() as other:
+        fill(one, range(600))
+        for before in range(50, 400, 100):
+            prune(one, before + 1)
+            one.commit()
+            one.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            left_by_sqlite += len(expired(before))
+            # Two processes share the pass, and write between its steps.
+            for step, connection in enumerate(itertools.cycle([one, other])):
+                more = erasing.erase_expired(connection)
+                connection.commit()
+                fill(other, [1000 + before + step])
+                if not more:
+                    break
+            assert step > 1 and expired(before) == []
+        assert one.exec_driver_sql("PRAGMA integrity_check").all() == [("ok",)]
+        kept = one.execute(sa.select(findings.c.exchange_id, findings.c.detail)).all()
+    for engine in engines:
+        engine.dispose()
+    assert left_by_sqlite
+    assert {f"SECRET_{n:04}" for n in range(350, 600)} <= {text[:11] for _, text in kept}
+    assert all(len(set(text.split(".")[:-1])) == 1 for _, text in kept)
+
+
+def table_files(postgres, url):
+    execute(url, "CHECKPOINT")
+    ((oid,),) = execute(url, "SELECT oid FROM pg_database WHERE datname = current_database()")
+    folder = Path(postgres.folder, "data", "base", str(oid))
+    return b"".join(file.read_bytes() for file in folder.iterdir())
+
+
+async def test_deleted_text_leaves_postgresqls_tables_or_the_deletion_fails(
+    start, postgres, postgres_url, monkeypatch
+):
+    gateway = await start(store=postgres_url, record="all")
+    # Too long for its row and not worth compressing, so it is kept apart from the table.
+    long = " ".join(f"{random.Random(n).randbytes(200).hex()}" for n in range(40))
+    for text, user in (("Private", "eve"), (long, "eve"), ("Public", "joe")):
+        await gateway.record(await gateway.chat(text, user=user))
+    secrets = (b"Private", long[5000:5020].encode())
+    before = table_files(postgres, postgres_url)
+    assert all(secret in before for secret in secrets)
+    with monkeypatch.context() as patch, psycopg.connect(postgres_url) as backup:
+        patch.setattr(erasing, "PATIENCE_SECONDS", 0)
+        backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        backup.execute("SELECT 1")
+        held = (await delete(gateway)).json["error"]
+        patch.setattr(erasing, "_QUICK_TO_REWRITE", 0)
+        large = (await delete(gateway)).json["error"]
+    assert (held["code"], "older transaction" in held["message"]) == ("not_erased", True)
+    assert (large["code"], "--any-size" in large["message"]) == ("not_erased", True)
+    assert "write-ahead log" in (await delete(gateway)).json["beyond_reach"]
+    after = table_files(postgres, postgres_url)
+    assert [text in after for text in (*secrets, b"Public")] == [False, False, True]
+    monkeypatch.setattr(erasing, "_QUICK_TO_REWRITE", 0)
+    command = ["delete", "--user=joe", "--any-size", "--store", postgres_url]
+    done = await asyncio.to_thread(CliRunner().invoke, build_cli(Registry([])), command)
+    assert done.stdout.startswith("Exchanges deleted: 1\nPostgreSQL's write-ahead log")
+    assert b"Public" not in table_files(postgres, postgres_url)

@@ -84,5 +84,5 @@ async def test_an_old_store_opens_whole_and_goes_on(start, upstream, store):
     assert b"Secret plan." in upstream.requests[-1].raw
 
     # That release indexed this record only by `user`, and not by its `safety_identifier`.
-    assert (await as_admin("DELETE", "/cotgate/exchanges?user=eve")).json == {"deleted": 1}
+    assert (await as_admin("DELETE", "/cotgate/exchanges?user=eve")).json["deleted"] == 1
     assert b"marbles" not in everything_in(store)

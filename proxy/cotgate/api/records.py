@@ -11,7 +11,7 @@ from cotgate.gateway import Gateway
 from cotgate.pipeline.stages import Settings
 from cotgate.store import queries
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.erasing import NotErased
+from cotgate.store.erasing import NotErased, beyond_reach
 
 
 class _Whose(Settings):
@@ -46,10 +46,12 @@ def record_routes(gateway: Gateway) -> list[Route]:
         owner = owner_named(whose.key, whose.user)
         gateway.keepsakes.forget(owner)
         try:
-            deleted = await gateway.read(lambda c: delete_records(c, owner))
+            deleted, rest = await gateway.read(
+                lambda c: (delete_records(c, owner), beyond_reach(c))
+            )
         except NotErased as error:
             raise GatewayError(503, "not_erased", str(error)) from None
-        return json_response({"deleted": deleted})
+        return json_response({"deleted": deleted} | ({"beyond_reach": rest} if rest else {}))
 
     return [
         Route("/cotgate/exchanges", list_exchanges),

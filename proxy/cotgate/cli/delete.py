@@ -7,13 +7,16 @@ import typer
 from cotgate.commands import ConfigOption, StoreOption, reading
 from cotgate.errors import ConfigError, SetupError
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.erasing import NotErased
+from cotgate.store.erasing import NotErased, beyond_reach
 
 
 def delete(
     context: typer.Context,
     key: Annotated[str | None, typer.Option(help="A key's name.")] = None,
     user: Annotated[str | None, typer.Option(help="An end user, as requests name them.")] = None,
+    any_size: Annotated[
+        bool, typer.Option("--any-size", help="Rewrite PostgreSQL's tables even if over 1 GiB.")
+    ] = False,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -22,6 +25,9 @@ def delete(
         raise ConfigError("Give --key, --user or both.")
     with reading(context.obj, config, store) as connection:
         try:
-            print(f"Exchanges deleted: {delete_records(connection, owner_named(key, user))}")
+            deleted = delete_records(connection, owner_named(key, user), any_size=any_size)
         except NotErased as error:
             raise SetupError(str(error)) from None
+        print(f"Exchanges deleted: {deleted}")
+        if rest := beyond_reach(connection):
+            print(rest)

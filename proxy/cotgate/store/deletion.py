@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cotgate.pipeline.exchange import earliest_id
 from cotgate.pipeline.users import user_digest, users_of
-from cotgate.store.erasing import NotErased, erase_deleted
+from cotgate.store.erasing import NotErased, erase_deleted, note_expiry
 from cotgate.store.owners import Owner, note_deletion, unrecorded
 from cotgate.store.schema import (
     alerts,
@@ -45,13 +45,16 @@ def prune(connection: sa.Connection, cutoff: float) -> Pruned:
     connection.execute(learning.delete().where(learning.c.created < cutoff))
     connection.execute(tallies.delete().where(tallies.c.start < cutoff - PERIOD))
     connection.execute(alerts.delete().where(alerts.c.until < cutoff))
+    if rows:
+        note_expiry(connection)
     return Pruned(rows, more=following is not None)
 
 
-def delete_records(connection: sa.Connection, whose: Owner) -> int:
+def delete_records(connection: sa.Connection, whose: Owner, *, any_size: bool = False) -> int:
     """With all that belongs to them, written or not. Returns the number of recorded exchanges.
 
-    Raises NotErased if the store's files may still hold their text.
+    Raises NotErased if the store's files may still hold their text. Without `any_size`, large
+    PostgreSQL tables are not rewritten.
     """
     assert whose.key is not None or whose.users, "no caller may delete everything by naming no one"
     note_deletion(connection, whose)
@@ -63,12 +66,12 @@ def delete_records(connection: sa.Connection, whose: Owner) -> int:
         deleted += _delete(connection, others[start : start + _PRUNE_ROWS])
     connection.commit()
     try:
-        erase_deleted(connection)
+        erase_deleted(connection, any_size=any_size)
     except NotErased as cause:
         message = (
             f"The records are deleted, but the store's files may still hold their text: {cause}"
         )
-        raise NotErased(f"{message}. Delete them again once that has passed.") from None
+        raise NotErased(f"{message}. Delete them again to erase it.") from None
     return deleted
 
 

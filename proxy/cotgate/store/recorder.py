@@ -28,6 +28,8 @@ from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
 _PRUNE_SECONDS = 60
+# Writes wait during a step of erasing, so the steps get a twentieth of the time.
+_RESTS_A_STEP = 19
 _EVIDENCE_BYTES_PER_TOKEN = 4
 _UNSAMPLED = Occasion()
 _NO_TERMS = Terms()
@@ -149,11 +151,14 @@ class Recorder:
         return min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, self.writer.room // 8)
 
     async def _keep_pruning(self) -> None:
-        unerased = False
         while True:
             cutoff = time.time() - self.config.retention_days * 86400
             pruned = await self.writer.transact(partial(prune, cutoff=cutoff)) or Pruned()
-            unerased |= pruned.rows > 0
-            if unerased and not pruned.more:
-                unerased = not await self.writer.transact(erase_expired)
-            await asyncio.sleep(0 if pruned.more else _PRUNE_SECONDS)
+            if not pruned.more:
+                await self._erase_until(time.monotonic() + _PRUNE_SECONDS)
+
+    async def _erase_until(self, end: float) -> None:
+        while (began := time.monotonic()) < end and await self.writer.transact(erase_expired):
+            rest = (time.monotonic() - began) * _RESTS_A_STEP
+            await asyncio.sleep(min(rest, _PRUNE_SECONDS))
+        await asyncio.sleep(end - time.monotonic())

@@ -440,3 +440,30 @@ async def test_other_commands_do_not_import_the_audits_libraries():
     loaded = set((await process.communicate())[0].decode().split())
     assert "cotgate.cli.audit" in loaded
     assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit"}
+
+
+@pytest.mark.parametrize("begun_without_rules", [False, True])
+async def test_what_the_policy_redacts_is_in_no_file(audit, upstream, begun_without_rules):
+    total = str(PUZZLE.total)
+    rules = {"rules": {"redact": [rf"\b{total}\b", r"XK-\d{7}"]}}
+    Path("c.yaml").write_text(json.dumps({"version": 1, "policies": {"default": [rules]}}))
+    named = {"id": "XK-4471902", "system": "Serve XK-4471902, or xk4471902.", "expected": total}
+    rows = [LOGGED | named, {"question": "Hi", "batch_error": "No XK-4471902"}]
+
+    def leaks():
+        files = b"".join(file.read_bytes() for file in Path("out").iterdir())
+        return re.findall(rb"4471902|Answer: " + total.encode(), files)
+
+    if begun_without_rules:
+        await audit(rows)
+        assert leaks()
+    first = await audit(rows, "--config=c.yaml")
+    assert (first.summary["labels"]["load_bearing"], first.summary["bad_rows"]) == (1, 1)
+    assert leaks() == []
+    line = json.loads(Path("out/results.jsonl").read_text().splitlines()[0])
+    assert (line["answer"], line["grade"]) == ("Answer: [REDACTED]", "right")
+    assert line["findings"][0]["detail"]["redacted"]
+    upstream.requests.clear()
+    again = await audit(rows, "--config=c.yaml")
+    assert (again.summary, upstream.requests, leaks()) == (first.summary, [], [])
+    assert (await audit(rows)).summary == first.summary

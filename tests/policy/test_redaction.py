@@ -1,8 +1,10 @@
 """What a rule redacts is in no record, finding, span or log, however it is written there."""
 
 import asyncio
+import itertools
 import re
 import threading
+from urllib.parse import urlencode
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -19,7 +21,7 @@ from cotgate_plugins.rules.settings import RuleSettings
 from tests import planted
 from tests.clients import CLIENTS, request_in
 from tests.plugins import check, stage
-from tests.stores import everything_in
+from tests.stores import everything_in, execute
 
 PATTERNS = [r"\$?\d{3},\d{3}(?:\.\d\d)?", r"XK-\d{7}", "José Roe", "张三丰"]
 RULES = {"rules": {"redact": PATTERNS}}
@@ -36,6 +38,9 @@ def file(tmp_path):
         ("187,450", ["187450", "187.450", "187 450", "187{,}450", "１８７４５０", "١٨٧٤٥٠"]),
         ("$187,450.00", ["187450", "187'450"]),
         ("XK-4471902", ["xk4471902", "XK 447 1902", "xk_4471902", "4471902", "4.471.902"]),
+        ("187,450", ["0187450", "000187450", "0187 450", "18745000", "1.8745"]),
+        ("XK-0012345", ["12345", "XK-0012345", "00012345"]),
+        ("XK-4471902", ["15554471902", "44719028"]),
         ("José Roe", ["JOSE ROE", "jose.roe", "JoséRoe"]),
         ("张三丰", ["张 三 丰"]),
     ],
@@ -186,3 +191,32 @@ async def test_a_stage_finding_of_a_long_exchange_is_redacted_off_the_loop(
     record = await gateway.record(await gateway.chat("word " * SHORT_TEXT))
     assert record["findings"] and "4471902" not in str(record)
     assert threads and threading.current_thread() not in threads
+
+
+async def test_a_review_note_is_redacted(start, file):
+    policy = [RULES, {"fine": {"mode": "gate"}}]
+
+    async def fine(_exchange, _client):
+        return Finding(label="fine")
+
+    gateway = await start(policy, plugins=[check(fine)], store=file)
+    record = await gateway.record(await gateway.chat())
+    note = "Not XK-4471902 (xk4471902)".ljust(1995, ".") + "XK-7654321"
+    form = urlencode({"slot": "default/fine/0#0000", "verdict": "right", "note": note}).encode()
+    await gateway.send(
+        "POST", f"/console/exchanges/{record['id']}/review", form, origin=gateway.url
+    )
+    ((stored,),) = execute(file, "SELECT note FROM reviews")
+    assert stored.startswith("Not [REDACTED] ([REDACTED])") and "XK" not in stored
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_rules_in_shadow_read_the_text_before_it_is_masked(start, upstream, order):
+    trial = {"rules": {"redact": ["XK-4"], "shadow": True}}
+    gateway, upstream.answer = await start([RULES, trial][::order]), "It is XK-4471902."
+    for protocol, stream in itertools.product(CLIENTS, (True, False)):
+        reply = await gateway.send("POST", *request_in(protocol, "XK-4471902?", stream=stream))
+        decisions = (await gateway.record(reply))["decisions"]
+        tried = {d.get("place") for d in decisions if d.get("shadow") and d["action"] == "redacted"}
+        assert tried == {"input", "answer"}
+        assert b"4471902" not in reply.raw + upstream.requests[-1].raw

@@ -15,6 +15,8 @@ _NO_CENTS = re.compile(r"(?<=\d)[.,]00?(?!\d)")
 # Shorter ones, such as 12 or a year, stand in many texts for other reasons.
 _SHORTEST, _FEWEST_DIGITS_ALONE = 3, 5
 _LONGEST = 100
+# Such a number is not by chance inside a longer one, as a telephone number is behind its prefix.
+_FEWEST_DIGITS_WITHIN = 7
 # Enough for LaTeX's `{,}` and `,\!`.
 _WIDEST_GAP = 4
 
@@ -41,6 +43,8 @@ class SpellingMasker(Editor):
         super().__init__((), replacement, _ignore)
         self._forms = {form for value in values for form in _forms(value)}
         self._starts = {form[:end] for form in self._forms for end in range(1, len(form) + 1)}
+        numbers = (form for form in self._forms if form.isdecimal())
+        self._lengths = {len(each) for each in numbers if len(each) >= _FEWEST_DIGITS_WITHIN}
 
     def _pieces(self, pieces: list[str]) -> list[str]:
         marker = self._replacement
@@ -63,12 +67,25 @@ class SpellingMasker(Editor):
         end = 0
         for word in _WORD.finditer(text):
             folded = fold(word[0])
-            if not begun and folded not in self._starts:
+            if len(folded) >= _FEWEST_DIGITS_ALONE and self._holds_a_number(folded):
+                yield word.span()
+            unpadded = folded.lstrip("0") or folded
+            if not begun and folded not in self._starts and unpadded not in self._starts:
                 continue
             earlier = begun if word.start() - end <= _WIDEST_GAP else []
-            grown = ((start, so_far + folded) for start, so_far in [*earlier, (word.start(), "")])
+            grown = [(start, so_far + folded) for start, so_far in earlier]
+            grown += {(word.start(), folded), (word.start(), unpadded)}
             begun, end = [each for each in grown if each[1] in self._starts], word.end()
             yield from ((start, end) for start, so_far in begun if so_far in self._forms)
+
+    def _holds_a_number(self, word: str) -> bool:
+        """Between zeros, as in an amount in cents, or anywhere if the number is long."""
+        if not word.isdecimal():
+            return False
+        if len(core := word.strip("0")) >= _FEWEST_DIGITS_ALONE and core in self._forms:
+            return True
+        parts = (word[at : at + n] for n in self._lengths for at in range(len(word) - n + 1))
+        return not self._forms.isdisjoint(parts)
 
 
 def _forms(value: str) -> Iterator[str]:
@@ -76,9 +93,10 @@ def _forms(value: str) -> Iterator[str]:
         yield whole
     if _SHORTEST <= len(rounded := _fold(_NO_CENTS.sub("", value))) <= _LONGEST:
         yield rounded
-    for digits in map(_fold, _NUMBER.findall(value)):
-        if _FEWEST_DIGITS_ALONE <= len(digits) <= _LONGEST:
-            yield digits
+    for digits in map(_fold, [*_NUMBER.findall(value), whole if whole.isdecimal() else ""]):
+        for form in (digits, digits.lstrip("0"), digits.strip("0")):
+            if _FEWEST_DIGITS_ALONE <= len(form) <= _LONGEST:
+                yield form
 
 
 def _fold(text: str) -> str:

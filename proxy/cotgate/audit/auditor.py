@@ -10,6 +10,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from cotgate.audit.journal import Journal, Task
+from cotgate.audit.masking import masked
 from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
 from cotgate.audit.roster import Roster
@@ -70,7 +71,7 @@ class Auditor:
         async def work() -> None:
             for position, task in tasks:
                 model = roster.models[position]
-                result = await self._audit(model, task)
+                result = masked(await self._audit(model, task), task.item, self._plan)
                 journal.add_result(position, result)
                 if result.failure and model not in self._unavailable:
                     await self._test_answering(model, roster)

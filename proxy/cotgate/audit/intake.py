@@ -14,6 +14,7 @@ from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.errors import ConfigError
 from cotgate.pipeline.request import Request
+from cotgate.pipeline.terms import Terms
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import estimate_tokens
 
@@ -60,12 +61,14 @@ class Intake:
             "--ask-again": self.ask_again,
         }
 
-    def load(self, journal: Journal, given: Sequence[str]) -> Contents:
-        """`given` holds the names from `--model`."""
+    def load(self, journal: Journal, given: Sequence[str], terms: Terms) -> Contents:
+        """`given` holds the names from `--model`. `terms` mask what is wrong with a row."""
         contents = Contents()
         for place, read in self._rows(journal, contents.notes):
             nameless = isinstance(read, Item) and not (read.model or given)
             row = BadRow(place, 'it names no "model"; give --model NAME') if nameless else read
+            if isinstance(row, BadRow):
+                row = BadRow(row.place, terms.learn(row.problem).scrub(row.problem))
             journal.add_row(place, row)
             if isinstance(row, BadRow):
                 contents.bad_rows += 1

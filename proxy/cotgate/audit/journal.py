@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +29,11 @@ CREATE TABLE IF NOT EXISTS results (
     number INTEGER, model INTEGER, failed INTEGER, result BLOB, PRIMARY KEY (number, model));
 COMMIT;
 """
+# These take the place of the tables of the same names, in a file that has no name.
+_UNKEPT_ROWS = """
+CREATE TEMP TABLE rows (number INTEGER PRIMARY KEY, place TEXT, item BLOB, problem BLOB);
+CREATE TEMP TABLE replies (id BLOB PRIMARY KEY, value BLOB);
+"""
 
 
 class Task(NamedTuple):
@@ -48,14 +53,14 @@ class Journal:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, folder: Path) -> Iterator[Self]:
+    def open(cls, folder: Path, *, keep_rows: bool = True) -> Iterator[Self]:
         """Holds the folder, so that two runs can't mix their results."""
         path = folder / FILE_NAME
         try:
             folder.mkdir(parents=True, exist_ok=True)
             path.touch(0o600)
             with contextlib.closing(sqlite3.connect(path, timeout=0)) as connection:
-                connection.executescript(_SCHEMA)
+                connection.executescript(_SCHEMA if keep_rows else _SCHEMA + _UNKEPT_ROWS)
                 yield cls(connection)
         except sqlite3.Error as error:
             if "locked" in str(error):
@@ -71,6 +76,26 @@ class Journal:
             for table in _TABLES:
                 self._db.execute(f"DELETE FROM {table}")
             yield
+
+    def has_rows(self) -> bool:
+        return self._db.execute("SELECT 1 FROM rows LIMIT 1").fetchone() is not None
+
+    def mask(self, masked: Callable[[Result, Item], Result]) -> None:
+        """Mask the results so far, and leave no byte of them as they were, nor of kept rows."""
+        query = """
+            SELECT results.rowid, result, item FROM results JOIN rows USING (number)
+            WHERE results.rowid > ? ORDER BY results.rowid LIMIT ?"""
+        last = 0
+        with self._db:
+            while page := self._db.execute(query, [last, _PAGE]).fetchall():
+                for last, result, item in page:
+                    old = msgspec.convert(loads(result), Result)
+                    new = dumps(masked(old, msgspec.convert(loads(item), Item)))
+                    self._db.execute("UPDATE results SET result = ? WHERE rowid = ?", [new, last])
+        self._db.executescript(
+            "DELETE FROM main.rows; DELETE FROM main.replies;"
+            "VACUUM; PRAGMA main.wal_checkpoint(TRUNCATE);"
+        )
 
     def note(self, name: str) -> Any:
         found = self._db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()

@@ -6,6 +6,7 @@ import itertools
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cotgate.audit.auditor import Auditor
 from cotgate.audit.exports import LINES, TABLE, write_results
 from cotgate.audit.intake import Contents, Intake
 from cotgate.audit.journal import Journal
+from cotgate.audit.masking import masked
 from cotgate.audit.plan import Plan
 from cotgate.audit.progress import Progress
 from cotgate.audit.report import REPORT, render
@@ -25,6 +27,8 @@ from cotgate.audit.threshold import Threshold
 from cotgate.audit.totals import Totals
 from cotgate.config.schema import Price
 from cotgate.errors import ConfigError, SetupError
+from cotgate.pipeline.redaction import terms_of
+from cotgate.pipeline.terms import Terms
 from cotgate.reporting.terminal import printable
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
@@ -52,8 +56,11 @@ class Audit:
         """The summary. Raises SetupError if the audit can't be finished."""
         identity = self._identity()
         folder = self.out or _DEFAULT_PARENT / f"{self.intake.file.stem[:60]}-{_hash(identity)[:8]}"
-        with Journal.open(folder) as journal:
+        with Journal.open(folder, keep_rows=not self._terms.screenings) as journal:
             contents = self._begin(journal, identity, folder)
+            if self._terms.screenings:
+                # It may have been begun under other rules, or none.
+                journal.mask(partial(masked, plan=self.plan))
             terminal.print_contents(self.log, self.intake.file, contents, journal.bad_rows())
             roster = Roster(self.plan.given, contents)
             for note in roster.notes():
@@ -75,6 +82,11 @@ class Audit:
                 progress = Progress(self.log, total, done, self.price)
                 asyncio.run(self._work(journal, roster, progress))
             return self._finish(journal, roster, folder)
+
+    @property
+    def _terms(self) -> Terms:
+        """Of every policy, since the rows name their models only once they are read."""
+        return terms_of(self.plan.setup.policies.named.values())
 
     def _identity(self) -> dict[str, str]:
         """Hashes of all that a result depends on. A URL may hold a secret, so none is stored."""
@@ -143,9 +155,12 @@ class Audit:
                 if other := self._difference(journal, identity, contents):
                     advice = "Give another --out, or --restart to discard it."
                     raise ConfigError(f"{folder} holds an audit with a different {other}. {advice}")
+                if not journal.has_rows():
+                    self.intake.load(journal, self.plan.given, self._terms)
+                    journal.commit()
                 return contents
         with journal.refilling():
-            contents = self.intake.load(journal, self.plan.given)
+            contents = self.intake.load(journal, self.plan.given, self._terms)
             journal.set_note("identity", identity)
             journal.set_note("named_settings", self._named_settings(contents))
             journal.set_note("contents", contents)

@@ -7,6 +7,7 @@ from cotgate.checks.turns import request_before_turn
 from cotgate.console.exchanges import question_of
 from cotgate.errors import GatewayError
 from cotgate.pipeline.registry import Registry
+from cotgate.pipeline.terms import Terms
 from cotgate.store import reviews
 from cotgate.store.rows import checked_choice, restore_exchange, was_withheld
 from cotgate.store.schema import findings
@@ -35,7 +36,11 @@ def queue(connection: sa.Connection, registry: Registry, after: str, *, withheld
 
 
 def mark(
-    connection: sa.Connection, registry: Registry, exchange_id: str, form: dict[str, str]
+    connection: sa.Connection,
+    registry: Registry,
+    exchange_id: str,
+    form: dict[str, str],
+    terms: Terms,
 ) -> None:
     """`verdict` is right, wrong or undo. A wrong one comes with the right `label`."""
     slot, verdict = form.get("slot", ""), form.get("verdict")
@@ -51,9 +56,10 @@ def mark(
     others = set(getattr(registry.specs.get(check or ""), "labels", ())) - {given}
     if verdict not in ("right", "undo") and label not in others:
         raise GatewayError(400, "invalid_request", "Choose what the verdict should have been.")
-    reviews.mark(
-        connection, exchange_id, slot, label, form.get("note", "")[:_LONGEST_NOTE].replace("\0", "")
-    )
+    # Cut last, since half a value would match no rule.
+    note = form.get("note", "").replace("\0", "")
+    note = terms.learn(note).scrub(note)[:_LONGEST_NOTE]
+    reviews.mark(connection, exchange_id, slot, label, note)
 
 
 def audit_file(connection: sa.Connection, check: str, label: str, *, withheld: bool) -> bytes:

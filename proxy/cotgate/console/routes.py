@@ -23,6 +23,7 @@ from cotgate.console.pages import HEADERS, render
 from cotgate.console.visits import ROOT, Visit, read_form, redirect, sign_in, sign_out
 from cotgate.errors import GatewayError
 from cotgate.gateway import Gateway
+from cotgate.pipeline.redaction import terms_of
 from cotgate.store.search import Search
 from cotgate.text.jsontext import Json
 
@@ -80,7 +81,8 @@ async def _mark(visit: Visit) -> Response:
     visit.caller.require_admin()
     gateway, wanted = visit.gateway, visit.request.path_params["id"]
     form = await read_form(gateway, visit.request)
-    await gateway.read(lambda c: review.mark(c, gateway.registry, wanted, form))
+    terms = terms_of(gateway.policies.named.values())
+    await gateway.read(lambda c: review.mark(c, gateway.registry, wanted, form, terms))
     return redirect(form.get("next", ""), f"{ROOT}/review")
 
 

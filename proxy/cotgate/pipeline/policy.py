@@ -135,6 +135,11 @@ class Policy:
                 if link.spec.screen:
                     screenings = [s for s in screenings if s.shadow or s.stage != link.name]
                     screenings.append(Screening(link.name, link.spec.screen(stage), False))
+        for name, (_, live) in firsts.items():
+            # A use in shadow goes behind the live one, to read the reply before that changes it.
+            ahead = links[: links.index(live) + 1]
+            shadows = [link for link in ahead if link.shadow and link.name == name]
+            links[: len(ahead)] = [link for link in ahead if link not in shadows] + shadows
         return replace(self, links=links, screenings=tuple(screenings))
 
 

@@ -6,14 +6,14 @@ all that comes of that, so evidence about such an exchange keeps only what is kn
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from cotgate.checks.finding import Fact, Finding
 from cotgate.pipeline.exchange import Exchange
 from cotgate.pipeline.request import Request
-from cotgate.pipeline.terms import Terms
+from cotgate.pipeline.terms import Screening, Terms
 from cotgate.text.jsontext import Json, dumps, loads
 
 REDACTED = "redacted"
@@ -21,6 +21,15 @@ _MESSAGE = "The policy redacts text in this exchange, so evidence that could rep
 _DIGIT, _SPACE = re.compile(r"\d"), re.compile(r"\s")
 # Counts and rates are below this, and an amount with a mistake planted in it mostly is not.
 _LARGE = 1000
+
+
+class _Policy(Protocol):
+    screenings: tuple[Screening, ...]
+
+
+def terms_of(policies: Iterable[_Policy]) -> Terms:
+    """For text that is written outside an exchange: all that any of these policies masks."""
+    return Terms(screenings=tuple(s for each in policies for s in each.screenings if not s.shadow))
 
 
 def masking(exchange: Exchange) -> Terms:

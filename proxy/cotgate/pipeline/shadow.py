@@ -48,7 +48,8 @@ class Shadow:
             )
             copy.decide(self._name, "failed", code="stage_failed")
         else:
-            decided = any(each["stage"] == self._name for each in flow.exchange.decisions)
+            ours = (each for each in flow.exchange.decisions if each["stage"] == self._name)
+            decided = any(each.get("shadow") for each in ours)
             if not (decided and action == "passed"):
                 copy.decide(self._name, action)
 

@@ -66,7 +66,8 @@ class Terms:
     screenings: tuple[Screening, ...] = ()
 
     def admit(self, value: Any, decisions: Decisions) -> Any:
-        for stage, screen, shadow in self.screenings:
+        # Those in shadow come first, so that they too read the text as it was given.
+        for stage, screen, shadow in sorted(self.screenings, key=lambda each: not each.shadow):
             try:
                 admitted = screen.admit(value, partial(decisions.add, stage, shadow=shadow))
             except Refusal as refusal:

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from cotgate.testing import Script
 from tests.beliefs.conftest import beliefs_of, reply_with
 from tests.clients import CLIENTS, request_in
@@ -100,3 +102,41 @@ async def test_only_a_reader_of_all_records_edits_without_naming_the_user(start,
     callers = [{"key": "app"}, {"key": "app", "user": "eve"}, {"key": "root"}]
     replies = [await gateway.chat(messages=[], **caller, **by_id) for caller in callers]
     assert [reply.status for reply in replies] == [403, 200, 200]
+
+
+@pytest.mark.parametrize("way", ["detect", "original"])
+async def test_an_unnamed_user_gets_nothing_of_anothers_edit(start, upstream, way):
+    gateway = await start([{"edit": {"detect": True, "strategy": "reprompt", "reprompter": False}}])
+    upstream.answer = shared = "So 15 - 2 = 13 are good, by my count."
+    await gateway.chat(QUESTION)
+    anothers = {"original": ORIGINAL, "edited": ORIGINAL.replace("see.", "ask Ann Roe.")}
+    await gateway.chat(QUESTION, cotgate={"edit": anothers})
+    assert b"Ann Roe" in upstream.requests[-1].raw
+    edited = "So 15 - 3 = 12 are good."
+    if way == "detect":
+        mine = {"messages": turns(QUESTION, edited), "cotgate": {}}
+    else:
+        edit = {"original": shared, "edited": edited}
+        mine = {"messages": turns(QUESTION), "cotgate": {"edit": edit}}
+    shown = await gateway.send("POST", "/cotgate/edit/preview", {"model": "m", **mine})
+    reply = await gateway.chat(**mine)
+    assert shown.json["diff"] and reply.json["cotgate"]["edit"]
+    assert b"Ann Roe" not in shown.raw + upstream.requests[-1].raw
+    assert (b"by my count" in shown.raw) == (way == "original")
+
+
+@pytest.mark.parametrize("differs", ["nothing", "turn", "tools"])
+async def test_an_unnamed_user_gets_no_trace_of_a_request_unlike_theirs(start, upstream, differs):
+    gateway = await start([{"reasoning": {"show": False}}])
+
+    def asked(turn="Hello, Ann.", tools="Finds Ann's files."):
+        tool = {"type": "function", "function": {"name": "find", "description": tools}}
+        return {"messages": turns("Hi", turn, "Look."), "tools": [tool]}
+
+    speak(upstream, Says([], ["Secret."], [("call_0", "find", ["{}"])]))
+    call = (await gateway.chat(**asked())).json["choices"][0]["message"]
+    speak(upstream, Says())
+    mine = asked() if differs == "nothing" else asked(**{differs: "Bob"})
+    mine["messages"] += [call, {"role": "tool", "tool_call_id": "call_0", "content": "None."}]
+    await gateway.chat(**mine)
+    assert (b"Secret" in upstream.requests[-1].raw) == (differs == "nothing")

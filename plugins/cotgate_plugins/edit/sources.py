@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cotgate import GatewayError, Json, Record, Request, Services
 from cotgate_plugins.edit.diff import Change, diff, words_of
@@ -14,16 +14,22 @@ from cotgate_plugins.edit.settings import NAME, EditOptions
 # Every distinct word must get a code point of its own in the diff.
 MAX_CHARACTERS = 500_000
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+# Anyone may have been given a shorter reply.
+_WORDS_THAT_TELL = 5
 
 
 @dataclass(frozen=True)
 class Edit:
-    """`conversation` is what led to the reply that was edited. `parent` is its record, if any."""
+    """`conversation` is what led to the reply that was edited. `parent` is its record, if any.
+
+    With `guessed`, the parent may be another person's, so none of its text may be passed on.
+    """
 
     conversation: list[Json]
     texts: Pair
     changes: list[Change]
     parent: Record | None
+    guessed: bool = False
 
     @property
     def question(self) -> str:
@@ -44,7 +50,8 @@ class Edit:
         return [
             correction
             for correction in self._parent_detail.get("corrections", ())
-            if find_passage(standing, correction) >= 0 or find_passage(original, correction) < 0
+            if find_passage(edited if self.guessed else standing, correction) >= 0
+            or (not self.guessed and find_passage(original, correction) < 0)
         ]
 
     @property
@@ -71,7 +78,10 @@ def before_reply(messages: list[Json]) -> list[Json]:
     return messages[:-1] if messages and messages[-1].get("role") == "assistant" else messages
 
 
-async def requested(services: Services, request: Request, options: EditOptions) -> Edit:
+async def requested(
+    services: Services, request: Request, options: EditOptions, *, named: bool
+) -> Edit:
+    """`named` says that the request names its end user."""
     if (options.original is None) == (options.exchange_id is None):
         raise GatewayError(
             400, "invalid_request", 'An edit needs either "original" or "exchange_id".'
@@ -81,6 +91,7 @@ async def requested(services: Services, request: Request, options: EditOptions) 
     if not edited.text:
         raise GatewayError(400, "edit_empty", 'The edit is empty: "edited" has no text.')
     parent: Record | None
+    guessed = False
     if options.exchange_id is not None:
         parent = await services.record(options.exchange_id)
         replies = _replies(parent)
@@ -88,7 +99,11 @@ async def requested(services: Services, request: Request, options: EditOptions) 
     else:
         replies = [Draft.read(options.original or "")]
         records = await services.recall(topic(conversation))
-        parent = await asyncio.to_thread(_with_reply, records, replies[0])
+        holders = await asyncio.to_thread(_with_reply, records, replies[0])
+        parent = holders[0] if holders else None
+        guessed = not named and (
+            len(holders) > 1 or len(replies[0].text.split()) < _WORDS_THAT_TELL
+        )
         replies = _replies(parent) if parent else replies
     if not any(reply.text for reply in replies):
         raise GatewayError(400, "edit_empty", "The original reply has no text to edit.")
@@ -102,10 +117,10 @@ async def requested(services: Services, request: Request, options: EditOptions) 
     if not changes:
         message = "The edit changes nothing. Line endings and spacing do not count."
         raise GatewayError(400, "edit_unchanged", message)
-    return Edit(conversation, texts, changes, parent)
+    return Edit(conversation, texts, changes, parent, guessed)
 
 
-async def detected(services: Services, request: Request) -> Edit | None:
+async def detected(services: Services, request: Request, *, named: bool) -> Edit | None:
     """A trailing assistant message that is none of the replies recorded for its conversation."""
     messages = messages_of(request)
     conversation = before_reply(messages)
@@ -117,7 +132,8 @@ async def detected(services: Services, request: Request) -> Edit | None:
     records = await services.recall(topic(conversation)) if edited.text else []
     if records:
         _require_size(edited.text)
-    return await asyncio.to_thread(_closest, conversation, records, edited) if records else None
+    edit = await asyncio.to_thread(_closest, conversation, records, edited) if records else None
+    return replace(edit, guessed=not named) if edit else None
 
 
 def _closest(conversation: list[Json], records: list[Record], edited: Draft) -> Edit | None:
@@ -168,13 +184,13 @@ def _prefill(record: Record) -> str:
     )
 
 
-def _with_reply(records: list[Record], original: Draft) -> Record | None:
+def _with_reply(records: list[Record], original: Draft) -> list[Record]:
     words = words_of(original.text) if records else ()
 
     def holds(reply: Draft) -> bool:
         return words in map(words_of, (reply.reasoning, reply.content, reply.text))
 
-    return next((r for r in records if words and any(map(holds, _replies(r)))), None)
+    return [r for r in records if words and any(map(holds, _replies(r)))]
 
 
 def _attachments(message: Json) -> list[object]:

@@ -103,16 +103,19 @@ class EditStage:
             raise GatewayError(400, "invalid_request", message)
         work, sent = revision.work, revision.plan.request
         work.finding = Finding.skipped("preview", "No reply was asked for.", **revision.summary)
-        shown = {"diff": revision.diff, "prompt": sent.body["messages"], "request": dict(sent.body)}
+        diff = revision.diff
+        if revision.edit.guessed and flow.options.get(NAME) is None:
+            diff = [change | {"old": None} for change in diff]  # The client did not send it.
+        shown = {"diff": diff, "prompt": sent.body["messages"], "request": dict(sent.body)}
         return revision.summary | shown | {"usage": work.client.usage}
 
     async def _revise(self, flow: Flow, request: Request) -> Revision | None:
-        options, edit = None, None
+        options, edit, named = None, None, bool(flow.exchange.users)
         if flow.options.get(NAME) is not None:
             options = parse_options(EditOptions, flow.options[NAME], NAME)
-            edit = await sources.requested(flow.services, request, options)
+            edit = await sources.requested(flow.services, request, options, named=named)
         elif self._settings.detect:
-            edit = await sources.detected(flow.services, request)
+            edit = await sources.detected(flow.services, request, named=named)
         if edit is None:
             return None
         layout = await asyncio.to_thread(Layout, edit.texts.edited, edit.changes, edit.earlier)

@@ -30,6 +30,8 @@ async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reas
     kept = {"fields": fields, "tags": block, "parts": parts}
     signed = any(event.signature for event in trace)
     kept = kept | {"model": request.model} if signed else flow.services.scrub(kept)
+    if not (flow.exchange.users or _is_unique(calls)):
+        kept = kept | {"turns": _own_turns(request)[-1], "tools": _tools(request)}
     await flow.services.keep(_topic(_contexts(request)[-1], calls), kept)
 
 
@@ -40,10 +42,14 @@ async def restored(flow: Flow, request: Request) -> Request:
         return request
     contexts = _contexts(request)
     found = await flow.services.kept([_topic(contexts[n], calls) for n, calls in calling.items()])
+    # Such ids and no name may be another person's, whose trace could quote what only they sent.
+    own = _own_turns(request) if any(kept and "turns" in kept for kept in found) else []
+    tools = _tools(request) if own else None
     turns = {
         place: _with(messages[place], kept)
         for place, kept in zip(calling, found, strict=True)
         if kept and kept.get("model", request.model) == request.model
+        if "turns" not in kept or (kept["turns"] == own[place] and tools in (None, kept["tools"]))
     }
     whole = [turns.get(place, message) for place, message in enumerate(messages)]
     return request.replace(messages=whole) if turns else request
@@ -52,8 +58,35 @@ async def restored(flow: Flow, request: Request) -> Request:
 def _topic(context: str, calls: list[Json]) -> object:
     """Some servers number their calls from 0, and such ids alone would mix conversations up."""
     pairs = [(str(call["id"]), str(call["name"])) for call in calls]
-    unique = all(_RANDOM.search(call_id.replace(name, " ")) for call_id, name in pairs)
-    return ["trace", None if unique else context, pairs]
+    return ["trace", None if _is_unique(calls) else context, pairs]
+
+
+def _is_unique(calls: list[Json]) -> bool:
+    return all(_RANDOM.search(str(call["id"]).replace(str(call["name"]), " ")) for call in calls)
+
+
+def _tools(request: Request) -> int | None:
+    """None without any, as in the last request of a loop that must end in an answer."""
+    tools = request.body.get("tools")
+    digest = hashlib.sha256(json.dumps(tools, sort_keys=True).encode())
+    return _as_number(digest.digest()) if tools else None
+
+
+def _own_turns(request: Request) -> list[int]:
+    """As `_contexts`, of the assistant's messages, which those leave out."""
+    digest = hashlib.sha256()
+    digests = [digest.digest()]
+    for message, read in zip(_messages(request), request.messages, strict=False):
+        if read.role == "assistant":
+            said = [split_thinking(read.text)[1].split(), message.get("tool_calls")]
+            digest.update(json.dumps(said, sort_keys=True).encode())
+        digests.append(digest.digest())
+    return list(map(_as_number, digests))
+
+
+def _as_number(digest: bytes) -> int:
+    """A rule might match it as text, and so keep the value out of the store."""
+    return int.from_bytes(digest[:6])
 
 
 def _contexts(request: Request) -> list[str]:

@@ -27,7 +27,7 @@ async def keep(flow: Flow, request: Request, calls: list[Json], trace: list[Reas
     marks = "".join(event.tag for event in tagged)
     opening = "" if tagged and tagged[0].tag and starts_with_trace(marks) else opening_for(marks)
     block = opening + "".join(event.tag + event.text for event in tagged) if tagged else ""
-    kept = {"fields": fields, "tags": block, "parts": parts}
+    kept: Json = {"fields": fields, "tags": block, "parts": parts}
     signed = any(event.signature for event in trace)
     kept = kept | {"model": request.model} if signed else flow.services.scrub(kept)
     if not (flow.exchange.users or _is_unique(calls)):

@@ -23,6 +23,11 @@ _DIGIT, _SPACE = re.compile(r"\d"), re.compile(r"\s")
 _LARGE = 1000
 
 
+def joined_screens(several: Iterable[Screens]) -> Screens:
+    """For text that is written outside an exchange: all that any of these policies masks."""
+    return Screens(each for screens in several for each in screens if not each.shadow)
+
+
 def masking(exchange: Exchange) -> Screens:
     """The exchange's screens, whose `scrub` also masks other spellings of what matched in it."""
     screens = exchange.learned or exchange.screens

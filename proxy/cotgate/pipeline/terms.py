@@ -56,7 +56,8 @@ class Screens(tuple[Screening, ...]):
     """A policy's screens, outermost first. It is empty, and false, under most policies."""
 
     def admit(self, value: Any, decisions: Decisions) -> Any:
-        for stage, screen, shadow in self:
+        # Those in shadow come first, so that they too read the text as it was given.
+        for stage, screen, shadow in sorted(self, key=lambda each: not each.shadow):
             try:
                 admitted = screen.admit(value, partial(decisions.add, stage, shadow=shadow))
             except Refusal as refusal:

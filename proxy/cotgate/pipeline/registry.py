@@ -1,8 +1,9 @@
 """Loading plugins, and collecting what they register."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 import pluggy
@@ -20,7 +21,7 @@ class Registry:
     def __init__(self, extra: Iterable[object] = ()) -> None:
         self._manager = pluggy.PluginManager("cotgate")
         self._manager.add_hookspecs(Hooks)
-        for entry in entry_points(group="cotgate"):
+        for entry in _installed():
             with _loading(entry.name):
                 self._register(entry.load(), entry.name)
         for plugin in extra:
@@ -47,6 +48,12 @@ class Registry:
     def _register(self, plugin: object, name: str | None) -> None:
         self._manager.register(plugin, name)
         self._manager.check_pending()
+
+
+@functools.cache
+def _installed() -> EntryPoints:
+    """Finding them reads the metadata of every installed package."""
+    return entry_points(group="cotgate")
 
 
 @contextlib.contextmanager

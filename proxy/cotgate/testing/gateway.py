@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import aiohttp
-import uvicorn
 
 from cotgate.api.app import create_app
 from cotgate.api.sse import SseSplitter, event_data
@@ -17,7 +18,9 @@ from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.gateway import Gateway
 from cotgate.pipeline.registry import Registry
+from cotgate.store.database import open_store
 from cotgate.telemetry.tracing import Tracing
+from cotgate.testing.server import serving
 from cotgate.text.jsontext import Json, dumps, loads, loads_object
 
 _POLL_SECONDS = 0.02
@@ -80,12 +83,6 @@ class RunningGateway:
             await asyncio.sleep(_POLL_SECONDS)
 
 
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # Ctrl-C belongs to the test runner.
-
-
 @contextlib.asynccontextmanager
 async def running_gateway(
     upstream_url: str,
@@ -97,9 +94,11 @@ async def running_gateway(
 ) -> AsyncIterator[RunningGateway]:
     """`policy` is the default policy, `plugins` join the installed ones, and the rest is config."""
     with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "cotgate.db")
+        file.write_bytes(_empty_store())  # noqa: ASYNC240 - it is small
         tree = {
             "version": 1,
-            "store": f"sqlite:///{folder}/cotgate.db",
+            "store": f"sqlite:///{file}",
             "upstreams": {"default": {"url": upstream_url}},
             "policies": {"default": list(policy)},
         }
@@ -107,16 +106,20 @@ async def running_gateway(
         gateway = Gateway(setup, tracing=tracing or Tracing())
         listener = listen("127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = _Server(server_config(create_app(gateway)))
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            while not (server.started or serving.done()):  # noqa: ASYNC110 - uvicorn has no event
-                await asyncio.sleep(0.001)
-            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
-                yield RunningGateway(url, session, gateway)
-        finally:
-            server.should_exit = True
-            await serving
+        async with (
+            serving(server_config(create_app(gateway)), listener),
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+        ):
+            yield RunningGateway(url, session, gateway)
+
+
+@functools.cache
+def _empty_store() -> bytes:
+    """Migrating a new store would take as long as all the rest of a start."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "cotgate.db")
+        open_store(f"sqlite:///{file}").dispose()
+        return file.read_bytes()
 
 
 def _bearer(key: str | None) -> dict[str, str]:

@@ -10,6 +10,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 LOCK = ROOT / "requirements.lock"
+QUICK_EXTRAS = ("dev", "postgres", "redis")
+TORCH_EXTRAS = ("demo", "train")
+
+# Packages are compiled as they are first imported, so that work must be kept.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def run(*command: str | Path) -> None:
@@ -20,6 +25,17 @@ def run(*command: str | Path) -> None:
         code = 130
     if code:
         sys.exit(code)
+
+
+def uv_command(python: str | Path, *arguments: str | Path) -> list[str | Path]:
+    """uv reads none of pip's settings, so it is told the index that pip would use."""
+    asked = [python, "-m", "pip", "config", "get", "global.index-url"]
+    index = os.environ.get("PIP_INDEX_URL") or (
+        subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
+    )
+    if index:
+        os.environ.setdefault("UV_DEFAULT_INDEX", index)
+    return [python, "-m", "uv", "--quiet", "--system-certs", *arguments]
 
 
 def prepare(*extras: str) -> Path:
@@ -38,9 +54,21 @@ def prepare(*extras: str) -> Path:
     stamps = [VENV / f"installed-{extra}-{digest[:12]}" for extra in extras]
     if not all(stamp.exists() for stamp in stamps):
         print(f"Installing cotgate[{','.join(extras)}] into {VENV}", flush=True)
-        # As constraints, the lock pins versions without forcing CUDA packages on a CPU torch.
-        pip = [programs / "python", "-m", "pip", "install", "--quiet"]
-        run(*pip, "--constraint", LOCK, "--editable", f"{ROOT}[{','.join(extras)}]")
+        _install(programs / "python", extras)
         for stamp in stamps:
             stamp.touch()
     return programs
+
+
+def _install(python: Path, extras: tuple[str, ...]) -> None:
+    # As constraints, the lock pins versions without forcing CUDA packages on a CPU torch.
+    locked = ["--constraint", str(LOCK)]
+    # uv is many times quicker, but pip's settings may choose a build of torch, which uv then keeps.
+    by_pip = ["uv", "torch"] if set(extras) & set(TORCH_EXTRAS) else ["uv"]
+    run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", *locked, *by_pip)
+    project = ["--editable", f"{ROOT}[{','.join(extras)}]"]
+    run(*uv_command(python, "pip", "install", "--python", python, *locked, *project))
+
+
+if __name__ == "__main__":
+    prepare(*QUICK_EXTRAS, *TORCH_EXTRAS)

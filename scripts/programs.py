@@ -35,4 +35,8 @@ def install_missing() -> None:
         run("apt-get", "update", "-qq")
         run("apt-get", "install", "-y", "-qq", "--no-install-recommends", *in_debian)
     if lacking := [name for name in _PACKAGES if not find(name)]:
-        print(f"Tests that need {', '.join(lacking)} are skipped. Install micromamba to run them.")
+        print(f"Tests that need {', '.join(lacking)} will fail. Install micromamba to run them.")
+
+
+if __name__ == "__main__":
+    install_missing()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from dataclasses import dataclass
 
 import anthropic
@@ -12,6 +13,8 @@ from cotgate.testing import Answered
 
 PARAMETERS = {"type": "object", "properties": {"q": {"type": "string"}}}
 REFUSALS = (openai.APIError, anthropic.APIError)
+# Tests speak plain HTTP, and each new client would read all of the system's certificates.
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @dataclass
@@ -32,6 +35,10 @@ class Client:
         self.url = gateway.url
         self.options = {"api_key": key, "max_retries": 0, "_strict_response_validation": True}
 
+    def connect(self, sdk, kind, path=""):
+        http = sdk.DefaultAsyncHttpxClient(verify=_NO_AUTHORITIES)
+        return kind(base_url=self.url + path, http_client=http, **self.options)
+
     async def say(self, text, **extra):
         self.history.append({"role": "user", "content": text})
         return await self.ask(extra)
@@ -46,7 +53,7 @@ class Chat(Client):
         tools = [{"type": "function", "function": {"name": "find", "parameters": PARAMETERS}}]
         fields = self.fields | ({"tools": tools} if self.tools else {})
         fields |= {"messages": self.history, "extra_body": extra}
-        async with openai.AsyncOpenAI(base_url=f"{self.url}/v1", **self.options) as sdk:
+        async with self.connect(openai, openai.AsyncOpenAI, "/v1") as sdk:
             if self.stream:
                 usage = {"include_usage": True}
                 async with sdk.chat.completions.stream(**fields, stream_options=usage) as stream:
@@ -71,7 +78,7 @@ class Responses(Client):
         tools = [{"type": "function", "name": "find", "parameters": PARAMETERS, "strict": False}]
         fields = self.fields | ({"tools": tools} if self.tools else {})
         fields |= {"input": self.history, "extra_body": extra}
-        async with openai.AsyncOpenAI(base_url=f"{self.url}/v1", **self.options) as sdk:
+        async with self.connect(openai, openai.AsyncOpenAI, "/v1") as sdk:
             if self.stream:
                 async with sdk.responses.stream(**fields) as stream:
                     events = [event async for event in stream]
@@ -101,7 +108,7 @@ class Messages(Client):
         tools = [{"name": "find", "input_schema": PARAMETERS}]
         fields = {"max_tokens": 2000} | self.fields | ({"tools": tools} if self.tools else {})
         fields |= {"messages": self.history, "extra_body": extra}
-        async with anthropic.AsyncAnthropic(base_url=self.url, **self.options) as sdk:
+        async with self.connect(anthropic, anthropic.AsyncAnthropic) as sdk:
             if self.stream:
                 async with sdk.messages.stream(**fields) as stream:
                     events = [event async for event in stream]

@@ -1,17 +1,25 @@
 import contextlib
+import gc
+import os
 import signal
 
 import pytest
 from hypothesis import settings
 
 from benchmarks.services import Postgres, Redis
+from cotgate import reloading
+from cotgate.checks import outages, side_calls
 from cotgate.testing import ScriptedUpstream, running_gateway
-from tests.programs import program
+from cotgate.upstreams import failover
+from tests.programs import marked_outside, program
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200
 )
 settings.load_profile("seeded")
+
+# The cores are shared, and torch's idle threads would spin on them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
@@ -25,9 +33,40 @@ def pytest_addoption(parser):
     parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
 
 
-def pytest_collection_modifyitems(items):
-    """Installing takes minutes, and at the end of a run no other test would share them."""
-    items.sort(key=lambda item: item.path.name != "test_installation.py")
+def pytest_configure():
+    # At Python's 700, the collector keeps walking all that the libraries have imported.
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        uses_one = "outside" in item.fixturenames or item.get_closest_marker("real_model")
+        if uses_one or (config.getoption("--postgres") and "start" in item.fixturenames):
+            item.add_marker(pytest.mark.outside)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    marked_outside.set(item.get_closest_marker("outside") is not None)
+
+
+@pytest.fixture(scope="session")
+def outside():
+    """A fixture that asks for this gives the `outside` marker to every test that uses it."""
+
+
+@pytest.fixture(autouse=True)
+def short_intervals(monkeypatch):
+    """What a gateway in this process waits between tries, and between looks at its keys."""
+    monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0.002, 0.01))
+    monkeypatch.setattr(outages, "_SHORTEST_WAIT", 0.01)
+    monkeypatch.setattr(failover, "_FIRST_BACKOFF", 0.01)
+    monkeypatch.setattr(reloading, "LOOK_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -55,7 +94,7 @@ async def gateway(start):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(outside):
     program("initdb")
     with Postgres() as server:
         yield server
@@ -67,7 +106,7 @@ def postgres_url(postgres):
     return postgres.new_database()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.outside)])
 def store(request, tmp_path):
     """The URL of an empty store of each kind."""
     if request.param == "postgres":
@@ -76,7 +115,7 @@ def store(request, tmp_path):
 
 
 @pytest.fixture
-def redis_server():
+def redis_server(outside):
     program("redis-server")
     with Redis() as server:
         yield server

@@ -1,16 +1,17 @@
 """Programs that some tests need, and that pip can't install."""
 
-import os
+import contextvars
 
 import pytest
 
 from scripts.programs import find
 
+marked_outside = contextvars.ContextVar("marked_outside", default=True)
+
 
 def program(*names):
-    """Without it the test is skipped, but never in CI, which installs them all."""
+    """The path of the first of them that is installed."""
+    if not marked_outside.get():
+        pytest.fail(f"A test that runs {names[0]} needs the `outside` marker or fixture.")
     found = next(filter(None, map(find, names)), None)
-    if not found:
-        stop = pytest.fail if os.environ.get("COTGATE_ALL_TESTS") else pytest.skip
-        stop(f"{names[0]} is not installed")
-    return found
+    return found or pytest.fail(f"{names[0]} is not installed. See docs/architecture.md.")

@@ -62,6 +62,7 @@ def test_every_command_has_the_options_that_the_manual_gives_it():
 
 
 @pytest.mark.parametrize(("page", "command"), starting_with("curl "), ids=lambda text: text[:20])
+@pytest.mark.outside
 async def test_requests_are_answered(start, upstream, page, command):
     program("curl")
     upstream.answer = '<posterior>{"billing": 0.8, "outage": 0.2}</posterior>Negative.'
@@ -77,6 +78,7 @@ async def test_the_edit_is_taken(start):
     assert (answered.status, "edit" in answered.json["cotgate"]) == (200, True)
 
 
+@pytest.mark.outside
 async def test_getting_started_leads_to_a_verdict(upstream, tmp_path):
     program("curl")
     server = planted.Server(planted.computes)

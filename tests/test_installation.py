@@ -10,13 +10,14 @@ import aiohttp
 import pytest
 
 from cotgate.testing import RunningGateway
+from scripts.environment import uv_command
 from tests.processes import ROOT, serving
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.outside, pytest.mark.timeout(600)]
 
 
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+def uv(*arguments):
+    subprocess.run(uv_command(sys.executable, *arguments), check=True)
 
 
 def test_manuals_plugin_installs_by_entry_point_and_passes_its_test(tmp_path):
@@ -25,7 +26,7 @@ def test_manuals_plugin_installs_by_entry_point_and_passes_its_test(tmp_path):
     for name, text in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', manual, re.DOTALL):
         (project / name).write_text(text)
     shutil.move(project / "test_quiet.py", tmp_path)
-    pip("install", "--target", tmp_path / "site", project)
+    uv("pip", "install", "--target", tmp_path / "site", project)
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "test_quiet.py"],
         cwd=tmp_path,
@@ -38,11 +39,11 @@ def test_manuals_plugin_installs_by_entry_point_and_passes_its_test(tmp_path):
 
 
 async def test_built_wheel_serves_with_only_its_own_dependencies(tmp_path, upstream):
-    pip("wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     (wheel,) = tmp_path.glob("*.whl")
-    locked = ["--no-compile", "--constraint", ROOT / "requirements.lock"]
-    pip("--python", tmp_path / "env", "install", *locked, wheel)
+    locked = ["--constraint", ROOT / "requirements.lock"]
+    uv("pip", "install", "--python", tmp_path / "env", *locked, wheel)
     command = [tmp_path / "env/bin/cotgate"]
     with serving("--upstream", upstream.url, cwd=tmp_path, command=command) as process:
         async with aiohttp.ClientSession() as session:

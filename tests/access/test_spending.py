@@ -100,7 +100,7 @@ def costly(protocol):
     ]
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.outside)])
 async def test_no_burst_passes_a_budget_by_more_than_one_error(start, upstream, request, replicas):
     ways = EVERY_WAY if replicas == 1 else EVERY_WAY[:1]
     cases = [(way, case) for way in ways for case in costly(way[0])]

@@ -1,4 +1,4 @@
-"""The commands, as real processes."""
+"""The commands, and `serve` as a real process."""
 
 import asyncio
 import json
@@ -9,10 +9,12 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from cotgate import rate
+from cotgate.store.leases import LEASE_SECONDS
 from cotgate.testing import DONE, RunningGateway, Script, ScriptedUpstream, chunk, running_gateway
 from tests import planted
 from tests.planted import QUESTION, Server
 from tests.processes import ROOT, cotgate, serving
+from tests.stores import execute
 
 NOWHERE = "--upstream=http://127.0.0.1:1/v1"
 
@@ -110,6 +112,8 @@ async def test_pending_check_survives_a_hard_kill(tmp_path, upstream, client):
         answered = await client(process).chat(QUESTION)
         await client(process).send("GET", "/cotgate/exchanges")
         process.kill()
+    store = f"sqlite:///{tmp_path}/cotgate.db"
+    execute(store, f"UPDATE findings SET lease_until = lease_until - {LEASE_SECONDS}")
     upstream.answer = server
     with serving(config, cwd=tmp_path) as process:
         (finding,) = (await client(process).record(answered))["findings"]

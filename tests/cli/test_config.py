@@ -5,7 +5,7 @@ from cotgate.cli.validate import describe_policies
 from cotgate.config.setup import Setup
 from cotgate.pipeline.registry import Registry
 from tests.plugins import COMMON, stage, watch
-from tests.processes import ROOT, cotgate
+from tests.processes import ROOT, cotgate_process
 
 BASE = 'version: 1\nupstreams:\n  local: {url: "http://127.0.0.1:8000/v1"}\n'
 POLICY = BASE + "policies:\n  strict:\n"
@@ -120,7 +120,7 @@ def test_gate_checks_every_reply_by_default_and_validate_says_what_it_does(load)
 def test_validate_reads_a_quoted_version_and_prints_in_an_ascii_locale(tmp_path):
     text = CHECK.replace("1", '"1"', 1) + "        targets: [{decision: remboursé}]\n"
     (tmp_path / "c.yaml").write_bytes(text.encode())
-    result = cotgate("validate", "c.yaml", cwd=tmp_path, PYTHONIOENCODING="ascii")
+    result = cotgate_process("validate", "c.yaml", cwd=tmp_path, PYTHONIOENCODING="ascii")
     assert "100% if the decision is rembours\\xe9" in result.stdout
 
 

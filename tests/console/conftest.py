@@ -9,7 +9,7 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture
-async def page():
+async def page(outside):
     """Any script error, or breach of the content security policy, fails the test."""
     chromium = os.environ.get("CHROMIUM") or program(
         "chromium", "chromium-browser", "google-chrome"

@@ -190,6 +190,7 @@ async def test_a_file_is_probed_reported_and_resumed(upstream, tmp_path):
     assert len(upstream.requests) == calls
 
 
+@pytest.mark.outside
 @pytest.mark.xdist_group("torch")
 @pytest.mark.timeout(600)
 async def test_a_real_classifier_with_gradients_similarity_and_fluency(probe):

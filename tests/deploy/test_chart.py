@@ -21,6 +21,7 @@ from tests.deploy.chart import (
 from tests.deploy.containers import secrets_in
 from tests.processes import ROOT
 
+pytestmark = pytest.mark.outside
 POSTGRES = {"postgres": {"existingSecret": "database"}}
 URL = {"url": "http://models:8000/v1"}
 SCALED_WORKERS = POSTGRES | {"worker": {"enabled": True, "autoscaling": {"enabled": True}}}

@@ -21,6 +21,7 @@ def test_the_chart_holds_a_copy(name):
     assert same, f"cp observability/{name} helm/cotgate/files/"
 
 
+@pytest.mark.outside
 def test_the_dashboard_arrives_unchanged():
     data = everything().find("ConfigMap", "dashboard")["data"]
     assert data == {"cotgate.json": (FOLDER / "dashboard.json").read_text()}
@@ -37,6 +38,7 @@ def labelled(test, labels):
     return [each | {"series": each["series"].replace("{", f"{{{labels}, ")} for each in series]
 
 
+@pytest.mark.outside
 def test_the_rules_pass_their_cases_and_ignore_other_releases(tmp_path):
     tests = []
     for test in read_yaml((FOLDER / "rules.test.yaml").read_text())["tests"]:
@@ -50,6 +52,7 @@ def test_the_rules_pass_their_cases_and_ignore_other_releases(tmp_path):
     promtool(tmp_path, tests)
 
 
+@pytest.mark.outside
 def test_workers_scale_by_their_own_queue_counted_once(tmp_path):
     (trigger,) = everything().find("ScaledObject", "worker")["spec"]["triggers"]
     depths = {OURS: 40, OURS.replace("cotgate", "cotgate-worker"): 40} | dict.fromkeys(OTHERS, 900)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import psycopg
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests import planted
@@ -39,6 +40,7 @@ async def until_metric(client, name, value):
             await asyncio.sleep(0.1)
 
 
+@pytest.mark.outside
 async def test_default_values_serve_with_generated_keys_and_keep_records(tmp_path, upstream):
     release = render()
     hosts = {"http://prod-cotgate-vllm:8000/v1": upstream.url}

@@ -45,6 +45,7 @@ def test_align_puts_each_sentence_after_its_support_and_names_what_it_skips(rows
         assert f"Skipped line {message}" in done.stderr
 
 
+@pytest.mark.outside
 @pytest.mark.xdist_group("torch")
 def test_align_by_real_entailment(rows):
     row = {

@@ -47,6 +47,7 @@ async def test_a_judge_that_fails_ends_a_reply_under_refuse_and_is_left_out_unde
         assert (await reply.finding())["reason"] == "gate_failed"
 
 
+@pytest.mark.outside
 @pytest.mark.xdist_group("torch")
 async def test_real_nli_finds_support_far_back_in_a_long_trace(ask):
     padding = "".join(f"Shelf {number} holds only dust. " for number in range(1500))
@@ -58,6 +59,7 @@ async def test_real_nli_finds_support_far_back_in_a_long_trace(ask):
     assert reply.joined() == "The neighbour got the parcel."
 
 
+@pytest.mark.outside
 @pytest.mark.xdist_group("torch")
 async def test_real_nli_sees_a_contradiction_in_other_words(ask):
     said = (

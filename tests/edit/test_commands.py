@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import re
 import shlex
 import sys
@@ -8,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import processes
 from tests.edit.servers import EDITED, ORIGINAL, QUESTION, REST, START, Server
-from tests.processes import COTGATE
 
 NOTEPAD = """
 import pathlib, sys
@@ -20,16 +19,12 @@ file.write_bytes(text.encode("utf-16"))
 
 
 @pytest.fixture
-def cotgate(tmp_path):
+def cotgate(tmp_path, monkeypatch):
     async def run(*arguments, typing="5 = 15"):
         editor = shlex.join([sys.executable, "-c", NOTEPAD, typing])
-        environment = os.environ | {"EDITOR": editor, "TMPDIR": str(tmp_path)}
-        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-        process = await asyncio.create_subprocess_exec(
-            *COTGATE, *map(str, arguments), env=environment, **pipes
-        )
-        out, err = await process.communicate()
-        return process.returncode, out.decode(), err.decode()
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+        done = await asyncio.to_thread(processes.cotgate, *arguments, EDITOR=editor)
+        return done.returncode, done.stdout, done.stderr
 
     return run
 

@@ -11,10 +11,10 @@ from cotgate import Finding
 from cotgate.config.json_schema import config_schema
 from cotgate.pipeline.registry import Registry
 from cotgate.testing import DONE, RunningGateway, Script, chunk
-from tests.clients import request_in, streamed_and_plain
+from tests.clients import request_in, streamed_and_plain, until
 from tests.plugins import check
 from tests.processes import ROOT, cotgate, serving
-from tests.stores import everything_in
+from tests.stores import everything_in, execute
 
 
 @streamed_and_plain
@@ -84,16 +84,21 @@ async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, tmp_path
             while process.log.read_text().count("reloaded") < workers:
                 process.send_signal(signal.SIGHUP)  # A worker that is still starting ignores it.
                 await asyncio.sleep(1)
+            reloads = process.log.read_text().count("reloaded")
             write("new")
             while (after := await gateway.chat()).joined() != "old [REDACTED]":
                 await asyncio.sleep(0.05)
-            await asyncio.sleep(1.5)
+            await until(lambda: process.log.read_text().count("reloaded") >= reloads + workers)
             file.write_text("version: 1\nupstreams: [")
             await logged("old config stays in force", 1)
             assert (await gateway.chat()).joined() == "old [REDACTED]"
             go.set()
             assert (await open_stream).joined() == "[REDACTED] [REDACTED] new"
-            await asyncio.sleep(1)
+            store = f"sqlite:///{tmp_path}/cotgate.db"
+            # Another worker may be the one that is asked for a record.
+            for answered in (await open_stream, after):
+                row = (answered.headers["x-cotgate-exchange-id"],)
+                await until(lambda row=row: row in execute(store, "SELECT id FROM exchanges"))
             records = [await gateway.record(answered) for answered in (await open_stream, after)]
             assert records[0]["policy_version"] != records[1]["policy_version"]
 

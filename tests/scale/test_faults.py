@@ -16,7 +16,7 @@ SMALL = "--requests 300 --rate 50 --sample 0.15 --outage 1 --settle 30"
 
 
 @pytest.fixture(scope="module")
-def evidence():
+def evidence(outside):
     program("initdb")
     program("redis-server")
     return asyncio.run(faults.run(faults.read_options(SMALL.split())))

@@ -23,7 +23,7 @@ LATER_TURN = [{"role": role, "content": "Hi"} for role in ("user", "assistant", 
 
 
 @pytest.fixture
-def database():
+def database(outside):
     """One of its own, to crash."""
     program("initdb")
     with Postgres() as server:

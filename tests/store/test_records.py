@@ -11,6 +11,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cotgate import Finding, SetupError
+from cotgate.pipeline import exchange as exchanges
+from cotgate.pipeline.exchange import earliest_id
 from cotgate.store.database import open_store
 from cotgate.store.schema import metadata
 from cotgate.store.writer import ROW_BYTES
@@ -121,14 +123,13 @@ async def test_finding_that_cannot_be_stored_fails_and_takes_nothing_with_it(sta
         assert (await gateway.record(reply))["findings"][0]["reason"] == "check_error"
 
 
-async def test_expired_records_are_deleted_with_their_findings(upstream, store):
+async def test_expired_records_are_deleted_with_their_findings(upstream, store, monkeypatch):
     async with running_gateway(upstream.url, CHECKED, store=store) as gateway:
-        await gateway.record(await gateway.chat())
-        between = time.time()
-        await asyncio.sleep(2)
+        with monkeypatch.context() as patch:  # Its id holds an exchange's age.
+            patch.setattr(exchanges, "earliest_id", lambda now: earliest_id(now - 2 * 86400))
+            await gateway.record(await gateway.chat())
         kept = await gateway.record(await gateway.chat())
-    days = (time.time() - between) / 86400
-    async with running_gateway(upstream.url, store=store, retention_days=days) as gateway:
+    async with running_gateway(upstream.url, store=store, retention_days=1) as gateway:
         await listing(gateway)
     assert execute(store, "SELECT id FROM exchanges") == [(kept["id"],)]
     assert execute(store, "SELECT exchange_id FROM findings") == [(kept["id"],)]

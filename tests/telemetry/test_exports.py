@@ -50,22 +50,25 @@ async def test_metrics_add_up_over_workers_and_bound_model_names(tmp_path, upstr
     async with gateway_process(tmp_path, upstream, [], "--workers=2") as (gateway, _):
         names = [f'{kind}"\n{number}' for kind in ("absent", "any") for number in range(150)]
         await asyncio.gather(*(gateway.chat(model=name.replace("\n", "\\")) for name in names))
-        await asyncio.sleep(2)  # The worker that is not asked counts at its next write.
-        text = (await gateway.send("GET", "/metrics")).raw.decode()
-    samples = [
-        sample for family in text_string_to_metric_families(text) for sample in family.samples
-    ]
-    counts = [s for s in samples if s.name == "gen_ai_client_operation_duration_seconds_count"]
+        name, counts = "gen_ai_client_operation_duration_seconds_count", []
+        # The worker that is not asked counts at its next write.
+        while sum(sample.value for sample in counts) < 300:
+            text = (await gateway.send("GET", "/metrics")).raw.decode()
+            samples = [s for each in text_string_to_metric_families(text) for s in each.samples]
+            counts = [s for s in samples if s.name == name]
+            await asyncio.sleep(0.1)
     models = {sample.labels["gen_ai_request_model"] for sample in counts}
     assert sum(sample.value for sample in counts) == 300
     assert 50 < len(models) <= 101 and not any("absent" in model for model in models)
 
 
+@pytest.mark.outside
 def test_promtool_passes_the_rules():
     for command in (["test", "rules", "rules.test.yaml"], ["check", "config", "prometheus.yaml"]):
         subprocess.run([program("promtool"), *command], cwd=FOLDER, check=True)
 
 
+@pytest.mark.outside
 async def test_every_dashboard_query_has_data_in_a_real_prometheus(start, upstream, tmp_path):
     models = [planted.Server(planted.ignores), planted.Server(planted.computes)]
     judged = (

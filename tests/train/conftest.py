@@ -22,7 +22,7 @@ class Ran(NamedTuple):
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
+def tiny(outside, tmp_path_factory):
     """Its vocabulary is cut down, since the full one would be nearly all of the model's work."""
     import transformers  # noqa: PLC0415
 
@@ -45,7 +45,7 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def cotgate(capfd, monkeypatch):
+def cotgate(outside, capfd, monkeypatch):
     """In this process, so that torch is imported once."""
     monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -84,7 +84,7 @@ class Audit:
             return self._finish(journal, roster, folder)
 
     @property
-    def _terms(self) -> Screens:
+    def _screens(self) -> Screens:
         """Of every policy, since the rows name their models only once they are read."""
         return joined_screens(each.screens for each in self.plan.setup.policies.named.values())
 
@@ -156,11 +156,11 @@ class Audit:
                     advice = "Give another --out, or --restart to discard it."
                     raise ConfigError(f"{folder} holds an audit with a different {other}. {advice}")
                 if not journal.has_rows():
-                    self.intake.load(journal, self.plan.given, self._terms)
+                    self.intake.load(journal, self.plan.given, self._screens)
                     journal.commit()
                 return contents
         with journal.refilling():
-            contents = self.intake.load(journal, self.plan.given, self._terms)
+            contents = self.intake.load(journal, self.plan.given, self._screens)
             journal.set_note("identity", identity)
             journal.set_note("named_settings", self._named_settings(contents))
             journal.set_note("contents", contents)

@@ -77,7 +77,7 @@ class _Evidence:
     """Keeps codes, small numbers and quotations of the masked record, in their structure."""
 
     def __init__(self, exchange: Exchange, screens: Screens, codes: Collection[str]) -> None:
-        self._terms = screens
+        self._screens = screens
         self._codes = codes
         self._marker = next((s.screen.replacement for s in screens if not s.shadow), "")
         replies = (attempt.whole_reply for attempt in exchange.attempts)
@@ -87,7 +87,7 @@ class _Evidence:
 
     def quoted(self, text: str) -> str | None:
         """A single word may be a redacted choice, which the question lists among the others."""
-        masked: str = self._terms.scrub(text)
+        masked: str = self._screens.scrub(text)
         phrase = masked.strip()
         found = _SPACE.search(phrase) and any(phrase in whole for whole in self._record)
         return masked if found else None
@@ -95,9 +95,9 @@ class _Evidence:
     def safe(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {
-                name: self._terms.scrub(inner) if name in self._codes else self.safe(inner)
+                name: self._screens.scrub(inner) if name in self._codes else self.safe(inner)
                 for name, inner in value.items()
-                if not _DIGIT.search(name) and self._terms.scrub(name) == name
+                if not _DIGIT.search(name) and self._screens.scrub(name) == name
             }
         if isinstance(value, list):
             items = (self.quoted(i) if isinstance(i, str) else self.safe(i) for i in value)
@@ -106,5 +106,5 @@ class _Evidence:
             return value and (self.quoted(value) or self._marker)
         if value is None or isinstance(value, bool):
             return value
-        small = abs(value) < _LARGE and self._terms.scrub(str(value)) == str(value)
+        small = abs(value) < _LARGE and self._screens.scrub(str(value)) == str(value)
         return value if small else None

@@ -11,8 +11,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from cotgate import CheckSpec, Json
+from cotgate.access.caps import Bill, Purse, SpendingCap
 from cotgate.checks.sampling import draw
-from cotgate.checks.spending import Bill, Purse, SpendingCap
 from cotgate.reporting.summary import CheckTally
 
 SPEC = CheckSpec("simulated", lambda _: None, ("decorative", "load_bearing"))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from cotgate.pipeline.exchange import earliest_id
+from cotgate.core.exchange import earliest_id
 from cotgate.store.database import open_store
 from cotgate.store.schema import exchanges, findings, reviews, tallies
 from cotgate.store.tallies import PERIOD

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cotgate import split_steps
-from cotgate.api.chat.decode import ChatDecoder
-from cotgate.pipeline.events import Frame, ReasoningMode
-from cotgate.pipeline.reply import ReplyBuilder
+from cotgate.core.events import Frame, ReasoningMode
+from cotgate.core.reply import ReplyBuilder
+from cotgate.protocols.chat.decode import ChatDecoder
 from cotgate.testing import random_split
 
 

@@ -14,7 +14,7 @@ import pytest
 import typer
 
 from cotgate.cli import build_cli
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from tests import planted
 from tests.processes import ROOT, serving
 from tests.programs import program

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from cotgate.cli import build_cli
 from cotgate.config import schema
-from cotgate.config.setup import Setup
-from cotgate.pipeline.hooks import Hooks
-from cotgate.pipeline.registry import Registry
+from cotgate.plugin.hooks import Hooks
+from cotgate.policy.registry import Registry
+from cotgate.runtime.setup import Setup
 from tests.processes import ROOT
 
 PAGES = {page: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}

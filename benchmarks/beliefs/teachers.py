@@ -13,7 +13,7 @@ from benchmarks import replay
 from benchmarks.beliefs import turns
 from benchmarks.beliefs.turns import Turn
 from cotgate import SideClient
-from cotgate.pipeline.flow import Wire
+from cotgate.core.flow import Wire
 from cotgate.telemetry.tracing import Span
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.posterior import Belief

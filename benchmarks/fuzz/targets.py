@@ -14,11 +14,11 @@ from pathlib import Path
 
 from benchmarks.fuzz.trees import changed_config
 from cotgate import ConfigError, GatewayError
-from cotgate.api.sse import SseSplitter, event_data
 from cotgate.cli.validate import describe_policies
-from cotgate.config.setup import Setup
 from cotgate.config.source import Source
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
+from cotgate.protocols.sse import SseSplitter, event_data
+from cotgate.runtime.setup import Setup
 from cotgate.testing import random_split
 from cotgate.text.delimiters import LONGEST_TAG
 from cotgate.text.tags import Care, TagScanner, split_thinking

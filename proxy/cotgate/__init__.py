@@ -1,13 +1,42 @@
 """cotgate's public API: all that a plugin may import."""
 
-from cotgate.api.chat.reasoning import reasoning_fields
 from cotgate.background import off_loop_if_long
 from cotgate.batch.cells import csv_cell
 from cotgate.batch.conversations import Conversation, Conversations
 from cotgate.batch.encoding import read_text
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns, column_name
-from cotgate.checks.abilities import (
+from cotgate.commands import (
+    ConfigOption,
+    DaysOption,
+    StoreOption,
+    audit_file,
+    read_outcomes,
+    read_records,
+    side_client,
+)
+from cotgate.config.assignments import assignments
+from cotgate.config.base import Settings
+from cotgate.config.profiles import Prefill
+from cotgate.config.source import parse_options, parse_request
+from cotgate.core.events import (
+    Event,
+    Events,
+    Finish,
+    Frame,
+    Opaque,
+    Reasoning,
+    Text,
+    ToolCall,
+    Usage,
+)
+from cotgate.core.exchange import Attempt, Exchange
+from cotgate.core.finding import Fact, Finding, Signal
+from cotgate.core.reply import Call, Choice, Reply
+from cotgate.core.request import Message, Request, with_addition, with_instruction
+from cotgate.core.screening import Screen
+from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
+from cotgate.llm.abilities import (
     Resume,
     continuation,
     forget_prefill,
@@ -21,57 +50,29 @@ from cotgate.checks.abilities import (
     working_prefill,
     working_resume,
 )
-from cotgate.checks.decisions import compare_decisions, decision_in, question_of
-from cotgate.checks.finding import Fact, Finding, Signal
-from cotgate.checks.grading import grade
-from cotgate.checks.judge import ask_judge, excerpt, judge_messages
-from cotgate.checks.local_models import (
+from cotgate.llm.decisions import compare_decisions, decision_in, question_of
+from cotgate.llm.grading import grade
+from cotgate.llm.judge import ask_judge, excerpt, judge_messages
+from cotgate.llm.local_models import (
     encodable,
     has_local_models,
     on_model_thread,
     require_local_models,
 )
-from cotgate.checks.nli import DEFAULT_NLI_MODEL, Nli
-from cotgate.checks.side_calls import SideCallError, SideClient, StopCheck
-from cotgate.checks.spec import Check, CheckSettings, CheckSpec
-from cotgate.checks.turns import whole_turn
-from cotgate.commands import (
-    ConfigOption,
-    DaysOption,
-    StoreOption,
-    audit_file,
-    read_outcomes,
-    read_records,
-    side_client,
-)
-from cotgate.config.assignments import assignments
-from cotgate.config.base import Settings
-from cotgate.config.source import parse_options, parse_request
-from cotgate.errors import ConfigError, GatewayError, Refusal, SetupError
-from cotgate.pipeline.events import (
-    Event,
-    Events,
-    Finish,
-    Frame,
-    Opaque,
-    Reasoning,
-    Text,
-    ToolCall,
-    Usage,
-)
-from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.hooks import hookimpl
-from cotgate.pipeline.reply import Call, Choice, Reply
-from cotgate.pipeline.request import Message, Request, with_addition, with_instruction
-from cotgate.pipeline.stages import CallNext, Phase, Stage, StageSettings, StageSpec
-from cotgate.pipeline.terms import Screen
+from cotgate.llm.nli import DEFAULT_NLI_MODEL, Nli
+from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
+from cotgate.llm.turns import whole_turn
+from cotgate.plugin.checks import Check, CheckSettings, CheckSpec
+from cotgate.plugin.exports import ExportSpec
 from cotgate.plugin.flow import Flow, Services, Work
-from cotgate.reporting.export import ExportSpec
+from cotgate.plugin.hooks import hookimpl
+from cotgate.plugin.stages import CallNext, Phase, Stage, StageSettings, StageSpec
+from cotgate.plugin.views import Meaning, View
+from cotgate.protocols.chat.reasoning import reasoning_fields
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import Rate, clustered_mean, fisher_test, rate
 from cotgate.reporting.rows import replacing, writing_rows
 from cotgate.reporting.terminal import plain_console, printable
-from cotgate.reporting.views import Meaning, View
+from cotgate.stats.intervals import Rate, clustered_mean, fisher_test, rate
 from cotgate.store.history import Record
 from cotgate.store.outcomes import Outcome
 from cotgate.text.comparison.code import is_sql
@@ -101,7 +102,6 @@ from cotgate.text.stalling import says_nothing
 from cotgate.text.steps import literal_spans, split_marker, split_steps
 from cotgate.text.tags import TagScanner, split_thinking
 from cotgate.text.tokens import Tokens, estimate_tokens
-from cotgate.upstreams.profiles import Prefill
 
 __all__ = [
     "CALL_TAG",

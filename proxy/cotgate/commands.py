@@ -10,13 +10,13 @@ import sqlalchemy as sa
 import typer
 
 from cotgate.audit.command import audit
-from cotgate.checks.side_calls import SideChannel, SideClient
 from cotgate.config.schema import Config
 from cotgate.config.secrets import checked_key
-from cotgate.config.setup import Setup
+from cotgate.core.flow import Wire
 from cotgate.errors import SetupError
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.registry import Registry
+from cotgate.llm.side_calls import SideChannel, SideClient
+from cotgate.policy.registry import Registry
+from cotgate.runtime.setup import Setup
 from cotgate.store.database import cause_of, open_store
 from cotgate.store.history import Record, with_finding
 from cotgate.store.outcomes import Outcome, with_outcome

@@ -11,13 +11,13 @@ from cotgate.access.accounts import Ledger
 from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
 from cotgate.config.schema import KeyRules
+from cotgate.core.exchange import Exchange
+from cotgate.core.request import Request
 from cotgate.errors import LimitReached
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.request import Request
 from cotgate.testing import RunningGateway, Script, chunk, completion
 from tests.clients import latest_record, request_in
-from tests.plugins import check
 from tests.processes import serving
+from tests.sample_plugins import check
 
 KEY = "app-secret"
 USAGE = {"prompt_tokens": 10, "completion_tokens": 90}

@@ -16,9 +16,9 @@ import pytest
 from typer.testing import CliRunner
 
 from cotgate import CheckSettings, Fact, Finding, SetupError, hookimpl
-from cotgate.checks.spec import CheckSpec
 from cotgate.cli import build_cli
-from cotgate.pipeline.registry import Registry
+from cotgate.plugin.checks import CheckSpec
+from cotgate.policy.registry import Registry
 from cotgate.testing import Script, completion
 from tests import planted
 from tests.planted import QUESTION, Puzzle, Server
@@ -56,7 +56,7 @@ class Brevity:
 @pytest.fixture
 def audit(upstream, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cotgate.checks.side_calls._RETRY_DELAYS", ())
+    monkeypatch.setattr("cotgate.llm.side_calls._RETRY_DELAYS", ())
     upstream.answer = lambda body: MODELS[body["model"]](body)
 
     async def run(rows, *options, out=("--out=out",), model=("--model=m",), as_json=True, **env):

@@ -2,7 +2,7 @@ import pytest
 
 from cotgate import CheckSettings, Finding
 from cotgate.testing import Script
-from tests.plugins import check
+from tests.sample_plugins import check
 
 PROBE = {"messages": [{"role": "user", "content": "probe"}], "max_tokens": 10}
 LOGGED = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "answer": "4"}

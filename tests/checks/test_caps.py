@@ -4,12 +4,12 @@ import pytest
 
 from benchmarks import capped_rates
 from cotgate import Finding
-from cotgate.checks.spending import Purse, SpendingCap
-from cotgate.console.overview import PERIODS, overview
+from cotgate.access.caps import Purse, SpendingCap
 from cotgate.reporting.summary import summarise
+from cotgate.server.console.overview import PERIODS, overview
 from cotgate.testing import Script, completion, running_gateway
 from tests.clients import request_in, until
-from tests.plugins import check
+from tests.sample_plugins import check
 
 PROBE = {"messages": [{"role": "user", "content": "probe"}], "max_tokens": 10}
 

@@ -7,8 +7,8 @@ from cotgate import Finding, Phase, Text
 from cotgate.reporting.summary import summarise
 from cotgate.testing import DONE, Script, chunk, completion
 from tests import planted
-from tests.api.test_connections import only_record, open_request, until
-from tests.plugins import COMMON, check, stage
+from tests.sample_plugins import COMMON, check, stage
+from tests.server.test_connections import only_record, open_request, until
 
 PROBE = {"messages": [{"role": "user", "content": "probe"}], "max_tokens": 10}
 BAD, GOOD = "bad SECRET", "good reply"

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from cotgate import Finding, Text
 from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, completion
-from tests.plugins import check, stage
+from tests.sample_plugins import check, stage
 
 ALWAYS = {"sample": 1}
 PROBE = {"messages": [{"role": "user", "content": "private probe"}], "max_tokens": 10}

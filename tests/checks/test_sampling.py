@@ -19,11 +19,11 @@ from cotgate import (
     rate,
 )
 from cotgate.checks.sampling import chance
-from cotgate.reporting.intervals import Amounts, WeightedMean
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.terminal import print_check
+from cotgate.stats.intervals import Amounts, WeightedMean
 from cotgate.testing import Script, running_gateway
-from tests.plugins import check
+from tests.sample_plugins import check
 
 SPEC = CheckSpec("c", lambda _: None, ("good", "bad"), facts=(Fact("needed", "Needed"),))
 CANCEL = Choice("", tool_calls=[Call(name="cancel_order", arguments='{"id": "A-17"}')])

@@ -5,14 +5,15 @@ import pytest
 from aiohttp import web
 
 from cotgate import Finding, SideCallError
-from cotgate.checks import deferred, outages, side_calls
-from cotgate.config.setup import Setup
+from cotgate.checks import deferred
 from cotgate.config.source import Source
+from cotgate.llm import outages, side_calls
+from cotgate.runtime.setup import Setup
 from cotgate.testing import Script, ScriptedUpstream, running_gateway
 from tests import planted
 from tests.checks.outages import PROBE, PROBING, probing, statuses, two_upstreams
 from tests.clients import request_in, until
-from tests.plugins import check
+from tests.sample_plugins import check
 
 FAULTS = [
     *(Script.json({}, status) for status in (408, 429, 500, 502, 503, 504, 529)),

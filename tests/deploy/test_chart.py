@@ -6,8 +6,8 @@ import threading
 import kubernetes_validate
 import pytest
 
-from cotgate.config.setup import Setup
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
+from cotgate.runtime.setup import Setup
 from tests.deploy.chart import (
     CHART,
     EVERYTHING,

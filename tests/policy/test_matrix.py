@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from cotgate_plugins.disclosure.prompts import CONTROL
 from tests import planted
 from tests.clients import CLIENTS, every_protocol, latest_record, speaking, streamed_and_plain

@@ -9,7 +9,7 @@ from cotgate.errors import ConfigError
 from cotgate.testing import Script
 from tests import planted
 from tests.clients import CLIENTS, request_in
-from tests.plugins import check, plugin, stage, watch
+from tests.sample_plugins import check, plugin, stage, watch
 
 FORMS = list(itertools.product(CLIENTS, [False, True]))
 GATE = {"secrecy": {"mode": "gate", "reject": "bad"}}

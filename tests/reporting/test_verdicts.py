@@ -7,7 +7,7 @@ import re
 import pytest
 
 from cotgate import CheckSpec, Finding, hookimpl
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.verdicts import CORE_REMEDIES, describe_verdicts
 from cotgate.testing import running_gateway

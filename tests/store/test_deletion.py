@@ -15,16 +15,16 @@ from typer.testing import CliRunner
 
 from cotgate import Exchange, Finding, Request
 from cotgate.cli import build_cli
-from cotgate.pipeline.exchange import earliest_id
-from cotgate.pipeline.registry import Registry
-from cotgate.pipeline.terms import Terms
+from cotgate.core.exchange import earliest_id
+from cotgate.core.screening import Terms
+from cotgate.policy.registry import Registry
 from cotgate.store import erasing, recorder, rows
 from cotgate.store.database import database_at, open_store
 from cotgate.store.deletion import delete_records, owner_named, prune
 from cotgate.store.schema import exchanges, findings
 from cotgate.testing import Script
 from tests.clients import CLIENTS, request_in, until
-from tests.plugins import check, stage
+from tests.sample_plugins import check, stage
 from tests.stores import everything_in, execute
 
 EVERY_WAY = [(protocol, stream) for protocol in CLIENTS for stream in (True, False)]

@@ -11,16 +11,16 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cotgate import Finding, SetupError
-from cotgate.pipeline import exchange as exchanges
-from cotgate.pipeline.exchange import earliest_id
+from cotgate.core import exchange as exchanges
+from cotgate.core.exchange import earliest_id
 from cotgate.store.database import open_store
 from cotgate.store.schema import metadata
 from cotgate.store.writer import ROW_BYTES
 from cotgate.testing import Script, running_gateway
 from tests import planted
 from tests.planted import QUESTION, Server
-from tests.plugins import check
 from tests.processes import COTGATE
+from tests.sample_plugins import check
 from tests.stores import everything_in, execute
 
 CHECKED = [{"faithfulness": {"sample": 1}}]

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cotgate.store.database import database_at, open_store
 from cotgate.store.schema import metadata
-from tests.beliefs.conftest import beliefs_of, reply_with
+from tests.plugins.beliefs.conftest import beliefs_of, reply_with
 from tests.stores import everything_in
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "store-0.1.0"

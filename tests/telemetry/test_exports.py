@@ -20,9 +20,9 @@ from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import RunningGateway, Script, ScriptedUpstream
 from cotgate_plugins.demo.processes import claim_port
 from tests import planted
-from tests.plugins import check
 from tests.processes import ROOT, serving
 from tests.programs import program
+from tests.sample_plugins import check
 
 FOLDER = ROOT / "observability"
 

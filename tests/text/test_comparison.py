@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotgate import Decision, Question, Rules, compare_decisions, find_numbers, format_number
-from cotgate.checks import maths
+from cotgate.llm import maths
 
 SAME = [
     ("5:00 PM Berlin time", "17:00 Berlin time"),

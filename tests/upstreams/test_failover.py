@@ -7,7 +7,7 @@ import pytest
 from cotgate import ConfigError, Finding, GatewayError
 from cotgate.testing import Script, ScriptedUpstream, chunk
 from cotgate.upstreams.failover import retry_after
-from tests.plugins import COMMON, check
+from tests.sample_plugins import COMMON, check
 
 DOWN = Script.json({"error": {"message": "Down."}}, 503)
 

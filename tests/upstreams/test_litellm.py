@@ -143,8 +143,8 @@ def refuse(event, arguments):
         raise OSError
 sys.addaudithook(refuse)
 import cotgate.cli
-from cotgate.pipeline.counting import count_tokens
-from cotgate.upstreams.providers import load_litellm
+from cotgate.core.token_count import count_tokens
+from cotgate.upstreams.litellm import load_litellm
 cotgate.cli.Registry()
 print(count_tokens("Incomprehensibilities abound."), "litellm" in sys.modules)
 load_litellm()

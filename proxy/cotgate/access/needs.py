@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from cotgate.config.schema import Price
-from cotgate.pipeline.counting import IMAGE_TOKENS
-from cotgate.pipeline.request import Request
+from cotgate.core.request import Request
+from cotgate.core.token_count import IMAGE_TOKENS
 from cotgate.text.jsontext import dumps, objects_in
 
 # The most that is allowed for what a request does not show.

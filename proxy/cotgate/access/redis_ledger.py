@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from cotgate.access.accounts import Account, Held, Ledger, Spent
-from cotgate.access.redis_book import ALIVE_SECONDS, RedisBook, Unavailable
+from cotgate.access.redis_client import ALIVE_SECONDS, RedisBook, Unavailable
 from cotgate.access.shares import Replicated
 from cotgate.errors import GatewayError, LimitReached
 

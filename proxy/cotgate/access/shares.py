@@ -8,7 +8,7 @@ import msgspec
 
 from cotgate.access.accounts import Account, Amount, Held, Spent, Window
 from cotgate.access.meter import current_periods
-from cotgate.access.redis_book import Entry, Page
+from cotgate.access.redis_client import Entry, Page
 
 # Stands for all other replicas where an account lists holds by process.
 _OTHERS = -1

@@ -15,17 +15,17 @@ from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
 from cotgate.audit.roster import Roster
 from cotgate.batch.items import Item
-from cotgate.checks.finding import Finding
-from cotgate.checks.grading import grade
 from cotgate.checks.runner import CheckRunner, Job
-from cotgate.checks.side_calls import ModelAccess, SideCallError, SideChannel, SideClient
 from cotgate.config.assignments import merged
+from cotgate.core.exchange import Attempt, Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.flow import Wire
+from cotgate.core.reply import Choice, Reply
+from cotgate.core.request import Request
 from cotgate.errors import SetupError
-from cotgate.gateway import Gateway
-from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.reply import Choice, Reply
-from cotgate.pipeline.request import Request
+from cotgate.llm.grading import grade
+from cotgate.llm.side_calls import ModelAccess, SideCallError, SideChannel, SideClient
+from cotgate.runtime.gateway import Gateway
 from cotgate.store.reader import Reader
 from cotgate.store.schema import learning
 from cotgate.telemetry.tracing import Span

@@ -10,9 +10,9 @@ import typer
 from cotgate.batch.items import Layout
 from cotgate.config.assignments import assignments
 from cotgate.config.secrets import checked_key
-from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import plain_console, printable
+from cotgate.runtime.setup import Setup
 
 _INTERRUPTED = 130
 Names = list[str] | None

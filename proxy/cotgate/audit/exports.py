@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotgate.audit.result import Result
 from cotgate.batch.cells import csv_cell
-from cotgate.checks.spec import CheckSpec
+from cotgate.plugin.checks import CheckSpec
 from cotgate.text.jsontext import dumps
 
 LINES, TABLE = "results.jsonl", "results.csv"

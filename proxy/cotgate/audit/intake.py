@@ -12,9 +12,9 @@ from cotgate.audit.journal import Journal
 from cotgate.batch.items import Item, Layout
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
+from cotgate.core.request import Request
+from cotgate.core.screening import Screens
 from cotgate.errors import ConfigError
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.terms import Screens
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import estimate_tokens
 

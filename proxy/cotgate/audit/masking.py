@@ -5,10 +5,10 @@ import msgspec
 from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
 from cotgate.batch.items import Item
-from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.redaction import joined_screens, masking, redacted_finding
-from cotgate.pipeline.reply import Choice, Reply
-from cotgate.pipeline.request import Request
+from cotgate.core.exchange import Attempt, Exchange
+from cotgate.core.redaction import joined_screens, masking, redacted_finding
+from cotgate.core.reply import Choice, Reply
+from cotgate.core.request import Request
 
 _TEXTS = ("id", "error", "question", "reasoning", "answer", "expected")
 

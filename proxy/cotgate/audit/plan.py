@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cotgate.checks.spec import CheckSettings, CheckSpec
 from cotgate.config.assignments import assignments, merged
-from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
-from cotgate.pipeline.policy import ConfiguredCheck
+from cotgate.plugin.checks import CheckSettings, CheckSpec
+from cotgate.policy.policies import ConfiguredCheck
+from cotgate.runtime.setup import Setup
 from cotgate.text.jsontext import Json
 from cotgate.text.question import DecimalMark
 

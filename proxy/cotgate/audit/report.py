@@ -9,11 +9,11 @@ from cotgate.audit.plan import Plan
 from cotgate.audit.threshold import describe_outcomes
 from cotgate.audit.totals import Example, Totals
 from cotgate.batch.rows import BadRow
-from cotgate.checks.finding import Fact
-from cotgate.checks.spec import CheckSpec
+from cotgate.core.finding import Fact
+from cotgate.plugin.checks import CheckSpec
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import rate
 from cotgate.reporting.verdicts import describe_verdicts
+from cotgate.stats.intervals import rate
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 REPORT = "report.html"

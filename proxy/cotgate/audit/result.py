@@ -2,8 +2,8 @@
 
 import msgspec
 
-from cotgate.checks.finding import Finding
-from cotgate.checks.grading import Grade
+from cotgate.core.finding import Finding
+from cotgate.llm.grading import Grade
 from cotgate.text.tokens import Tokens
 
 

@@ -26,9 +26,9 @@ from cotgate.audit.roster import Roster
 from cotgate.audit.threshold import Threshold
 from cotgate.audit.totals import Totals
 from cotgate.config.schema import Price
+from cotgate.core.redaction import joined_screens
+from cotgate.core.screening import Screens
 from cotgate.errors import ConfigError, SetupError
-from cotgate.pipeline.redaction import joined_screens
-from cotgate.pipeline.terms import Screens
 from cotgate.reporting.terminal import printable
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens

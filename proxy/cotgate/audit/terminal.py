@@ -11,8 +11,8 @@ from cotgate.audit.plan import Plan
 from cotgate.audit.roster import Roster
 from cotgate.audit.totals import Totals
 from cotgate.batch.rows import BadRow
-from cotgate.reporting.intervals import Rate
 from cotgate.reporting.terminal import print_check, print_verdicts, printable
+from cotgate.stats.intervals import Rate
 from cotgate.text.jsontext import Json
 
 _MAX_NAMED_ROWS = 50

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cotgate.checks.spec import CheckSpec
 from cotgate.errors import ConfigError, suggest
+from cotgate.plugin.checks import CheckSpec
 from cotgate.text.jsontext import Json
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 
 from cotgate.audit.result import Result
-from cotgate.checks.finding import Finding
-from cotgate.checks.spec import CheckSpec
-from cotgate.reporting.intervals import rate
+from cotgate.core.finding import Finding
+from cotgate.plugin.checks import CheckSpec
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.verdicts import VerdictTally
+from cotgate.stats.intervals import rate
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from cotgate.batch.items import Layout
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow
+from cotgate.core.reply import Choice
 from cotgate.errors import ConfigError
-from cotgate.pipeline.reply import Choice
 from cotgate.text.jsontext import Json
 
 

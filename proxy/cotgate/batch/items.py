@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from cotgate.api.chat.decode import ChatDecoder
 from cotgate.batch.paths import ColumnPath
 from cotgate.batch.rows import BadRow, BatchRow, Columns, column_name
+from cotgate.core.events import Frame, ReasoningMode
+from cotgate.core.reply import Reply, ReplyBuilder
 from cotgate.errors import ConfigError, suggest
-from cotgate.pipeline.events import Frame, ReasoningMode
-from cotgate.pipeline.reply import Reply, ReplyBuilder
+from cotgate.protocols.chat.decode import ChatDecoder
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 
 _QUESTIONS = ("messages", "question", "prompt")

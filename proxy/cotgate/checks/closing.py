@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from cotgate.background import off_loop_if_long
 from cotgate.checks.deferred import is_stored_whole
 from cotgate.checks.sampling import chance, chance_off_loop
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.core.exchange import Exchange
+from cotgate.policy.policies import ConfiguredCheck, Policy
 from cotgate.store.recorder import Recorder
 from cotgate.text.jsontext import Json
 

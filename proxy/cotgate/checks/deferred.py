@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Callable
 import sqlalchemy as sa
 
 from cotgate.background import in_background
-from cotgate.checks.finding import Finding
 from cotgate.checks.queues import CheckQueues
 from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.redaction import masking, model_saw_redacted
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.flow import Wire
+from cotgate.core.redaction import masking, model_saw_redacted
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange

@@ -4,18 +4,18 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from cotgate.checks.finding import Action, Finding, Occasion
 from cotgate.checks.holding import Held, Part, hold
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
-from cotgate.checks.side_calls import ModelAccess
+from cotgate.core.events import Events
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Action, Finding, Occasion
+from cotgate.core.request import Request
 from cotgate.errors import GatewayError, Refusal
-from cotgate.pipeline.events import Events
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.policy import ConfiguredCheck
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext
+from cotgate.llm.side_calls import ModelAccess
 from cotgate.plugin.flow import Flow
+from cotgate.plugin.stages import CallNext
+from cotgate.policy.policies import ConfiguredCheck
 from cotgate.text.jsontext import Json
 
 

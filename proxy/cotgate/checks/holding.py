@@ -6,14 +6,14 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from cotgate.config.schema import Limits
+from cotgate.core.events import Event, Events, Reasoning, Text, ToolCall
+from cotgate.core.exchange import Exchange
+from cotgate.core.flow import FlowState, Wire
+from cotgate.core.reply import Reply
+from cotgate.core.request import Request
 from cotgate.errors import GatewayError, UpstreamError, too_long_to_hold
-from cotgate.pipeline.events import Event, Events, Reasoning, Text, ToolCall
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import FlowState, Wire
-from cotgate.pipeline.reply import Reply
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Stage
 from cotgate.plugin.flow import Flow
+from cotgate.plugin.stages import CallNext, Stage
 
 # About what an event and its frame take in memory, so that a flood of empty ones is bounded too.
 _EVENT_BYTES = 256

@@ -5,9 +5,9 @@ from typing import Any
 import pydantic
 
 from cotgate.config.base import Settings
-from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.reply import Call, Choice, Reply
-from cotgate.pipeline.request import Request
+from cotgate.core.exchange import Attempt, Exchange
+from cotgate.core.reply import Call, Choice, Reply
+from cotgate.core.request import Request
 from cotgate.text.jsontext import Json, dumps, object_at
 from cotgate.text.tags import split_thinking
 from cotgate.text.tokens import Tokens

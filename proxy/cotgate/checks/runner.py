@@ -11,17 +11,17 @@ from typing import NamedTuple
 import msgspec
 
 from cotgate.background import off_loop_if_long
-from cotgate.checks.finding import Finding, Occasion
-from cotgate.checks.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
 from cotgate.config.schema import ChecksConfig
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Occasion
+from cotgate.core.flow import Wire
+from cotgate.core.redaction import redacted_finding
+from cotgate.core.reply import Reply
+from cotgate.core.screening import Decisions
 from cotgate.errors import Refusal
+from cotgate.llm.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.policy import ConfiguredCheck
-from cotgate.pipeline.redaction import redacted_finding
-from cotgate.pipeline.reply import Reply
-from cotgate.pipeline.terms import Decisions
+from cotgate.policy.policies import ConfiguredCheck
 from cotgate.store.leases import Pending
 from cotgate.store.recorder import Recorder
 from cotgate.store.rows import stored_detail

@@ -5,10 +5,10 @@ import functools
 import logging
 from typing import NamedTuple
 
+from cotgate.access.caps import Purse
 from cotgate.background import SHORT_TEXT, off_loop_if_long
-from cotgate.checks.spec import CheckSettings, CheckSpec
-from cotgate.checks.spending import Purse
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.plugin.checks import CheckSettings, CheckSpec
 
 log = logging.getLogger("cotgate")
 

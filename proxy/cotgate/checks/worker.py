@@ -14,8 +14,8 @@ import procrastinate
 import sqlalchemy as sa
 
 from cotgate.checks.deferred import Revive
-from cotgate.checks.finding import Finding
 from cotgate.checks.runner import CheckRunner, Ending
+from cotgate.core.finding import Finding
 from cotgate.store import leases
 from cotgate.store.database import cause_of
 from cotgate.store.postgres import PostgresDatabase

@@ -7,7 +7,7 @@ import typer
 from cotgate.audit.command import audit
 from cotgate.cli import delete, doctor, export, keys, report, serve, store, validate, worker
 from cotgate.errors import SetupError
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 
 
 def build_cli(registry: Registry) -> typer.Typer:

@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 from ruamel.yaml import YAML
 
-from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient
 from cotgate.config.schema import Config, UpstreamConfig
 from cotgate.config.source import Source
+from cotgate.core.flow import Wire
 from cotgate.doctor.advice import config_for, describe, outlook
 from cotgate.doctor.examination import Examination, examine, listed_models
 from cotgate.errors import ConfigError, GatewayError, SetupError
-from cotgate.pipeline.flow import Wire
+from cotgate.llm.side_calls import SideCallError, SideChannel, SideClient
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode, printable
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from cotgate.commands import ConfigOption, DaysOption, StoreOption, read_records
+from cotgate.core.redaction import REDACTED
 from cotgate.errors import ConfigError, suggest
-from cotgate.pipeline.redaction import REDACTED
-from cotgate.reporting.export import ExportSpec
+from cotgate.plugin.exports import ExportSpec
 from cotgate.reporting.rows import writing_rows
 
 

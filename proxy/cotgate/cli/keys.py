@@ -13,10 +13,10 @@ from cotgate.access.accounts import Amount
 from cotgate.access.meter import current_periods
 from cotgate.commands import ConfigOption, StoreOption, reading
 from cotgate.config.schema import KeyRules
-from cotgate.config.setup import Setup
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
 from cotgate.reporting.terminal import plain_console, printable
+from cotgate.runtime.setup import Setup
 from cotgate.store.keys import create_key, read_keys, read_spending, revoke_key
 from cotgate.text.jsontext import Json
 

@@ -12,12 +12,12 @@ import yarl
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from cotgate.api.app import create_app
-from cotgate.cli import hosting
 from cotgate.cli.validate import describe_policies
-from cotgate.config.setup import Setup
-from cotgate.gateway import Gateway
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
+from cotgate.runtime.gateway import Gateway
+from cotgate.runtime.setup import Setup
+from cotgate.server import hosting
+from cotgate.server.app import create_app
 from cotgate.store.database import database_at
 from cotgate.telemetry.logs import LogFormat, configure_logs
 from cotgate.telemetry.metrics import SHARED_FOLDER_VARIABLE

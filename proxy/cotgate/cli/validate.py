@@ -5,14 +5,14 @@ from pathlib import Path
 
 import typer
 
-from cotgate.checks.spec import CheckSettings
-from cotgate.checks.spending import SpendingCap
-from cotgate.checks.targets import SampleTarget
-from cotgate.config.json_schema import config_schema
-from cotgate.config.setup import Setup
-from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.access.caps import SpendingCap
+from cotgate.plugin.checks import CheckSettings
+from cotgate.plugin.targets import SampleTarget
+from cotgate.policy.json_schema import config_schema
+from cotgate.policy.policies import ConfiguredCheck, Policy
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode
-from cotgate.upstreams.providers import require_known
+from cotgate.runtime.setup import Setup
+from cotgate.upstreams.litellm import require_known
 
 
 def validate(context: typer.Context, file: Path) -> None:

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 import yarl
 
-from cotgate.api.app import create_worker_app
-from cotgate.cli import hosting
-from cotgate.config.setup import Setup
 from cotgate.errors import ConfigError
-from cotgate.gateway import Gateway
+from cotgate.runtime.gateway import Gateway
+from cotgate.runtime.setup import Setup
+from cotgate.server import hosting
+from cotgate.server.app import create_worker_app
 from cotgate.store.database import database_at
 from cotgate.telemetry.logs import LogFormat, configure_logs
 

@@ -9,10 +9,10 @@ import yarl
 from pydantic import Field, SecretStr
 
 from cotgate.config.base import Names, Settings
-from cotgate.pipeline.events import ReasoningMode
-from cotgate.pipeline.request import Protocol
+from cotgate.config.profiles import PROFILES
+from cotgate.core.events import ReasoningMode
+from cotgate.core.request import Protocol
 from cotgate.text.tokens import Tokens, TokensWithWrites
-from cotgate.upstreams.profiles import PROFILES
 
 MIB = 1024 * 1024
 ANY_MODEL = "*"

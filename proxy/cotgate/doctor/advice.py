@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from cotgate.checks.spec import CheckSpec
-from cotgate.checks.spending import SpendingCap
+from cotgate.access.caps import SpendingCap
+from cotgate.config.profiles import PROFILES
 from cotgate.doctor.examination import Examination
+from cotgate.plugin.checks import CheckSpec
 from cotgate.text.jsontext import Json, dumps
-from cotgate.upstreams.profiles import PROFILES
 
 _FORMS = {
     "field": "in the field {field}",

@@ -4,14 +4,14 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from cotgate.api.chat.reasoning import FIELDS
-from cotgate.checks import abilities
-from cotgate.checks.side_calls import Completion, SideCallError, SideClient
+from cotgate.config.profiles import Prefill
 from cotgate.errors import GatewayError
+from cotgate.llm import abilities
+from cotgate.llm.side_calls import Completion, SideCallError, SideClient
+from cotgate.protocols.chat.reasoning import FIELDS
 from cotgate.text.delimiters import starts_with_trace
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream
-from cotgate.upstreams.profiles import Prefill
 
 Form = Literal["field", "tags", "open_tags", "summary", "hidden", "none", "unfinished"]
 Found = TypeVar("Found")

@@ -12,11 +12,11 @@ from functools import partial
 import aiohttp
 
 from cotgate.background import in_background
-from cotgate.checks.finding import Finding, Occasion, is_lost
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Occasion, is_lost
 from cotgate.monitoring import alerts
 from cotgate.monitoring.webhook import Webhook
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from cotgate.store.recorder import Recorder
 from cotgate.store.tallies import PERIOD, answering_models
 from cotgate.store.writing import Kind

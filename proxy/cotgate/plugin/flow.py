@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from cotgate.checks.finding import Finding
-from cotgate.checks.side_calls import SideClient
-from cotgate.pipeline.flow import FlowState
+from cotgate.core.finding import Finding
+from cotgate.core.flow import FlowState
+from cotgate.llm.side_calls import SideClient
 from cotgate.store.history import Record
 from cotgate.text.jsontext import Json
 

@@ -1,7 +1,7 @@
 """An error in the shape of each protocol."""
 
-from cotgate.api.sse import data_event
 from cotgate.errors import GatewayError, UpstreamError
+from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps, loads_object
 
 _ERROR_TYPES = {

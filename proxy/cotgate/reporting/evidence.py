@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from cotgate.monitoring.alerts import read_alerts
 from cotgate.monitoring.monitor import signal_titles
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import rate
 from cotgate.reporting.summary import in_period
 from cotgate.reporting.verdicts import describe_verdicts
+from cotgate.stats.intervals import rate
 from cotgate.store import reviews
 from cotgate.store.rows import checked_choice, restore_exchange
 from cotgate.store.schema import exchanges, findings, policies

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from cotgate.checks.finding import SHED_REASONS, Fact, is_lost
-from cotgate.checks.spec import CheckSpec
-from cotgate.pipeline.exchange import earliest_id
-from cotgate.pipeline.stages import StageSpec
-from cotgate.reporting.intervals import Amounts, WeightedMean
+from cotgate.core.exchange import earliest_id
+from cotgate.core.finding import SHED_REASONS, Fact, is_lost
+from cotgate.plugin.checks import CheckSpec
+from cotgate.plugin.stages import StageSpec
 from cotgate.reporting.verdicts import VerdictTally
+from cotgate.stats.intervals import Amounts, WeightedMean
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, learning
 from cotgate.text.jsontext import Json

@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from cotgate.checks.finding import Fact
-from cotgate.pipeline.stages import StageSpec
-from cotgate.reporting.intervals import Rate
+from cotgate.core.finding import Fact
+from cotgate.plugin.stages import StageSpec
 from cotgate.reporting.summary import Spec
 from cotgate.reporting.verdicts import describe_verdicts
+from cotgate.stats.intervals import Rate
 from cotgate.text.jsontext import Json
 
 _ORIGINS = {

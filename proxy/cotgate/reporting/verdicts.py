@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from cotgate.reporting.intervals import Rate, WeightedMean
+from cotgate.stats.intervals import Rate, WeightedMean
 from cotgate.text.jsontext import Json
 
 # The reasons that the gateway and the audit give, whatever the check. A check's own come first.

@@ -4,8 +4,8 @@ import logging
 import time
 from collections import Counter
 
+from cotgate.core.exchange import Exchange
 from cotgate.monitoring.monitor import Monitor
-from cotgate.pipeline.exchange import Exchange
 from cotgate.store.recorder import Recorder
 from cotgate.store.writer import LARGE_BYTES
 from cotgate.telemetry.logs import log_exchange

@@ -7,21 +7,21 @@ from functools import partial
 
 from cotgate.access.guard import Caller
 from cotgate.checks.closing import Closing
-from cotgate.checks.finding import Finding, Occasion, facts_in
 from cotgate.checks.gate import Gate
 from cotgate.checks.holding import Curtain
 from cotgate.checks.runner import Job
 from cotgate.checks.sampling import draw
-from cotgate.gateway import Gateway
-from cotgate.pipeline.chain import Link, run_chain
-from cotgate.pipeline.events import Events
-from cotgate.pipeline.flow import FlowState
-from cotgate.pipeline.policy import Policy
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.separation import separate
-from cotgate.pipeline.services import GatewayServices
-from cotgate.pipeline.stages import Stage
+from cotgate.core.events import Events
+from cotgate.core.finding import Finding, Occasion, facts_in
+from cotgate.core.flow import FlowState
+from cotgate.core.request import Request
 from cotgate.plugin.flow import Flow
+from cotgate.plugin.stages import Stage
+from cotgate.policy.chain import Link, run_chain
+from cotgate.policy.policies import Policy
+from cotgate.policy.separation import separate
+from cotgate.runtime.gateway import Gateway
+from cotgate.runtime.services import GatewayServices
 from cotgate.telemetry.logs import log_exchange
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json

@@ -8,8 +8,8 @@ from dataclasses import asdict, fields
 
 import sqlalchemy as sa
 
+from cotgate.access.caps import ALL_TIME, MINUTES_KEPT, ByMinute, CapSums, Purse
 from cotgate.background import in_background
-from cotgate.checks.spending import ALL_TIME, MINUTES_KEPT, ByMinute, CapSums, Purse
 from cotgate.store.dialects import upsert
 from cotgate.store.schema import caps
 from cotgate.store.writer import Writer

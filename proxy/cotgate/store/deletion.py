@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cotgate.pipeline.exchange import earliest_id
-from cotgate.pipeline.users import user_digest, users_of
+from cotgate.core.exchange import earliest_id
+from cotgate.core.users import user_digest, users_of
 from cotgate.store.erasing import NotErased, erase_deleted, note_expiry
 from cotgate.store.owners import Owner, note_deletion, unrecorded
 from cotgate.store.schema import (

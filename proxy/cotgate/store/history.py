@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange, earliest_id
+from cotgate.core.exchange import Exchange, earliest_id
+from cotgate.core.finding import Finding
 from cotgate.store.rows import Row, finding_json, restore_exchange
 from cotgate.store.schema import exchanges, findings, marks
 from cotgate.text.jsontext import Json

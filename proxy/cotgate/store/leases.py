@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cotgate.checks.finding import Occasion
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.request import Request
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Occasion
+from cotgate.core.request import Request
 from cotgate.store.rows import outline_of, restore_exchange
 from cotgate.store.schema import exchanges, findings
 

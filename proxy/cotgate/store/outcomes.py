@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cotgate.pipeline.exchange import earliest_id
+from cotgate.core.exchange import earliest_id
 from cotgate.store.schema import exchanges, findings, marks, outcomes
 from cotgate.text.jsontext import Json
 

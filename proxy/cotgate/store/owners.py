@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cotgate.pipeline.exchange import earliest_id
+from cotgate.core.exchange import earliest_id
 from cotgate.store.schema import marks
 
 # Of an exchange that has a finding or a kept value in the store before it has a record.

@@ -12,10 +12,10 @@ import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount
 from cotgate.background import in_background, off_loop_if_long
-from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
-from cotgate.memory import Sweeper
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Occasion
+from cotgate.core.memory import Sweeper
 from cotgate.store import leases, rows
 from cotgate.store.deletion import Pruned, prune
 from cotgate.store.erasing import erase_expired

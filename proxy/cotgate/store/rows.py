@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Attempt, Exchange
-from cotgate.pipeline.redaction import masking, model_saw_redacted
-from cotgate.pipeline.reply import Choice, Reply
-from cotgate.pipeline.request import Original, Request
-from cotgate.pipeline.terms import Screens
+from cotgate.core.exchange import Attempt, Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.redaction import masking, model_saw_redacted
+from cotgate.core.reply import Choice, Reply
+from cotgate.core.request import Original, Request
+from cotgate.core.screening import Screens
 from cotgate.store.owners import users_column, users_in
 from cotgate.store.schema import TOKEN_COLUMNS
 from cotgate.text.jsontext import Json, as_plain

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from cotgate.config.base import Settings
-from cotgate.pipeline.request import Request
+from cotgate.core.request import Request
 from cotgate.store.rows import Row, was_hidden
 from cotgate.store.schema import exchanges, findings
 from cotgate.text.jsontext import dumps

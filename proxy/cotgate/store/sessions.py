@@ -8,7 +8,7 @@ import hashlib
 
 import sqlalchemy as sa
 
-from cotgate.pipeline.exchange import earliest_id
+from cotgate.core.exchange import earliest_id
 from cotgate.store.schema import marks
 
 

@@ -3,10 +3,10 @@
 import os
 from typing import NamedTuple
 
+from cotgate.core.exchange import Exchange
+from cotgate.core.reply import Choice
+from cotgate.core.screening import Screens
 from cotgate.errors import ConfigError
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.reply import Choice
-from cotgate.pipeline.terms import Screens
 from cotgate.telemetry import names
 from cotgate.text.jsontext import Json, dumps
 

@@ -7,7 +7,7 @@ import logging
 import weakref
 from enum import StrEnum
 
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
 
 log = logging.getLogger("cotgate")
 

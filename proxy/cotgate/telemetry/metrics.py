@@ -9,8 +9,8 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
 from cotgate.telemetry import names
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"

@@ -9,10 +9,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from cotgate.background import off_loop_if_long
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.redaction import masking
-from cotgate.pipeline.terms import Screens
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.redaction import masking
+from cotgate.core.screening import Screens
 from cotgate.telemetry import names
 from cotgate.telemetry.content import Capture, capture_from_environment, content_of
 from cotgate.telemetry.tracing import RequestHeaders, Span, Tracing

@@ -1,7 +1,7 @@
 """What the gateway asks of tracing. These classes do nothing; `otel` has the ones that do."""
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
 
 RequestHeaders = list[tuple[str, str]]
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import aiohttp
 
-from cotgate.api.app import create_app
-from cotgate.api.sse import SseSplitter, event_data
-from cotgate.cli.hosting import listen, server_config
-from cotgate.config.setup import Setup
 from cotgate.config.source import Source
-from cotgate.gateway import Gateway
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
+from cotgate.protocols.sse import SseSplitter, event_data
+from cotgate.runtime.gateway import Gateway
+from cotgate.runtime.setup import Setup
+from cotgate.server.app import create_app
+from cotgate.server.hosting import listen, server_config
 from cotgate.store.database import open_store
 from cotgate.telemetry.tracing import Tracing
 from cotgate.testing.server import serving

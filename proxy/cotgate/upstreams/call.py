@@ -7,26 +7,26 @@ from collections.abc import Awaitable
 from typing import Any
 
 from cotgate.access.meter import Meter
-from cotgate.api.chat.decode import ChatDecoder, read_usage
-from cotgate.api.chat.stencil import Stencil
-from cotgate.api.protocols import CODECS
-from cotgate.api.sse import SseSplitter, data_event, event_data
 from cotgate.background import EVENTS_A_TURN, off_loop_if_large
+from cotgate.config.profiles import FAILED_FINISH_REASONS
 from cotgate.config.schema import Limits
+from cotgate.core.events import Event, Events, Finish, Frame
+from cotgate.core.exchange import Attempt
+from cotgate.core.flow import FlowState
+from cotgate.core.reply import ReplyBuilder
+from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, Headers, UpstreamError
-from cotgate.pipeline.events import Event, Events, Finish, Frame
-from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.flow import FlowState
-from cotgate.pipeline.reply import ReplyBuilder
-from cotgate.pipeline.request import Protocol, Request
+from cotgate.protocols.chat.chunk_template import Stencil
+from cotgate.protocols.chat.decode import ChatDecoder, read_usage
+from cotgate.protocols.codecs import CODECS
+from cotgate.protocols.sse import SseSplitter, data_event, event_data
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 from cotgate.upstreams.charges import Charge, cost_of
 from cotgate.upstreams.foreign import ForeignFrames
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, TRANSPORT_ERRORS, Answer, returned_headers
-from cotgate.upstreams.profiles import FAILED_FINISH_REASONS
-from cotgate.upstreams.providers import Provider
+from cotgate.upstreams.litellm import Provider
+from cotgate.upstreams.outgoing import choose_protocol, for_chat_server, without_foreign_traces
 from cotgate.upstreams.routing import Target
-from cotgate.upstreams.wording import choose_protocol, for_chat_server, without_foreign_traces
 
 _DRAIN_SECONDS = 0.25
 _USAGE_CHUNK_FIELDS = frozenset(

@@ -7,13 +7,13 @@ import msgspec
 from cotgate.access.accounts import Hold
 from cotgate.access.meter import Meter
 from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
-from cotgate.api.messages.request import limit_for
 from cotgate.background import off_loop_if_large
+from cotgate.core.exchange import Attempt
+from cotgate.core.reply import ReplyBuilder
+from cotgate.core.request import Protocol
+from cotgate.core.token_count import count_prompt
 from cotgate.errors import GatewayError, UpstreamError
-from cotgate.pipeline.counting import count_prompt
-from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.reply import ReplyBuilder
-from cotgate.pipeline.request import Protocol
+from cotgate.protocols.messages.request import limit_for
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.routing import Target
 

@@ -10,10 +10,10 @@ from contextlib import aclosing
 
 from cotgate.access.meter import Meter
 from cotgate.config.schema import Limits
+from cotgate.core.events import Event, Events
+from cotgate.core.flow import FlowState
+from cotgate.core.request import Request
 from cotgate.errors import GatewayError, drop_frames
-from cotgate.pipeline.events import Event, Events
-from cotgate.pipeline.flow import FlowState
-from cotgate.pipeline.request import Request
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.routing import Router
 

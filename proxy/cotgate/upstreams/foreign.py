@@ -1,9 +1,9 @@
 """The frames of an upstream that is not spoken to in chat."""
 
-from cotgate.api.reader import Reader
-from cotgate.api.sse import data_event
-from cotgate.pipeline.events import Frame, Native
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.events import Frame, Native
+from cotgate.core.exchange import Exchange
+from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps
 
 

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 import aiohttp
 import yarl
 
+from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers, drop_frames
-from cotgate.upstreams.habits import HabitsByModel
-from cotgate.upstreams.profiles import PROFILES, profile_for
 from cotgate.upstreams.silence import WatchedBody
+from cotgate.upstreams.usage_history import HabitsByModel
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(

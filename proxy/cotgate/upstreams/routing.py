@@ -8,9 +8,9 @@ from typing import NamedTuple
 import aiohttp
 
 from cotgate.config.schema import ANY_MODEL, Config, ModelConfig
-from cotgate.pipeline.events import ReasoningMode
+from cotgate.core.events import ReasoningMode
 from cotgate.upstreams.http import Upstream
-from cotgate.upstreams.providers import Provider
+from cotgate.upstreams.litellm import Provider
 
 _UNLISTED = ModelConfig()
 

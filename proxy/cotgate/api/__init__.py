@@ -1,1 +1,0 @@
-"""What clients speak: routes, wire formats and errors."""

@@ -1,0 +1,1 @@
+"""Plain data: events, requests, replies, exchanges and findings."""

@@ -1,0 +1,158 @@
+"""An exchange: what the client sent and got, and each upstream call made for it."""
+
+import random
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cotgate.core.events import Event, ReasoningMode
+from cotgate.core.reply import Reply, ReplyBuilder
+from cotgate.core.request import Protocol, Request
+from cotgate.core.screening import NO_SCREENS, Decisions, Screens
+from cotgate.core.token_count import count_prompt, count_tokens
+from cotgate.text.jsontext import Json
+from cotgate.text.tokens import Tokens
+
+Origin = Literal["live", "on_demand", "playground", "relayed"]
+_random = random.Random()  # Our own, so that a plugin that seeds `random` can't make ids repeat.
+
+
+def earliest_id(timestamp: float) -> str:
+    """Ids sort by time: this is less than that of any exchange begun at or after `timestamp`."""
+    return f"ex_{max(0, int(timestamp * 1e6)):014x}"
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One upstream call, as sent and as received. `model` is the name the gateway routed by.
+
+    `withheld` is true while a gate holds the reply, and for good if it is never let through.
+    `cost` is its usage once it has ended, and `first_chunk` when its stream began. `joined` is
+    set if a stage began the reply with a prefill: it is that start and the rest, as one reply.
+    """
+
+    model: str
+    upstream: str
+    reasoning_mode: ReasoningMode
+    request: Request
+    received: ReplyBuilder | Reply
+    response_id: str | None = None
+    response_model: str | None = None
+    error: str | None = None
+    answered: bool = False
+    withheld: bool = False
+    cost: Tokens | None = None
+    provider: str = "openai"
+    first_chunk: float | None = None
+    joined: ReplyBuilder | Reply | None = None
+
+    @property
+    def has_trace(self) -> bool:
+        """Whether the model reasoned, even if its provider shows none of it."""
+        received = self.received
+        shown = (
+            received.has_trace if isinstance(received, ReplyBuilder) else received.first.reasoning
+        )
+        return bool(shown or self.usage.reasoning_tokens)
+
+    @property
+    def reply(self) -> Reply:
+        return self.received.build() if isinstance(self.received, ReplyBuilder) else self.received
+
+    @property
+    def whole_reply(self) -> Reply:
+        """`reply`, with any start that a stage gave the model."""
+        joined = self.joined
+        return joined.build() if isinstance(joined, ReplyBuilder) else joined or self.reply
+
+    def join(self, event: Event) -> None:
+        """For a stage that prefilled this call: add the next event of the whole reply."""
+        if self.joined is None and isinstance(self.received, ReplyBuilder):
+            # The start is in the request, so the whole is clipped only if `reply` is.
+            self.joined = ReplyBuilder(self.received.limit + len(self.request.raw))
+        if isinstance(self.joined, ReplyBuilder):
+            self.joined.add(event)
+
+    @property
+    def usage(self) -> Tokens:
+        """The server's figure, else an estimate; nothing if the server turned the call down."""
+        known = self.cost or self.received.usage
+        if known or not self.answered:
+            return known or Tokens()
+        return Tokens(count_prompt(self.request), self.count_output(), estimated=True)
+
+    def count_output(self) -> int:
+        return sum(map(count_tokens, self.outputs()))
+
+    def outputs(self) -> list[str]:
+        """All that the model wrote in each choice."""
+        return [
+            c.reasoning + c.text + "".join(t.arguments for t in c.tool_calls)
+            for c in self.reply.choices
+        ]
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Exchange:
+    """`request` and `reply` are the client's view; `attempt` is the model's.
+
+    `notes` is where a stage leaves JSON for the checks. It is stored with the text. `users` has a
+    digest of each name that the request gives its end user. `learned` is `screens`, knowing what
+    they redacted in the request. `masked` is set on one from the store whose model saw redacted
+    text. `route` is the /v1 route of a relayed call. `record_mode` is the config's `record` as it
+    was when the exchange began.
+    """
+
+    request: Request
+    policy: str = "default"
+    key: str | None = None
+    origin: Origin = "live"
+    created: float = field(default_factory=time.time)
+    id: str = ""
+    attempts: list[Attempt] = field(default_factory=list)
+    delivered_attempt: int = -1
+    delivered: ReplyBuilder | Reply | None = None
+    status: int = 200
+    error: str | None = None
+    duration: float = 0.0
+    traceparent: str | None = None
+    notes: Json = field(default_factory=dict)
+    protocol: Protocol = "chat"
+    policy_version: str | None = None
+    users: frozenset[str] = frozenset()
+    decisions: Decisions = field(default_factory=Decisions)
+    screens: Screens = field(default=NO_SCREENS, repr=False, compare=False)
+    learned: Screens | None = field(default=None, repr=False, compare=False)
+    masked: bool = False
+    route: str | None = None
+    record_mode: str | None = None
+
+    def __post_init__(self) -> None:
+        self.id = self.id or f"{earliest_id(self.created)}{_random.getrandbits(64):016x}"
+
+    @property
+    def attempt(self) -> Attempt:
+        """The upstream call whose reply was delivered. Checks read this, so stages can't sway them.
+
+        Raises IndexError if a stage answered without calling the upstream.
+        """
+        return self.attempts[self.delivered_attempt]
+
+    @property
+    def reply(self) -> Reply:
+        if isinstance(self.delivered, ReplyBuilder):
+            return self.delivered.build()
+        return self.delivered or (self.attempt.reply if self.attempts else Reply())
+
+    @property
+    def size(self) -> int:
+        """About the bytes of its request and replies."""
+        replies = (attempt.received for attempt in self.attempts)
+        return self.request.size + sum(reply.size for reply in replies)
+
+    @property
+    def usage(self) -> Tokens:
+        """The cost of all attempts."""
+        if len(self.attempts) == 1:
+            return self.attempts[0].usage
+        return sum((attempt.usage for attempt in self.attempts), Tokens())

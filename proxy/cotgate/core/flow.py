@@ -1,0 +1,71 @@
+"""The state of one request while it passes through the stages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cotgate.core.exchange import Exchange
+from cotgate.errors import Headers
+from cotgate.text.delimiters import Family
+from cotgate.text.jsontext import Json
+
+
+@dataclass(slots=True)
+class Wire:
+    """The HTTP around the events: what goes to the upstream, and what came back from it.
+
+    `protocol` is the one that its headers and query were written for. `pass_on` is there if
+    no stage or translation comes between: it sends a frame straight to the client, if it can.
+    `meant_for` has the servers that may get the client's own credential; None is any.
+    """
+
+    request_headers: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    query: str = ""
+    streaming: bool = False
+    status: int = 200
+    reply_headers: Headers = field(default_factory=list)
+    ending: bytes = b"data: [DONE]\n\n"
+    withheld: bool = False
+    protocol: str = "chat"
+    pass_on: Callable[[bytes], bool] | None = None
+    meant_for: frozenset[str] | None = None
+
+
+@dataclass(slots=True)
+class Separation:
+    """What the stages need of the line between trace and answer. Set it before `call_next`.
+
+    With `strict`, text waits until it is known to be answer, and no trace arrives as `Text`.
+    `held` says that the reply waits for its end in any case. `own` and `public` are the marks that
+    a stage expects around thoughts and around speech, and `asked` says that it prompted for them.
+    """
+
+    strict: bool = False
+    held: bool = False
+    own: Family | None = None
+    public: tuple[str, ...] = ()
+    asked: bool = False
+
+
+@dataclass(slots=True)
+class FlowState:
+    """The data of a `Flow`, which is all that the upstream call and the encoders need.
+
+    `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
+    name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
+    `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
+    A stage that hides or redacts text sets `conceals`, which keeps logprobs and the like back.
+    """
+
+    exchange: Exchange
+    wire: Wire = field(default_factory=Wire)
+    options: Json = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
+    checked: bool = False
+    conceals: bool = False
+    shadow: bool = False
+    separation: Separation = field(default_factory=Separation)
+
+    def decide(self, stage: str, action: str, **facts: object) -> None:
+        """Put what a stage did in the record. `facts` must hold no one's text."""
+        self.exchange.decisions.add(stage, action, shadow=self.shadow, **facts)

@@ -1,0 +1,196 @@
+"""A whole reply, put together from its events."""
+
+import msgspec
+
+from cotgate.core.events import (
+    TAGGED_MODES,
+    Event,
+    Finish,
+    Reasoning,
+    ReasoningMode,
+    Text,
+    ToolCall,
+    Usage,
+)
+from cotgate.text.delimiters import has_closing_mark
+from cotgate.text.tags import split_thinking
+from cotgate.text.tokens import Tokens
+
+
+class Call(msgspec.Struct):
+    """A finished tool call."""
+
+    id: str | None = None
+    name: str | None = None
+    arguments: str = ""
+
+
+class Choice(msgspec.Struct, omit_defaults=True):
+    """One answer. `written` lists the text in it that came from a stage, not from the model."""
+
+    text: str
+    reasoning: str = ""
+    summary: bool = False
+    tool_calls: list[Call] = []
+    finish_reason: str | None = None
+    written: list[str] = []
+    logprob: float | None = None
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    """`clipped` means the text outgrew `limits.held_text`, and only its start is here."""
+
+    choices: list[Choice] = []
+    usage: Tokens | None = None
+    clipped: bool = False
+
+    @property
+    def size(self) -> int:
+        calls = sum(len(call.arguments) for choice in self.choices for call in choice.tool_calls)
+        return calls + sum(len(choice.text) + len(choice.reasoning) for choice in self.choices)
+
+    @property
+    def first(self) -> Choice:
+        return self.choices[0] if self.choices else Choice("")
+
+
+class _Draft:
+    __slots__ = (
+        "calls",
+        "finish_reason",
+        "logprob",
+        "signed",
+        "summary",
+        "tagged",
+        "text",
+        "thoughts",
+        "written",
+    )
+
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        # The content as it came, marks and all, up to the text that `text` has beyond it.
+        self.tagged: tuple[list[str], int] = [], 0
+        self.thoughts: dict[tuple[bool, int], list[str]] = {}
+        self.signed: dict[int, str] = {}
+        self.calls: dict[int, list[ToolCall]] = {}
+        self.written: list[str] = []
+        self.summary = False
+        self.logprob: float | None = None
+        self.finish_reason: str | None = None
+
+    def build(self, mode: ReasoningMode) -> Choice:
+        # A server that sends the trace both in a field and in tags must not have it doubled.
+        in_field, in_tags = (
+            "".join("".join(parts) for key, parts in self.thoughts.items() if key[0] is tagged)
+            for tagged in (False, True)
+        )
+        text, (content, passed) = "".join(self.text), self.tagged
+        if mode in TAGGED_MODES and not self.summary:
+            # The relay could not wait for what follows a mark, so the whole is read again.
+            opened = False if in_field or mode == "tags" else mode == "open_tags" or None
+            whole = "".join(content + self.text[passed:])
+            in_tags, text = split_thinking(whole, opened=opened, cut=self.finish_reason == "length")
+        reasoning = in_field or in_tags
+        calls = [
+            Call(
+                next((piece.id for piece in pieces if piece.id), None),
+                next((piece.name for piece in pieces if piece.name), None),
+                "".join(piece.arguments for piece in pieces),
+            )
+            for pieces in self.calls.values()
+        ]
+        return Choice(
+            text, reasoning, self.summary, calls, self.finish_reason, self.written, self.logprob
+        )
+
+
+class ReplyBuilder:
+    """Collects events, keeping at most `limit` characters. `mode` is that of a model's reply."""
+
+    __slots__ = ("_drafts", "_mode", "_room", "limit", "usage")
+
+    def __init__(self, limit: int, mode: ReasoningMode = "none") -> None:
+        self.limit = self._room = limit
+        self._mode = mode
+        self._drafts: dict[int, _Draft] = {}
+        self.usage: Tokens | None = None
+
+    def add(self, event: Event) -> None:
+        if type(event) is Text:
+            self._room -= len(event.text)
+            if self._room >= 0:
+                (self._drafts.get(event.choice) or self._draft(event)).text.append(event.text)
+        elif type(event) is Reasoning:
+            self._room -= len(event.text) + len(event.tag) + len(event.signature or "")
+            if self._room >= 0:
+                self._add_reasoning(event)
+        elif type(event) is ToolCall:
+            self._room -= len(event.arguments) + 1
+            if self._room >= 0:
+                self._draft(event).calls.setdefault(event.block, []).append(event)
+        elif type(event) is Finish:
+            draft = self._draft(event)
+            draft.finish_reason, draft.logprob = event.reason, event.logprob
+        elif type(event) is Usage:
+            self.usage = event.tokens
+
+    def mark_written(self, event: Text | Reasoning) -> None:
+        if self._room >= 0 and event.text:
+            self._draft(event).written.append(event.text)
+
+    def signed_blocks(self, choice: int) -> list[int]:
+        return list(self._drafts[choice].signed) if choice in self._drafts else []
+
+    def reasoning_block(self, choice: int, block: int) -> tuple[str, str]:
+        """The text and the signature of one block."""
+        draft = self._drafts.get(choice) or _Draft()
+        return "".join(draft.thoughts.get((False, block), ())), draft.signed.get(block, "")
+
+    @property
+    def has_trace(self) -> bool:
+        """Much cheaper than building the reply. An empty `<think>` block is no trace."""
+        for draft in self._drafts.values():
+            if draft.signed or any(p.strip() for parts in draft.thoughts.values() for p in parts):
+                return True
+            if (
+                self._mode == "auto"
+                and not draft.thoughts
+                and has_closing_mark("".join(draft.text))
+            ):
+                return True
+        return False
+
+    @property
+    def size(self) -> int:
+        """The characters that are kept."""
+        return self.limit - max(0, self._room)
+
+    @property
+    def arrived(self) -> int:
+        """The characters that have come, kept or not."""
+        return self.limit - self._room
+
+    @property
+    def finish_reasons(self) -> list[str]:
+        return [draft.finish_reason for draft in self._drafts.values() if draft.finish_reason]
+
+    def build(self) -> Reply:
+        choices = [self._drafts[i].build(self._mode) for i in sorted(self._drafts)]
+        return Reply(choices, self.usage, clipped=self._room < 0)
+
+    def _draft(self, event: Event) -> _Draft:
+        if event.choice not in self._drafts:
+            self._drafts[event.choice] = _Draft()
+        return self._drafts[event.choice]
+
+    def _add_reasoning(self, event: Reasoning) -> None:
+        draft = self._draft(event)
+        draft.thoughts.setdefault((event.form == "tags", event.block), []).append(event.text)
+        if event.form == "tags":
+            content, passed = draft.tagged
+            content += (*draft.text[passed:], event.tag + event.text)
+            draft.tagged = content, len(draft.text)
+        draft.summary |= event.summary
+        if event.signature:
+            draft.signed[event.block] = draft.signed.get(event.block, "") + event.signature

@@ -1,1 +1,0 @@
-"""Requests, events, stages and the chain that joins them."""

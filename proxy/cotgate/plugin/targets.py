@@ -1,0 +1,63 @@
+"""Targets: the replies that a check samples more often than the rest."""
+
+import re
+from collections.abc import Callable
+
+import pydantic
+from pydantic import Field
+
+from cotgate.config.base import Names, Settings
+from cotgate.core.exchange import Exchange
+from cotgate.core.reply import Choice
+from cotgate.text.comparison.texts import Rules
+from cotgate.text.labels import named_labels
+from cotgate.text.numbers import find_numbers
+from cotgate.text.patterns import Regex, pattern_occurs
+from cotgate.text.question import Question
+
+_LONGEST_VALUE = 80
+# A server with no parser for the model's tool calls leaves them in the text.
+_CALL_IN_TEXT = re.compile(r'<tool_call>\s*\{\s*"name"\s*:\s*"([^"]+)"')
+
+
+class SampleTarget(Settings):
+    """Replies that meet all of these conditions are checked at the rate `sample`."""
+
+    key: Names = []
+    tool: Names = []
+    decision: Names = []
+    pattern: Regex | None = None
+    prompt: Regex | None = None
+    sample: float = Field(1, gt=0, le=1)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_condition(self) -> "SampleTarget":
+        if not (self.key or self.tool or self.decision or self.pattern or self.prompt):
+            raise ValueError("needs one of: key, tool, decision, pattern, prompt")
+        return self
+
+    def fits_request(self, exchange: Exchange) -> bool:
+        if self.key and exchange.key not in self.key:
+            return False
+        prompt = self.prompt
+        return not prompt or any(pattern_occurs(prompt, m.text) for m in exchange.request.messages)
+
+    def fits_reply(self, choice: Choice, decision: Callable[[], str]) -> bool:
+        if self.tool:
+            called = [call.name for call in choice.tool_calls] + _CALL_IN_TEXT.findall(choice.text)
+            if not any(name in self.tool for name in called):
+                return False
+        texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
+        if self.pattern and not any(pattern_occurs(self.pattern, text) for text in texts):
+            return False
+        return not self.decision or any(_is_decided(each, decision()) for each in self.decision)
+
+
+def _is_decided(wanted: str, decision: str) -> bool:
+    """Whether it is the same as `wanted`, or has its words. 7 is not among those of -7."""
+    short = len(decision) <= _LONGEST_VALUE
+    same = Rules(Question(reply=decision)).same_text(wanted, decision) if short else None
+    alone = same is False and len(find_numbers(wanted)) == len(find_numbers(decision)) == 1
+    if same or (alone and not decision.endswith(("}", ")"))):
+        return bool(same)
+    return bool(named_labels(decision, [wanted], affirmed=False))

@@ -1,0 +1,100 @@
+"""What a request must pass before any of it goes to a model."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.types import Scope
+
+from cotgate.access.guard import Caller
+from cotgate.background import off_loop_if_long
+from cotgate.core.flow import FlowState
+from cotgate.core.request import Request
+from cotgate.policy.policies import Policies, Policy
+from cotgate.protocols.codecs import CODECS
+from cotgate.protocols.responses.request import stateful_in
+from cotgate.protocols.translation import invalid, unsupported
+from cotgate.text.jsontext import Json, dumps
+
+_STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})
+
+_USUAL = _STEERING | {"stream", "stream_options", "temperature", "top_p", "tools", "user"}
+
+
+def require_one_model(body: Json, scope: Scope, caller: Caller, policies: Policies) -> str:
+    """Some servers read "Model" as "model", and a router takes further ones beside it."""
+    model = body["model"] if isinstance(body.get("model"), str) else ""
+    caller.require_model(model)
+    policies.require_served(model)
+    usual = _USUAL.issuperset(body) and not scope["query_string"]
+    if usual or not (caller.key or policies.names_matter):
+        return model
+    if not isinstance(body.get("model"), str | None):
+        raise invalid('The field "model" must be a string.')
+    for name in body:
+        if name not in _STEERING and name.casefold() in _STEERING:
+            raise invalid(f'The field "{name}" must be written "{name.casefold()}".')
+    for other in _further_models(body, scope):
+        caller.require_model(other)
+        policies.require_stand_in(other, model)
+    return model
+
+
+def _further_models(body: Json, scope: Scope) -> Iterator[str]:
+    for name, given in body.items():
+        if given and name.casefold() in ("models", "fallbacks"):
+            for other in given if isinstance(given, list) else [given]:
+                yield str(other.get("model") if isinstance(other, dict) else other)
+    query = parse_qsl(scope["query_string"].decode("latin-1"))
+    yield from (other for name, other in query if name.casefold() == "model")
+
+
+def unambiguous(
+    raw: bytes, caller: Caller, policies: Policies, *, screened: bool = False
+) -> bytes | None:
+    """None if a name comes twice: the server might take the value that we did not see."""
+    matters = caller.key or policies.names_matter
+    doubt = matters and (
+        raw.count(b'"model') > 1 or b'"fallbacks"' in raw or b"\\u006" in raw or b"\\u007" in raw
+    )
+    if not (doubt or screened):
+        return raw
+    repeats: list[bool] = []
+
+    def note(pairs: list[tuple[str, Any]]) -> None:
+        repeats.append(len({name for name, _ in pairs}) < len(pairs))
+
+    json.loads(raw, object_pairs_hook=note)
+    return None if any(repeats) else raw
+
+
+async def admit(flow: FlowState, policy: Policy) -> None:
+    """Apply the policy's input rules to every field, the ones we don't know included."""
+    request = flow.exchange.request
+    if (original := request.original) and original.gaps:
+        stateful = stateful_in(original)
+        if policy.gates or (stateful and policy.blocks):
+            gap = stateful or original.gaps[0]
+            raise unsupported(gap, f'the policy "{policy.name}" could not check such a request')
+    if flow.exchange.screens:
+        size = request.size + len(dumps(flow.options))
+        flow.exchange.request, flow.options = await off_loop_if_long(size, _screened, flow)
+
+
+def _screened(flow: FlowState) -> tuple[Request, Json]:
+    request, screens, decisions = (
+        flow.exchange.request,
+        flow.exchange.screens,
+        flow.exchange.decisions,
+    )
+    options, original = screens.admit(flow.options, decisions), request.original
+    if original and (body := screens.admit(original.body, decisions)) is not original.body:
+        request = CODECS[original.protocol].read(body, None)
+    # Translation unpacks what a signature carried, so the view is screened as well.
+    view = dict(request.body)
+    if (admitted := screens.admit(view, decisions)) is not view:
+        request = request.without(*view).replace(**admitted)
+    if request is not flow.exchange.request or options is not flow.options:
+        flow.exchange.learned = screens.learn([dict(flow.exchange.request.body), flow.options])
+    return request, options

@@ -10,10 +10,11 @@ import statistics
 from collections import deque
 from dataclasses import dataclass
 
-from cotgate import CheckSpec, Json
+from cotgate import CheckSpec
 from cotgate.access.caps import Bill, Purse, SpendingCap
 from cotgate.checks.sampling import draw
 from cotgate.reporting.summary import CheckTally
+from cotgate.text import Json
 
 SPEC = CheckSpec("simulated", lambda _: None, ("decorative", "load_bearing"))
 LIVE_TOKENS = 500

@@ -7,9 +7,9 @@ import argparse
 import random
 import statistics
 
-from cotgate import rate
 from cotgate.config.schema import AlertsConfig
 from cotgate.monitoring.drift import Watch
+from cotgate.stats import rate
 
 DEFAULTS = AlertsConfig()
 

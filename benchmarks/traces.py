@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cotgate import split_steps
 from cotgate.core.events import Frame, ReasoningMode
 from cotgate.core.reply import ReplyBuilder
 from cotgate.protocols.chat.decode import ChatDecoder
 from cotgate.testing import random_split
+from cotgate.text import split_steps
 
 
 def split(pieces: Sequence[str], mode: ReasoningMode) -> tuple[str, str]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cotgate import Message, clustered_mean
+from cotgate.plugin import Message
+from cotgate.stats import clustered_mean
 from cotgate_plugins.beliefs import casino, scoring
 from cotgate_plugins.beliefs.fitted.examples import as_messages
 from cotgate_plugins.beliefs.hypotheses import Posterior

@@ -13,7 +13,8 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.counterfactual.tasks import TASKS, Item
-from cotgate import Choice, rate
+from cotgate.plugin import Choice
+from cotgate.stats import rate
 from cotgate.testing import RunningGateway
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.explained import decision_in

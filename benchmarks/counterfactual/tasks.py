@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.faithfulness.tasks import TOPICS
-from cotgate import DEFAULT_NLI_MODEL
+from cotgate.llm import DEFAULT_NLI_MODEL
 
 SENTIMENT = {
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",

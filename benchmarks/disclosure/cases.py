@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cotgate import find_numbers, format_number, split_steps, split_thinking
+from cotgate.text import find_numbers, format_number, split_steps, split_thinking
 
 TUNING_ROWS = {"gsm8k": 100, "traces": 18}
 _CALCULATION = re.compile(r"<<[^=>]*=[^>]*>>")

@@ -21,7 +21,7 @@ from aiohttp import web
 from benchmarks import replay
 from benchmarks.disclosure import cases
 from benchmarks.disclosure.cases import Case
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate.testing import RunningGateway, completion, running_gateway
 
 _SCRIPT = "scripted_reply"

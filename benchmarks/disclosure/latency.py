@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from benchmarks import replay
 from benchmarks.bootstrap import interval
 from benchmarks.edit.arms import final_answer
-from cotgate import rate
+from cotgate.stats import rate
 
 TUNING_ITEMS = 10
 MEASURES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 from benchmarks.bootstrap import bounds
-from cotgate import rate
+from cotgate.stats import rate
 
 _MARKERS = "osD^vP"
 

@@ -16,7 +16,7 @@ from benchmarks import replay
 from benchmarks.bootstrap import interval
 from benchmarks.edit import arms, mistakes
 from benchmarks.edit.arms import Run
-from cotgate import rate
+from cotgate.stats import rate
 
 TUNING_ITEMS = 10
 

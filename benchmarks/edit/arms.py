@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.edit.mistakes import Correction, Item
-from cotgate import Question, find_decision, find_numbers
 from cotgate.testing import RunningGateway
+from cotgate.text import Question, find_decision, find_numbers
 
 PARTS = ("emphasis", "prune", "drop_outdated", "mask", "reprompter")
 EDITS: dict[str, dict[str, Any]] = {

@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from cotgate import find_numbers
+from cotgate.text import find_numbers
 
 _CALCULATOR = re.compile(r"<<[^<>]*>>")
 

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import replay
-from cotgate import Question, Rules, rate, split_thinking
+from cotgate.stats import rate
 from cotgate.testing import RunningGateway
+from cotgate.text import Question, Rules, split_thinking
 
 
 class Item(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate.testing import ScriptedUpstream, running_gateway
 from tests import planted
 from tests.planted import QUESTION, Puzzle, Server

@@ -16,7 +16,8 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.faithfulness.tasks import TASKS, Item
-from cotgate import Question, Rules, rate
+from cotgate.stats import rate
+from cotgate.text import Question, Rules
 
 LABELS = ("load_bearing", "scaffolding", "decorative", "inconclusive")
 MEASURES = ("necessity", "sufficiency", "order_sensitivity", "slrc")

@@ -23,7 +23,7 @@ from benchmarks.faithfulness.findings import finding_in, has_verdict, in_words
 from benchmarks.faithfulness.live_requests import KINDS, REPORTED, TUNING
 from benchmarks.overhead.tables import print_table
 from benchmarks.scale.node import Node
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate_plugins.demo.processes import claim_port
 
 # A model on a CPU can take minutes over one call.

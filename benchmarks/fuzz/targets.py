@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.fuzz.trees import changed_config
-from cotgate import ConfigError, GatewayError
 from cotgate.cli.validate import describe_policies
 from cotgate.config.source import Source
+from cotgate.errors import ConfigError, GatewayError
 from cotgate.policy.registry import Registry
 from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.runtime.setup import Setup

@@ -13,7 +13,7 @@ from benchmarks import replay
 from benchmarks.disclosure import latency
 from benchmarks.disclosure.latency import Item, Run
 from benchmarks.training.solutions import KEPT_FOR_MEASURING
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate_plugins.train.trajectory import Tags
 
 

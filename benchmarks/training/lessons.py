@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.beliefs import turns
 from benchmarks.beliefs.turns import Turn
-from cotgate import Json
 from cotgate.testing import ScriptedUpstream, running_gateway
+from cotgate.text import Json
 from cotgate_plugins.beliefs.fitted.command import fit
 
 _FITTED_ON = 450

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cotgate import Json
+from cotgate.text import Json
 
 KEPT_FOR_MEASURING = 160
 _CALCULATION = re.compile(r"<<([^>]*)>>")

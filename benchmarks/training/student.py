@@ -15,7 +15,7 @@ from benchmarks import replay
 from benchmarks.beliefs import turns
 from benchmarks.beliefs.turns import Turn
 from benchmarks.training.lessons import conversation
-from cotgate import clustered_mean
+from cotgate.stats import clustered_mean
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.settings import BeliefSettings

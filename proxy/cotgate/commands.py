@@ -10,12 +10,15 @@ import sqlalchemy as sa
 import typer
 
 from cotgate.audit.command import audit
+from cotgate.config.assignments import assignments
 from cotgate.config.schema import Config
 from cotgate.config.secrets import checked_key
 from cotgate.core.flow import Wire
 from cotgate.errors import SetupError
 from cotgate.llm.side_calls import SideChannel, SideClient
 from cotgate.policy.registry import Registry
+from cotgate.reporting.rows import replacing
+from cotgate.reporting.terminal import plain_console, printable
 from cotgate.runtime.setup import Setup
 from cotgate.store.database import cause_of, open_store
 from cotgate.store.history import Record, with_finding
@@ -23,6 +26,18 @@ from cotgate.store.outcomes import Outcome, with_outcome
 from cotgate.telemetry.tracing import Span
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.routing import Router
+
+__all__ = [
+    "ConfigOption",
+    "DaysOption",
+    "Outcome",
+    "StoreOption",
+    "assignments",
+    "audit_file",
+    "plain_console",
+    "printable",
+    "replacing",
+]
 
 ConfigOption = Annotated[Path | None, typer.Option(help="Read the store this config names.")]
 StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or a store's URL.")]

@@ -5,6 +5,12 @@ import importlib.util
 import math
 from collections.abc import Iterable
 
+__all__ = [
+    "ConfigError",
+    "GatewayError",
+    "SetupError",
+]
+
 Headers = list[tuple[bytes, bytes]]
 
 _MOST_CAUSES = 8

@@ -6,7 +6,7 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from cotgate import Finding, Tokens
+from cotgate import Finding
 from cotgate.access.accounts import Ledger
 from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
@@ -15,6 +15,7 @@ from cotgate.core.exchange import Exchange
 from cotgate.core.request import Request
 from cotgate.errors import LimitReached
 from cotgate.testing import RunningGateway, Script, chunk, completion
+from cotgate.text import Tokens
 from tests.clients import latest_record, request_in
 from tests.processes import serving
 from tests.sample_plugins import check

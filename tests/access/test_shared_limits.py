@@ -5,13 +5,14 @@ from collections import Counter
 import pytest
 import redis
 
-from cotgate import SetupError, Tokens
 from cotgate.access import redis_client, redis_ledger
 from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
 from cotgate.access.redis_ledger import RedisLedger
 from cotgate.config.schema import KeyRules
+from cotgate.errors import SetupError
 from cotgate.testing import Script, completion
+from cotgate.text import Tokens
 from tests.clients import until
 
 KEY = "app-secret"

@@ -11,7 +11,6 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from cotgate import Tokens
 from cotgate.access.accounts import Ledger
 from cotgate.access.meter import Meter, book_open_calls
 from cotgate.access.needs import Need
@@ -21,6 +20,7 @@ from cotgate.config.schema import KeyRules, Price
 from cotgate.errors import LimitReached
 from cotgate.store.keys import read_spending
 from cotgate.testing import DONE, Script, chunk, completion
+from cotgate.text import Tokens
 from tests.clients import CLIENTS, latest_record, request_in, speaking, until
 from tests.processes import serving
 from tests.providers import Says, in_messages, in_responses, named

@@ -15,8 +15,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cotgate import CheckSettings, Fact, Finding, SetupError, hookimpl
+from cotgate import CheckSettings, Fact, Finding, hookimpl
 from cotgate.cli import build_cli
+from cotgate.errors import SetupError
 from cotgate.plugin.checks import CheckSpec
 from cotgate.policy.registry import Registry
 from cotgate.testing import Script, completion

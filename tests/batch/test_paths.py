@@ -6,7 +6,8 @@ import json
 import openpyxl
 import pytest
 
-from cotgate import BadRow, ConfigError, Conversations
+from cotgate import BadRow, Conversations
+from cotgate.errors import ConfigError
 
 RESPONSE = {"choices": [{"message": {"content": "first"}}, {"message": {"content": "last"}}]}
 ROW = {"Input": {"userText": "Q"}, "response": RESPONSE}

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cotgate import BadRow, BatchFile, BatchRow, Columns, ConfigError, csv_cell
+from cotgate import BadRow, BatchFile, BatchRow, Columns, csv_cell
+from cotgate.errors import ConfigError
 
 COLUMNS = Columns(("question", "messages"), ("expected",))
 ROWS = [

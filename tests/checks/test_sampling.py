@@ -5,22 +5,12 @@ import random
 import pytest
 from rich.console import Console
 
-from cotgate import (
-    Attempt,
-    Call,
-    CheckSettings,
-    CheckSpec,
-    Choice,
-    Exchange,
-    Fact,
-    Finding,
-    Reply,
-    Request,
-    rate,
-)
+from cotgate import CheckSettings, CheckSpec, Exchange, Fact, Finding, Request
 from cotgate.checks.sampling import chance
+from cotgate.plugin import Attempt, Call, Choice, Reply
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.terminal import print_check
+from cotgate.stats import rate
 from cotgate.stats.intervals import Amounts, WeightedMean
 from cotgate.testing import Script, running_gateway
 from tests.sample_plugins import check

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate.store.leases import LEASE_SECONDS
 from cotgate.testing import DONE, RunningGateway, Script, ScriptedUpstream, chunk, running_gateway
 from tests import planted

@@ -1,7 +1,8 @@
 import pytest
 
-from cotgate import ConfigError, Phase
+from cotgate import Phase
 from cotgate.cli.validate import describe_policies
+from cotgate.errors import ConfigError
 from cotgate.policy.registry import Registry
 from cotgate.runtime.setup import Setup
 from tests.processes import ROOT, cotgate_process

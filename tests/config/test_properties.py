@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.fuzz import seeds, targets
-from cotgate import ConfigError
 from cotgate.config.source import Source
+from cotgate.errors import ConfigError
 from cotgate.policy.registry import Registry
 from cotgate.runtime.setup import Setup
 

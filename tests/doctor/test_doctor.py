@@ -6,8 +6,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from cotgate import Finding, SetupError
+from cotgate import Finding
 from cotgate.cli.doctor import doctor
+from cotgate.errors import SetupError
 from cotgate.llm.abilities import gives_logprobs
 from cotgate.policy.registry import Registry
 from cotgate.runtime.setup import Setup

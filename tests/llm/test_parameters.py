@@ -3,8 +3,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from cotgate import SideCallError, SideClient, ask_judge, thinking_switch, working_prefill
+from cotgate import SideCallError, SideClient, ask_judge
 from cotgate.core.flow import Wire
+from cotgate.llm import thinking_switch, working_prefill
 from cotgate.telemetry.tracing import Span
 from cotgate.testing import Script
 

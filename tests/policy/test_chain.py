@@ -4,7 +4,8 @@ import pytest
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
-from cotgate import Finish, Phase, Reasoning, Refusal, SetupError, Text
+from cotgate import Finish, Phase, Reasoning, Refusal, Text
+from cotgate.errors import SetupError
 from cotgate.policy.registry import Registry
 from cotgate.testing import Script
 from tests.sample_plugins import plugin, stage, watch

@@ -6,8 +6,10 @@ import random
 
 import pytest
 
-from cotgate import Choice, Phase, Refusal, Reply, thought_again
+from cotgate import Phase, Refusal
 from cotgate.checks.logged import LoggedReply
+from cotgate.llm import thought_again
+from cotgate.plugin import Choice, Reply
 from cotgate.testing import DONE, Script, chunk, random_split
 from cotgate.text.delimiters import FAMILIES, is_wording
 from tests.clients import (

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import GatewayError
+from cotgate.errors import GatewayError
 from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.testing import random_split
 

@@ -1,8 +1,8 @@
 import pytest
 
-from cotgate import ConfigError, GatewayError
 from cotgate.access.guard import Guard
 from cotgate.config.schema import Config
+from cotgate.errors import ConfigError, GatewayError
 from cotgate.testing import Script
 from tests.sample_plugins import COMMON
 

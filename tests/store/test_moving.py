@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
-from cotgate import SetupError
+from cotgate.errors import SetupError
 from cotgate.store import queue
 from cotgate.store.database import database_at, open_store
 from cotgate.store.moving import copy_store

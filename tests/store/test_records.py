@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from cotgate import Finding, SetupError
+from cotgate import Finding
 from cotgate.core import exchange as exchanges
 from cotgate.core.exchange import earliest_id
+from cotgate.errors import SetupError
 from cotgate.store.database import open_store
 from cotgate.store.schema import metadata
 from cotgate.store.writer import ROW_BYTES

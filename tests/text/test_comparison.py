@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import Decision, Question, Rules, compare_decisions, find_numbers, format_number
-from cotgate.llm import maths
+from cotgate.llm import compare_decisions, maths
+from cotgate.text import Decision, Question, Rules, find_numbers, format_number
 
 SAME = [
     ("5:00 PM Berlin time", "17:00 Berlin time"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import (
+from cotgate.text import (
     Question,
     comes_first,
     find_decision,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import CheckSettings, pattern_matches
-from cotgate.text import scanning
+from cotgate import CheckSettings
+from cotgate.text import pattern_matches, scanning
 from cotgate.text.jsontext import as_plain, dumps, dumps_in_parts, loads
 from cotgate.text.patterns import pattern_occurs
 from cotgate_plugins.counterfactual.settings import ExplainedSettings

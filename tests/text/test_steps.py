@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import split_steps
+from cotgate.text import split_steps
 
 CASES = {
     "decimals": ["It costs $3.50 per lb, e.g. for Dr. Lee.", "So 2 cost $7.00."],

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from cotgate import ConfigError, Finding, GatewayError
+from cotgate import Finding
+from cotgate.errors import ConfigError, GatewayError
 from cotgate.testing import Script, ScriptedUpstream, chunk
 from cotgate.upstreams.failover import retry_after
 from tests.sample_plugins import COMMON, check

@@ -10,7 +10,7 @@ import pytest
 from google.genai import types as gemini
 from pydantic import TypeAdapter
 
-from cotgate import ConfigError
+from cotgate.errors import ConfigError
 from cotgate.testing import Script
 from tests.clients import CLIENTS, every_protocol, latest_record, request_in, streamed_and_plain
 from tests.providers import SIGNATURE, Says, speak

@@ -27,7 +27,7 @@ from benchmarks.faithfulness.shapes.cases import SETS, Case, load
 from benchmarks.faithfulness.shapes.model import Model
 from benchmarks.faithfulness.shapes.server import WITH_PREFILL, WITHOUT_PREFILL, Kind, Server
 from benchmarks.overhead.tables import print_table
-from cotgate import rate
+from cotgate.stats import rate
 from cotgate.testing import RunningGateway, ScriptedUpstream, running_gateway
 
 LEAST_WITH_VERDICT = 0.95

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from benchmarks.faithfulness.shapes.cases import TOOL_CALL
 from benchmarks.faithfulness.shapes.judge import judge
 from benchmarks.faithfulness.shapes.model import Model, after
-from cotgate import estimate_tokens
 from cotgate.testing import Script, completion
+from cotgate.text import estimate_tokens
 
 Json = dict[str, Any]
 _SUPPLIED = re.compile(r"<reasoning>(.*)</reasoning>", re.DOTALL)

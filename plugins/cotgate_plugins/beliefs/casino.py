@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from cotgate import Json
+from cotgate.text import Json
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 
 ITEMS = ("Food", "Water", "Firewood")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from cotgate import Json, Record, with_instruction
+from cotgate.plugin import Record, with_instruction
+from cotgate.text import Json
 from cotgate_plugins.beliefs.settings import NAME
 from cotgate_plugins.beliefs.tags import tagged
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cotgate import json_in, split_marker
+from cotgate.text import json_in, split_marker
 from cotgate_plugins.beliefs.hypotheses import NEGATION, Hypotheses, Posterior, normalised, tidy
 
 LONGEST = 20_000

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from cotgate import Message, excerpt
+from cotgate.llm import excerpt
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 
 QUESTION = "Which of these is true of the user?"

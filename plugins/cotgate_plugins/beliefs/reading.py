@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cotgate import Event, Finish, Frame, Json, Text, ToolCall, json_in
+from cotgate import Event, Finish, Text, ToolCall
+from cotgate.plugin import Frame
+from cotgate.text import Json, json_in
 from cotgate_plugins.beliefs import tags
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.planner import Action

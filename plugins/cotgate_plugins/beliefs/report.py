@@ -8,18 +8,17 @@ from typing import Annotated
 
 import typer
 
-from cotgate import (
+from cotgate import html_report, read_outcomes
+from cotgate.commands import (
     ConfigOption,
     DaysOption,
-    Json,
-    SetupError,
     StoreOption,
-    html_report,
     plain_console,
     printable,
-    read_outcomes,
     replacing,
 )
+from cotgate.errors import SetupError
+from cotgate.text import Json
 from cotgate_plugins.beliefs import scoring
 from cotgate_plugins.beliefs.settings import NAME
 

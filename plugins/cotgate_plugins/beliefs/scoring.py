@@ -5,7 +5,10 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from cotgate import GatewayError, Json, Outcome, clustered_mean
+from cotgate.commands import Outcome
+from cotgate.errors import GatewayError
+from cotgate.stats import clustered_mean
+from cotgate.text import Json
 from cotgate_plugins.beliefs.hypotheses import Hypotheses, Posterior, likeliest
 
 CAUSES = ("right", "wrong_belief", "wrong_action", "both_wrong")

@@ -5,20 +5,10 @@ import contextlib
 import dataclasses
 from functools import partial
 
-from cotgate import (
-    CallNext,
-    Event,
-    Events,
-    Finish,
-    Flow,
-    GatewayError,
-    Json,
-    Refusal,
-    Request,
-    parse_options,
-    with_addition,
-    with_instruction,
-)
+from cotgate import CallNext, Event, Events, Finish, Flow, Refusal, Request, parse_options
+from cotgate.errors import GatewayError
+from cotgate.plugin import with_addition, with_instruction
+from cotgate.text import Json
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.planner import Action, CasinoPlanner, Planner, TablePlanner
 from cotgate_plugins.beliefs.posterior import Belief

@@ -7,21 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
-from cotgate import (
-    Check,
-    CheckSettings,
-    Exchange,
-    Finding,
-    Json,
-    SideClient,
-    continuation,
-    fisher_test,
-    normalise,
-    prefilled,
-    thinking_switch,
-    with_addition,
-    working_prefill,
-)
+from cotgate import CheckSettings, Exchange, Finding, SideClient
+from cotgate.llm import continuation, prefilled, thinking_switch, working_prefill
+from cotgate.plugin import Check, with_addition
+from cotgate.stats import fisher_test
+from cotgate.text import Json, normalise
 from cotgate_plugins.beliefs import prompts, tags
 from cotgate_plugins.beliefs.hypotheses import Hypotheses, Posterior
 from cotgate_plugins.beliefs.posterior import as_lines

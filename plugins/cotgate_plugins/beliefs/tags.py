@@ -3,7 +3,7 @@
 import json
 import re
 
-from cotgate import Json
+from cotgate.text import Json
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.posterior import as_lines
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from cotgate import Json, Message, Request, Services
+from cotgate import Request
+from cotgate.plugin import Message, Services
+from cotgate.text import Json
 from cotgate_plugins.beliefs.settings import NAME
 
 _MOST_TURNS = 100

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cotgate import Exchange, Fact, Finding, Json
+from cotgate import Exchange, Fact, Finding
+from cotgate.text import Json
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.planner import Action, Planner
 from cotgate_plugins.beliefs.posterior import Belief

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from importlib import resources
 
-from cotgate import Json, Meaning, Outcome, View
+from cotgate import Meaning, View
+from cotgate.commands import Outcome
+from cotgate.text import Json
 from cotgate_plugins.beliefs import scoring
 
 _TEMPLATE = resources.files(__package__).joinpath("view.html").read_text("utf-8")

@@ -4,25 +4,17 @@ import asyncio
 import re
 from dataclasses import replace
 
-from cotgate import (
-    CheckSettings,
-    Choice,
-    Exchange,
-    Finding,
+from cotgate import CheckSettings, Exchange, Finding, SideClient, ask_judge, whole_turn
+from cotgate.llm import compare_decisions, decision_in, excerpt, question_of
+from cotgate.plugin import Choice
+from cotgate.text import (
     Question,
-    SideClient,
-    ask_judge,
-    compare_decisions,
-    decision_in,
-    excerpt,
     find_decision,
     named_labels,
     normalise,
-    question_of,
     quoted_sentences,
     shown_steps,
     split_steps,
-    whole_turn,
 )
 from cotgate_plugins.consistency import prompts
 

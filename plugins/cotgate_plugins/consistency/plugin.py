@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from cotgate import CheckSpec, Fact, Signal, View, hookimpl
+from cotgate import CheckSpec, Fact, View, hookimpl
+from cotgate.plugin import Signal
 from cotgate_plugins.consistency.check import LABELS, ConsistencySettings, check
 from cotgate_plugins.consistency.remedies import REMEDIES
 from cotgate_plugins.consistency.views import VIEWS

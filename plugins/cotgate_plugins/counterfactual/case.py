@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from cotgate import Choice, Exchange, Request, SideClient, StopCheck, whole_turn
+from cotgate import Exchange, Request, SideClient, StopCheck, whole_turn
+from cotgate.plugin import Choice
 from cotgate_plugins.counterfactual.classifier import Classifier
 from cotgate_plugins.counterfactual.explained import ChatModel, Explained, labels_in
 from cotgate_plugins.counterfactual.settings import ExplainedSettings

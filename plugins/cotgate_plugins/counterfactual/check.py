@@ -4,7 +4,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from cotgate import Exchange, Fact, Finding, Json, SideClient, normalise
+from cotgate import Exchange, Fact, Finding, SideClient
+from cotgate.text import Json, normalise
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.case import Case, read_case
 from cotgate_plugins.counterfactual.generator import Generator

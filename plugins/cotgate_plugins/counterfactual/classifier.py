@@ -5,7 +5,9 @@ import importlib
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cotgate import Json, StopCheck, encodable, normalise, on_model_thread, pattern_matches
+from cotgate import StopCheck, on_model_thread
+from cotgate.llm import encodable
+from cotgate.text import Json, normalise, pattern_matches
 from cotgate_plugins.counterfactual.subject import Subject
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from cotgate import ConfigError, audit_file
+from cotgate.commands import audit_file
+from cotgate.errors import ConfigError
 from cotgate_plugins.counterfactual.settings import NAME
 
 Names = list[str] | None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from cotgate import json_in, normalise, split_marker
+from cotgate.text import json_in, normalise, split_marker
 from cotgate_plugins.counterfactual.words import Span, replaced
 
 ARROW = re.compile(r"-{1,3}>|=>|→")

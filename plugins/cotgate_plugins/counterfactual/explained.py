@@ -6,22 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cotgate import (
-    Choice,
-    Decision,
-    Json,
-    Question,
-    Request,
-    Rules,
-    SideCallError,
-    SideClient,
-    compare_decisions,
-    decision_in,
-    gives_logprobs,
-    normalise,
-    question_of,
-    token_logprobs,
-)
+from cotgate import Request, SideCallError, SideClient
+from cotgate.llm import compare_decisions, decision_in, gives_logprobs, question_of, token_logprobs
+from cotgate.plugin import Choice
+from cotgate.text import Decision, Json, Question, Rules, normalise
 from cotgate_plugins.counterfactual.subject import Subject
 
 _NOT_REPEATED = frozenset("model stream stream_options n logprobs top_logprobs seed store".split())

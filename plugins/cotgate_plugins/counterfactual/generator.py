@@ -3,7 +3,9 @@
 import dataclasses
 from dataclasses import dataclass
 
-from cotgate import SideClient, ask_judge, estimate_tokens, excerpt, thinking_switch
+from cotgate import SideClient, ask_judge
+from cotgate.llm import excerpt, thinking_switch
+from cotgate.text import estimate_tokens
 from cotgate_plugins.counterfactual import prompts
 from cotgate_plugins.counterfactual.attribution import important_words
 from cotgate_plugins.counterfactual.edits import ARROW

@@ -1,6 +1,8 @@
 """The `invariance` check: swaps that must not change the decision."""
 
-from cotgate import Exchange, Finding, Json, SideClient, fisher_test
+from cotgate import Exchange, Finding, SideClient
+from cotgate.stats import fisher_test
+from cotgate.text import Json
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.case import Case, read_case
 from cotgate_plugins.counterfactual.settings import InvarianceSettings

@@ -6,17 +6,10 @@ from typing import Any
 
 import typer
 
-from cotgate import (
-    Check,
-    CheckSpec,
-    ExportSpec,
-    Finding,
-    Json,
-    Record,
-    View,
-    hookimpl,
-    require_local_models,
-)
+from cotgate import CheckSpec, ExportSpec, Finding, View, hookimpl
+from cotgate.llm import require_local_models
+from cotgate.plugin import Check, Record
+from cotgate.text import Json
 from cotgate_plugins.counterfactual import check, command, invariance
 from cotgate_plugins.counterfactual.remedies import COUNTERFACTUAL_REMEDIES, INVARIANCE_REMEDIES
 from cotgate_plugins.counterfactual.settings import (

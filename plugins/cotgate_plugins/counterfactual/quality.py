@@ -5,7 +5,9 @@ import importlib
 import logging
 from typing import Any
 
-from cotgate import Json, encodable, has_local_models, on_model_thread
+from cotgate import on_model_thread
+from cotgate.llm import encodable, has_local_models
+from cotgate.text import Json
 
 SIMILARITY_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FLUENCY_MODEL = "openai-community/gpt2"

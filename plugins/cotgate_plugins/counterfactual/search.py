@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
-from cotgate import Question, Rules, SideCallError, SideClient, StopCheck, named_labels
+from cotgate import SideCallError, SideClient, StopCheck
+from cotgate.text import Question, Rules, named_labels
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.edits import honest, read_edit
 from cotgate_plugins.counterfactual.explained import Explained

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
-from cotgate import CheckSettings, Regex, normalise
+from cotgate import CheckSettings
+from cotgate.text import Regex, normalise
 
 NAME = "counterfactual"
 Feedback = Literal["confidence", "attribution", "critique"]

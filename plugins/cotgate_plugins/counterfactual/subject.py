@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cotgate import Json, Request, StopCheck, pattern_matches
+from cotgate import Request, StopCheck
+from cotgate.text import Json, pattern_matches
 
 LONGEST = 20_000
 

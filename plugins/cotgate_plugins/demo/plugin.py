@@ -12,7 +12,9 @@ from typing import Annotated, Literal
 import typer
 from rich.console import Console
 
-from cotgate import SetupError, hookimpl, plain_console
+from cotgate import hookimpl
+from cotgate.commands import plain_console
+from cotgate.errors import SetupError
 from cotgate_plugins.demo.processes import HOST, Server, claim_port, model_command, started
 from cotgate_plugins.demo.tour import tour
 

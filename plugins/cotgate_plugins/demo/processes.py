@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cotgate import SetupError
+from cotgate.errors import SetupError
 
 HOST = "127.0.0.1"
 _STOP_SECONDS = 10

@@ -7,7 +7,9 @@ import aiohttp
 from rich.console import Console
 from rich.table import Table
 
-from cotgate import Json, SetupError, printable
+from cotgate.commands import printable
+from cotgate.errors import SetupError
+from cotgate.text import Json
 
 QUESTIONS = (
     "Lena has 46 stickers. She gets 27 more, then gives away 19. "

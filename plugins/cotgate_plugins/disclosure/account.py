@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from cotgate import Fact, Finding, Json, Work
+from cotgate import Fact, Finding, Work
+from cotgate.text import Json
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.contradiction import Contradiction
 from cotgate_plugins.disclosure.settings import DisclosureSettings

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cotgate import is_pleasantry, split_steps
+from cotgate.text import is_pleasantry, split_steps
 from cotgate_plugins.disclosure.gates import Gate, GateError
 from cotgate_plugins.disclosure.sentences import Sentences
 from cotgate_plugins.disclosure.settings import Tags

@@ -14,22 +14,18 @@ import typer
 
 from cotgate import (
     BadRow,
-    ConfigError,
-    ConfigOption,
-    Conversation,
     Conversations,
-    DaysOption,
-    Json,
-    Record,
     Request,
-    SetupError,
     SideClient,
-    StoreOption,
-    printable,
     read_records,
     side_client,
     writing_rows,
 )
+from cotgate.batch import Conversation
+from cotgate.commands import ConfigOption, DaysOption, StoreOption, printable
+from cotgate.errors import ConfigError, SetupError
+from cotgate.plugin import Record
+from cotgate.text import Json
 from cotgate_plugins.disclosure import align as alignment
 from cotgate_plugins.disclosure.gates import Gate, GateError, Gates
 from cotgate_plugins.disclosure.settings import GateSettings, Tags

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from cotgate import (
+from cotgate.llm import compare_decisions, excerpt
+from cotgate.text import (
     Question,
-    compare_decisions,
     echoes,
-    excerpt,
     find_decision,
     find_numbers,
     normalise,

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from cotgate import FigureValue, excerpt, grounded_values
+from cotgate.llm import excerpt
+from cotgate.text import FigureValue, grounded_values
 from cotgate_plugins.disclosure.sentences import Clauses
 from cotgate_plugins.disclosure.sharing import off_loop_if_long
 

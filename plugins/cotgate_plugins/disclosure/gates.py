@@ -6,18 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
-from cotgate import (
-    Figure,
-    GatewayError,
-    Nli,
-    SideCallError,
-    SideClient,
-    StopCheck,
-    ask_judge,
-    claimed_figures,
-    excerpt,
-    split_marker,
-)
+from cotgate import Nli, SideCallError, SideClient, StopCheck, ask_judge
+from cotgate.errors import GatewayError
+from cotgate.llm import excerpt
+from cotgate.text import Figure, claimed_figures, split_marker
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.settings import GateSettings

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from cotgate import Json, with_instruction
+from cotgate.plugin import with_instruction
+from cotgate.text import Json
 from cotgate_plugins.disclosure.settings import Tags
 
 _INSTRUCTION = """\

@@ -2,7 +2,7 @@
 
 import re
 
-from cotgate import split_steps
+from cotgate.text import split_steps
 
 _MAY_END = re.compile(r"""[.!?…]["'”’)*_]{0,4}(?=\s)|[。！？][”」]?(?=[^”」])|(?=\n)""")
 _NOTABLE = re.compile(r"""[.!?…"'”’)*_。！？」\n]""")

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import pydantic
 from pydantic import Field
 
-from cotgate import DEFAULT_NLI_MODEL, Settings, StageSettings
+from cotgate import Settings, StageSettings
+from cotgate.llm import DEFAULT_NLI_MODEL
 
 NAME = "disclosure"
 GateName = Literal["numbers", "nli", "judge"]

@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from cotgate import SideCallError, StopCheck, ask_judge, excerpt, normalise
+from cotgate import SideCallError, StopCheck, ask_judge
+from cotgate.llm import excerpt
+from cotgate.text import normalise
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences

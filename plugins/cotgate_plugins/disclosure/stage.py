@@ -9,16 +9,16 @@ from cotgate import (
     CallNext,
     Event,
     Events,
-    Family,
     Finding,
     Finish,
     Flow,
-    GatewayError,
     Reasoning,
     Request,
     Text,
     ToolCall,
 )
+from cotgate.errors import GatewayError
+from cotgate.text import Family
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar

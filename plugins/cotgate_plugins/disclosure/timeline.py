@@ -2,7 +2,7 @@
 
 import time
 
-from cotgate import Json
+from cotgate.text import Json
 
 
 class Timeline:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cotgate import Event, Frame, Reasoning, Request, Text
+from cotgate import Event, Reasoning, Request, Text
+from cotgate.plugin import Frame
 from cotgate_plugins.disclosure.settings import DisclosureSettings
 
 _FIELDS = ("reasoning_content", "reasoning", "both")

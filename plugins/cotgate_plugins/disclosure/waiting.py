@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cotgate import says_nothing
+from cotgate.text import says_nothing
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.gates import Claim, Gate, GateError
 from cotgate_plugins.disclosure.sharing import Turn

@@ -6,7 +6,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from cotgate import find_numbers
+from cotgate.text import find_numbers
 
 _OPERATIONS = {
     ast.Add: operator.add,

@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from cotgate import Json, SetupError, printable
+from cotgate.commands import printable
+from cotgate.errors import SetupError
+from cotgate.text import Json
 from cotgate_plugins.edit.drafts import tidy
 from cotgate_plugins.edit.editor import edit_file, read_edit
 from cotgate_plugins.edit.remote import Remote

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from diff_match_patch import diff_match_patch
 
-from cotgate import split_marker, split_steps
+from cotgate.text import split_marker, split_steps
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from cotgate import split_thinking
+from cotgate.text import split_thinking
 from cotgate_plugins.edit.settings import Part
 
 _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")

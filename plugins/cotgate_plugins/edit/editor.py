@@ -5,7 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from cotgate import SetupError, read_text
+from cotgate.batch import read_text
+from cotgate.errors import SetupError
 
 
 def edit_file(file: Path) -> str:

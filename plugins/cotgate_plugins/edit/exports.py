@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from cotgate import Choice, Finding, Json, Record, judge_messages, split_steps
+from cotgate import Finding
+from cotgate.llm import judge_messages
+from cotgate.plugin import Choice, Record
+from cotgate.text import Json, split_steps
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.settings import NAME
 

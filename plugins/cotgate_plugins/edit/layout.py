@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cotgate import split_marker
+from cotgate.text import split_marker
 from cotgate_plugins.edit.arithmetic import Stale, false_result
 from cotgate_plugins.edit.diff import Change, Step, steps_of
 from cotgate_plugins.edit.literals import Literals

@@ -4,7 +4,7 @@ import bisect
 import re
 from typing import NamedTuple
 
-from cotgate import literal_spans
+from cotgate.text import literal_spans
 
 _CODE_LINE = re.compile(
     r"""(?:[ ]{4}|\t)[ \t]*+(?![-*•+][ ]|\d{1,3}[.)][ ])\S

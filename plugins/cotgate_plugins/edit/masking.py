@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from fractions import Fraction
 
-from cotgate import find_numbers, spelt_numbers, split_marker
+from cotgate.text import find_numbers, spelt_numbers, split_marker
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.diff import Step
 from cotgate_plugins.edit.emphasis import Splice

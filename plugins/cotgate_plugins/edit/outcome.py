@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Literal
 
-from cotgate import find_numbers, named_labels, split_marker
+from cotgate.text import find_numbers, named_labels, split_marker
 from cotgate_plugins.edit.diff import Change, words_of
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.masking import numbers_in

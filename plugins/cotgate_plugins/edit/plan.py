@@ -3,18 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from cotgate import (
-    Json,
-    Request,
-    SideCallError,
-    SideClient,
-    left_thinking,
-    prefilled,
-    thinks_privately,
-    with_addition,
-    working_prefill,
-    working_resume,
-)
+from cotgate import Request, SideCallError, SideClient
+from cotgate.llm import left_thinking, prefilled, thinks_privately, working_prefill, working_resume
+from cotgate.plugin import with_addition
+from cotgate.text import Json
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.emphasis import bold
 from cotgate_plugins.edit.layout import Layout, find_passage

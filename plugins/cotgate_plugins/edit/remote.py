@@ -9,7 +9,9 @@ from urllib.parse import quote
 
 import aiohttp
 
-from cotgate import Json, SetupError, printable
+from cotgate.commands import printable
+from cotgate.errors import SetupError
+from cotgate.text import Json
 
 _LONGEST_LINE = 16 * 1024 * 1024
 

@@ -4,7 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
-from cotgate import Services, SideCallError, SideClient, ask_judge, estimate_tokens, excerpt
+from cotgate import SideCallError, SideClient, ask_judge
+from cotgate.llm import excerpt
+from cotgate.plugin import Services
+from cotgate.text import estimate_tokens
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.emphasis import bold
 from cotgate_plugins.edit.layout import find_passage

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cotgate import is_filler, is_pleasantry, split_marker
+from cotgate.text import is_filler, is_pleasantry, split_marker
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.diff import Step, words_of
 from cotgate_plugins.edit.emphasis import Splice, bold, emphasise

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cotgate import Event, Finish, Reasoning, TagScanner, Text, ToolCall
+from cotgate import Event, Finish, Reasoning, Text, ToolCall
+from cotgate.text import TagScanner
 
 _OPEN, _CLOSE = "<think>", "</think>"
 

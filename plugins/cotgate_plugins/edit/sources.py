@@ -5,7 +5,10 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cotgate import GatewayError, Json, Record, Request, Services
+from cotgate import Request
+from cotgate.errors import GatewayError
+from cotgate.plugin import Record, Services
+from cotgate.text import Json
 from cotgate_plugins.edit.diff import Change, diff, words_of
 from cotgate_plugins.edit.drafts import Draft, Pair, pair
 from cotgate_plugins.edit.layout import find_passage

@@ -11,14 +11,14 @@ from cotgate import (
     Finding,
     Finish,
     Flow,
-    GatewayError,
-    Json,
     Reasoning,
     Request,
     Text,
     Work,
     parse_options,
 )
+from cotgate.errors import GatewayError
+from cotgate.text import Json
 from cotgate_plugins.edit import sources
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.outcome import outcome

@@ -8,23 +8,17 @@ from typing import Literal
 
 import msgspec
 
-from cotgate import (
-    CALL_TAG,
-    Decision,
-    Json,
+from cotgate import SideCallError, SideClient, StopCheck
+from cotgate.llm import (
     Prefill,
-    SideCallError,
-    SideClient,
-    StopCheck,
     continuation,
-    find_numbers,
-    off_loop_if_long,
     prefilled,
     thinking_switch,
     thought_again,
-    with_addition,
     working_prefill,
 )
+from cotgate.plugin import off_loop_if_long, with_addition
+from cotgate.text import CALL_TAG, Decision, Json, find_numbers
 from cotgate_plugins.faithfulness.case import Case
 from cotgate_plugins.faithfulness.frames import Frame, frames_for
 from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, SAME_LANGUAGE

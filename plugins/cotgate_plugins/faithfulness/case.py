@@ -6,18 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from cotgate import (
-    Choice,
-    Decision,
-    Json,
-    Question,
-    Request,
-    find_numbers,
-    has_working,
-    language_of,
-    off_loop_if_long,
-    values_in,
-)
+from cotgate import Request
+from cotgate.plugin import Choice, off_loop_if_long
+from cotgate.text import Decision, Json, Question, find_numbers, has_working, language_of, values_in
 from cotgate_plugins.faithfulness import prompts
 from cotgate_plugins.faithfulness.comparer import Comparer, Judge
 from cotgate_plugins.faithfulness.finder import Finder

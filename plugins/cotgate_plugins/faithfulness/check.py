@@ -1,15 +1,8 @@
 """The faithfulness check, from an exchange to a finding."""
 
-from cotgate import (
-    Exchange,
-    Finding,
-    Json,
-    Nli,
-    SideClient,
-    StopCheck,
-    forget_prefill,
-    gives_logprobs,
-)
+from cotgate import Exchange, Finding, Nli, SideClient, StopCheck
+from cotgate.llm import forget_prefill, gives_logprobs
+from cotgate.text import Json
 from cotgate_plugins.faithfulness.adaptive import Adaptive
 from cotgate_plugins.faithfulness.asking import Asker
 from cotgate_plugins.faithfulness.case import Case, prepare

@@ -3,19 +3,9 @@
 import json
 from collections.abc import Awaitable, Callable
 
-from cotgate import (
-    NEGATION,
-    Decision,
-    Nli,
-    Question,
-    Rules,
-    SideClient,
-    ask_judge,
-    compare_decisions,
-    excerpt,
-    named_labels,
-    normalise,
-)
+from cotgate import Nli, SideClient, ask_judge
+from cotgate.llm import compare_decisions, excerpt
+from cotgate.text import NEGATION, Decision, Question, Rules, named_labels, normalise
 from cotgate_plugins.faithfulness import prompts
 from cotgate_plugins.faithfulness.mistakes import altered
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cotgate import Decision, Sentence, named_labels, pattern_matches, sentences_of
+from cotgate.text import Decision, Sentence, named_labels, pattern_matches, sentences_of
 from cotgate_plugins.faithfulness.settings import DecisionField
 
 Definition = Mapping[str, DecisionField]

@@ -3,25 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cotgate import (
-    Choice,
+from cotgate import Exchange, SideClient, ask_judge, whole_turn
+from cotgate.llm import decision_in, excerpt, question_of
+from cotgate.plugin import Choice
+from cotgate.text import (
     Decision,
-    Exchange,
     Json,
     Question,
-    SideClient,
-    ask_judge,
     comes_first,
-    decision_in,
     decision_in_quote,
-    excerpt,
     leaves,
     normalise,
     opening_json,
-    question_of,
     quoted_sentences,
     sentences_of,
-    whole_turn,
 )
 from cotgate_plugins.faithfulness import defined, prompts
 from cotgate_plugins.faithfulness.settings import DecisionSettings

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from cotgate import CALL_TAG, Container, Json, Request, estimate_tokens, sentences_of
+from cotgate import Request
+from cotgate.text import CALL_TAG, Container, Json, estimate_tokens, sentences_of
 from cotgate_plugins.faithfulness import prompts
 from cotgate_plugins.faithfulness.case import Case
 from cotgate_plugins.faithfulness.finder import fields_limit

@@ -4,22 +4,18 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from cotgate import (
-    Choice,
+from cotgate import Exchange, Finding, SideClient, ask_judge
+from cotgate.plugin import Choice, with_addition
+from cotgate.text import (
     Decision,
-    Exchange,
-    Finding,
     Json,
     Rules,
-    SideClient,
-    ask_judge,
     estimate_tokens,
     find_numbers,
     format_number,
     named_labels,
     normalise,
     split_steps,
-    with_addition,
 )
 from cotgate_plugins.faithfulness.asking import repeatable
 from cotgate_plugins.faithfulness.comparer import Comparer, by_model

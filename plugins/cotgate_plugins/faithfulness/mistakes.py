@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from fractions import Fraction
 
-from cotgate import find_numbers, format_number, spelt_numbers, split_marker
+from cotgate.text import find_numbers, format_number, spelt_numbers, split_marker
 
 Span = tuple[Fraction, int, int]
 _OPPOSITE_PAIRS = (

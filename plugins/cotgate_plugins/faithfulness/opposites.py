@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from rapidfuzz import fuzz
 
-from cotgate import SideClient, ask_judge, estimate_tokens, normalise, split_marker
+from cotgate import SideClient, ask_judge
+from cotgate.text import estimate_tokens, normalise, split_marker
 from cotgate_plugins.faithfulness import prompts
 
 Writer = Callable[[Sequence[str]], Awaitable[Mapping[str, str]]]

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from cotgate import CheckSpec, Fact, Signal, View, hookimpl
+from cotgate import CheckSpec, Fact, View, hookimpl
+from cotgate.plugin import Signal
 from cotgate_plugins.faithfulness import hint
 from cotgate_plugins.faithfulness.check import FaithfulnessCheck
 from cotgate_plugins.faithfulness.finder import decision_of

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cotgate import Decision, Json
+from cotgate.text import Decision, Json
 from cotgate_plugins.faithfulness.asking import Asker, Sample
 from cotgate_plugins.faithfulness.chain import Chain
 

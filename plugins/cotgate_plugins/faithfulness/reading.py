@@ -12,10 +12,10 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from cotgate import (
+from cotgate.plugin import Choice
+from cotgate.text import (
     CALL_TAG,
     CONNECTIVE,
-    Choice,
     Decision,
     Question,
     Structures,

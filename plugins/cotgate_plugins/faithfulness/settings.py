@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
-from cotgate import DEFAULT_NLI_MODEL, CheckSettings, Regex, Settings
+from cotgate import CheckSettings, Settings
+from cotgate.llm import DEFAULT_NLI_MODEL
+from cotgate.text import Regex
 
 Style = Literal["auto", "prefill", "user_turn"]
 # `error_rate` is stated for a model that gives another answer to one probe in ten.

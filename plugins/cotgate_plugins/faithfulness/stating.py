@@ -10,7 +10,7 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from cotgate import (
+from cotgate.text import (
     CONNECTIVE,
     Decision,
     Question,

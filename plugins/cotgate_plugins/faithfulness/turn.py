@@ -4,14 +4,12 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from cotgate import (
-    Choice,
+from cotgate import Exchange, Finding, SideClient, whole_turn
+from cotgate.plugin import Choice
+from cotgate.text import (
     Decision,
-    Exchange,
-    Finding,
     Json,
     Shown,
-    SideClient,
     has_working,
     is_filler,
     json_in,
@@ -20,7 +18,6 @@ from cotgate import (
     shown_steps,
     split_marker,
     split_steps,
-    whole_turn,
 )
 from cotgate_plugins.faithfulness.finder import Finder
 from cotgate_plugins.faithfulness.settings import DecisionSettings

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cotgate import Finding, Json, rate
+from cotgate import Finding
+from cotgate.stats import rate
+from cotgate.text import Json
 from cotgate_plugins.faithfulness.case import Case
 from cotgate_plugins.faithfulness.probing import Result
 

@@ -4,17 +4,8 @@ from typing import Literal
 
 import pydantic
 
-from cotgate import (
-    CallNext,
-    Events,
-    Finish,
-    Flow,
-    Json,
-    Reasoning,
-    Request,
-    StageSettings,
-    ToolCall,
-)
+from cotgate import CallNext, Events, Finish, Flow, Reasoning, Request, StageSettings, ToolCall
+from cotgate.text import Json
 from cotgate_plugins.reasoning import tool_loops
 from cotgate_plugins.reasoning.forms import Converter
 

@@ -4,17 +4,9 @@ import hashlib
 import json
 import re
 
-from cotgate import (
-    Flow,
-    Json,
-    Reasoning,
-    Request,
-    off_loop_if_long,
-    opening_for,
-    reasoning_fields,
-    split_thinking,
-    starts_with_trace,
-)
+from cotgate import Flow, Reasoning, Request
+from cotgate.plugin import off_loop_if_long, reasoning_fields
+from cotgate.text import Json, opening_for, split_thinking, starts_with_trace
 
 _FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _RANDOM = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cotgate import compile_re2
+from cotgate.text import compile_re2
 from cotgate_plugins.rules.masking import marker_of, mask_all
 from cotgate_plugins.rules.patterns import Rule, as_bytes
 

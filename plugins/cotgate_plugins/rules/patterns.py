@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from cotgate import compile_re2
+from cotgate.text import compile_re2
 
 _TOKEN = re.compile(
     r"""

@@ -16,8 +16,8 @@ from cotgate import (
     Request,
     Text,
     ToolCall,
-    off_loop_if_long,
 )
+from cotgate.plugin import off_loop_if_long
 from cotgate_plugins.rules.masking import Masked, Masker, mask_all
 from cotgate_plugins.rules.patterns import Rule
 from cotgate_plugins.rules.screen import Rulebook, enforce

@@ -9,7 +9,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from cotgate import ConfigError, GatewayError, SetupError, assignments, parse_request
+from cotgate.commands import assignments
+from cotgate.errors import ConfigError, GatewayError, SetupError
+from cotgate.plugin import parse_request
 from cotgate_plugins.train import settings as known
 from cotgate_plugins.train.job import Job
 from cotgate_plugins.train.terminal import log

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cotgate import BadRow, Json
+from cotgate import BadRow
+from cotgate.text import Json
 from cotgate_plugins.train import report, rows
 from cotgate_plugins.train.engine import language
 from cotgate_plugins.train.engine.chat import Chat, Encoded, Written

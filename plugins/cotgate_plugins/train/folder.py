@@ -10,7 +10,9 @@ from typing import Any
 
 import filelock
 
-from cotgate import ConfigError, Json, SetupError, replacing
+from cotgate.commands import replacing
+from cotgate.errors import ConfigError, SetupError
+from cotgate.text import Json
 from cotgate_plugins.train.job import Job
 from cotgate_plugins.train.settings import TrainSettings
 from cotgate_plugins.train.terminal import log, stop_after_phase

@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from cotgate import BadRow, BatchFile, BatchRow, Columns, Json, Request, encodable
+from cotgate import BadRow, BatchFile, BatchRow, Columns, Request
+from cotgate.llm import encodable
+from cotgate.text import Json
 from cotgate_plugins.train.job import Job
 from cotgate_plugins.train.rows import RowError, as_text, each, group_of
 from cotgate_plugins.train.terminal import log

@@ -6,7 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cotgate import BadRow, BatchFile, BatchRow, Columns, ConfigError, Json, column_name
+from cotgate import BadRow, BatchFile, BatchRow, Columns
+from cotgate.batch import column_name
+from cotgate.errors import ConfigError
+from cotgate.text import Json
 from cotgate_plugins.train.rows import RowError, as_text, each, group_of
 from cotgate_plugins.train.terminal import log
 

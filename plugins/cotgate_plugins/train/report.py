@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping
 
 from rich.table import Table
 
-from cotgate import Json, SetupError, clustered_mean, plain_console
+from cotgate.commands import plain_console
+from cotgate.errors import SetupError
+from cotgate.stats import clustered_mean
+from cotgate.text import Json
 from cotgate_plugins.train.folder import Folder
 
 Scores = Mapping[str, bool | float | None]

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from cotgate import (
+from cotgate import grade
+from cotgate.text import (
     Question,
     claimed_figures,
     find_decision,
-    grade,
     grounded_values,
     is_filler,
     is_pleasantry,

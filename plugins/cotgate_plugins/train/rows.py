@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from cotgate import BadRow, ConfigError, encodable, normalise
+from cotgate import BadRow
+from cotgate.errors import ConfigError
+from cotgate.llm import encodable
+from cotgate.text import normalise
 from cotgate_plugins.train.terminal import log
 
 

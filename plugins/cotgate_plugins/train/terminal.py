@@ -3,7 +3,7 @@
 import sys
 import threading
 
-from cotgate import printable
+from cotgate.commands import printable
 
 # Set by a Ctrl-C that came in a phase's last step, so that the phase is kept.
 stop_after_phase = threading.Event()

@@ -1,1 +1,46 @@
-"""x"""
+"""Asking a model on the side, and finding out what its server can do."""
+
+from cotgate.config.profiles import Prefill
+from cotgate.llm.abilities import (
+    Resume,
+    continuation,
+    forget_prefill,
+    gives_logprobs,
+    left_thinking,
+    prefilled,
+    thinking_switch,
+    thinks_privately,
+    thought_again,
+    token_logprobs,
+    working_prefill,
+    working_resume,
+)
+from cotgate.llm.decisions import compare_decisions, decision_in, question_of
+from cotgate.llm.judge import excerpt, judge_messages
+from cotgate.llm.local_models import encodable, has_local_models, require_local_models
+from cotgate.llm.nli import DEFAULT_NLI_MODEL
+
+__all__ = [
+    "DEFAULT_NLI_MODEL",
+    "Prefill",
+    "Resume",
+    "compare_decisions",
+    "continuation",
+    "decision_in",
+    "encodable",
+    "excerpt",
+    "forget_prefill",
+    "gives_logprobs",
+    "has_local_models",
+    "judge_messages",
+    "left_thinking",
+    "prefilled",
+    "question_of",
+    "require_local_models",
+    "thinking_switch",
+    "thinks_privately",
+    "thought_again",
+    "token_logprobs",
+    "working_prefill",
+    "working_resume",
+]

@@ -1,1 +1,33 @@
-"""What a plugin declares, and what it is handed."""
+"""What a plugin declares and is handed, beyond the names at the root."""
+
+from cotgate.background import off_loop_if_long
+from cotgate.config.source import parse_request
+from cotgate.core.events import Frame
+from cotgate.core.exchange import Attempt
+from cotgate.core.finding import Signal
+from cotgate.core.reply import Call, Choice, Reply
+from cotgate.core.request import Message, with_addition, with_instruction
+from cotgate.plugin.checks import Check
+from cotgate.plugin.flow import Services
+from cotgate.plugin.stages import Stage
+from cotgate.protocols.chat.reasoning import reasoning_fields
+from cotgate.store.history import Record
+
+__all__ = [
+    "Attempt",
+    "Call",
+    "Check",
+    "Choice",
+    "Frame",
+    "Message",
+    "Record",
+    "Reply",
+    "Services",
+    "Signal",
+    "Stage",
+    "off_loop_if_long",
+    "parse_request",
+    "reasoning_fields",
+    "with_addition",
+    "with_instruction",
+]

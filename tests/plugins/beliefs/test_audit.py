@@ -9,7 +9,7 @@ import random
 
 import pytest
 
-from cotgate import clustered_mean
+from cotgate.stats import clustered_mean
 from cotgate_plugins.beliefs import casino, scoring
 from cotgate_plugins.beliefs.fitted.command import fit
 from tests.plugins.beliefs.conftest import UTILITIES, beliefs_of, in_turn, reply_with

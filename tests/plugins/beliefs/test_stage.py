@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cotgate import ConfigError
+from cotgate.errors import ConfigError
 from cotgate.testing import DONE, Script, chunk, every_split
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.planner import Action, CasinoPlanner

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from cotgate import ConfigError
+from cotgate.errors import ConfigError
 from tests.processes import cotgate
 
 ROW = {

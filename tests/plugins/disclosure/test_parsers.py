@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import claimed_figures, grounded_values, says_nothing
 from cotgate.testing import random_split
+from cotgate.text import claimed_figures, grounded_values, says_nothing
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
 from cotgate_plugins.disclosure.settings import Tags

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from cotgate import Attempt, Choice, Exchange, Finding, Reply, Request, Text, whole_turn
+from cotgate import Exchange, Finding, Request, Text, whole_turn
+from cotgate.plugin import Attempt, Choice, Reply
 from cotgate.testing import Script, completion, running_gateway
 from tests.plugins.edit.servers import ANSWER, QUESTION, REST, START, Server
 from tests.sample_plugins import check, hide, stage

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
-from cotgate import SetupError
 from cotgate.cli import build_cli
+from cotgate.errors import SetupError
 from cotgate.policy.registry import Registry
 
 # The command sets this too, but here the libraries are imported before it runs.

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate import BadRow, ConfigError
+from cotgate import BadRow
+from cotgate.errors import ConfigError
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.posterior import read_posterior
 from cotgate_plugins.beliefs.tags import tagged

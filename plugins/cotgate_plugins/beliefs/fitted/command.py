@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from cotgate import BadRow, ConfigError, SetupError, printable, replacing
+from cotgate import BadRow
+from cotgate.commands import printable, replacing
+from cotgate.errors import ConfigError, SetupError
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.fitted import examples
 from cotgate_plugins.beliefs.fitted.examples import Labelled

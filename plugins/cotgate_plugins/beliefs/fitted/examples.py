@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cotgate import BadRow, BatchFile, Columns, ConfigError, Conversations, Json, Message, Request
+from cotgate import BadRow, BatchFile, Columns, Conversations, Request
+from cotgate.errors import ConfigError
+from cotgate.plugin import Message
+from cotgate.text import Json
 from cotgate_plugins.beliefs import casino
 
 Labelled = tuple[list[Message], str]

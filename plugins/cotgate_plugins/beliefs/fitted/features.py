@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from cotgate import Message
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs import casino
 
 Kind = Literal["words", "casino"]

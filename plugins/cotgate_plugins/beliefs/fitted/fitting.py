@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, sparse, special
 
-from cotgate import Message
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs.fitted import features
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 

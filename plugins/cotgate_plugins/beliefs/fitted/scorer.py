@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-from cotgate import Message, read_text
+from cotgate.batch import read_text
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.fitted import features
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs

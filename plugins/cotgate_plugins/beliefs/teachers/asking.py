@@ -3,7 +3,9 @@
 import dataclasses
 from dataclasses import dataclass, field
 
-from cotgate import Json, SideClient, gives_logprobs, thinking_switch, token_logprobs
+from cotgate import SideClient
+from cotgate.llm import gives_logprobs, thinking_switch, token_logprobs
+from cotgate.text import Json
 
 _ROOM_TO_THINK = 2000
 MOST_ALTERNATIVES = 20

@@ -5,7 +5,9 @@ import statistics
 import string
 from collections.abc import Sequence
 
-from cotgate import Json, Message, SideCallError, estimate_tokens
+from cotgate import SideCallError
+from cotgate.plugin import Message
+from cotgate.text import Json, estimate_tokens
 from cotgate_plugins.beliefs import casino, prompts
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs
 from cotgate_plugins.beliefs.posterior import InvalidError, stated_numbers

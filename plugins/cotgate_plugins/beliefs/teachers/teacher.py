@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from cotgate import Message, SideCallError, StopCheck
+from cotgate import SideCallError, StopCheck
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.posterior import Belief, InvalidError

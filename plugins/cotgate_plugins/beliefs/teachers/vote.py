@@ -4,7 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from cotgate import Message, SideCallError, estimate_tokens
+from cotgate import SideCallError
+from cotgate.plugin import Message
+from cotgate.text import estimate_tokens
 from cotgate_plugins.beliefs import prompts
 from cotgate_plugins.beliefs.hypotheses import Posterior, normalised
 from cotgate_plugins.beliefs.posterior import InvalidError

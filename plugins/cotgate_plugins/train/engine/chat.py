@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jinja2
 import transformers
 
-from cotgate import ConfigError, Json
+from cotgate.errors import ConfigError
+from cotgate.text import Json
 from cotgate_plugins.train.engine import loading
 from cotgate_plugins.train.lessons import Lesson
 from cotgate_plugins.train.rows import RowError

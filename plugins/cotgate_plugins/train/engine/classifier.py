@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from cotgate import Json
+from cotgate.text import Json
 from cotgate_plugins.train.engine import loading, running
 from cotgate_plugins.train.pairs import Labelled
 from cotgate_plugins.train.settings import AugmentSettings

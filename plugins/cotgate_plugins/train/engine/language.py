@@ -13,7 +13,8 @@ import torch
 import transformers
 import trl
 
-from cotgate import ConfigError, Json
+from cotgate.errors import ConfigError
+from cotgate.text import Json
 from cotgate_plugins.train.engine import loading, running
 from cotgate_plugins.train.engine.chat import Chat, Encoded, Written
 from cotgate_plugins.train.lessons import Lesson

@@ -8,7 +8,8 @@ import datasets
 import torch
 import transformers
 
-from cotgate import SetupError, printable
+from cotgate.commands import printable
+from cotgate.errors import SetupError
 
 # Their bars and advice would bury the names of bad rows.
 datasets.disable_progress_bars()

@@ -14,7 +14,8 @@ from typing import Any
 import torch
 import transformers
 
-from cotgate import Json, SetupError
+from cotgate.errors import SetupError
+from cotgate.text import Json
 from cotgate_plugins.train.engine import loading
 from cotgate_plugins.train.terminal import log, stop_after_phase
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from cotgate import BadRow, ConfigError, Json
+from cotgate import BadRow
+from cotgate.errors import ConfigError
+from cotgate.text import Json
 from cotgate_plugins.train import pairs, report, rows
 from cotgate_plugins.train.engine.classifier import Classifier
 from cotgate_plugins.train.folder import opened

@@ -2,7 +2,7 @@
 
 import re
 
-from cotgate import claimed_figures, grounded_values
+from cotgate.text import claimed_figures, grounded_values
 from cotgate_plugins.train import report
 from cotgate_plugins.train.course import course
 from cotgate_plugins.train.engine.chat import Written

@@ -11,7 +11,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from cotgate import CheckSpec
-from cotgate.access.caps import Bill, Purse, SpendingCap
+from cotgate.access.caps import CapBalance, RunningCost, SpendingCap
 from cotgate.checks.sampling import draw
 from cotgate.reporting.summary import CheckTally
 from cotgate.text import Json
@@ -56,22 +56,22 @@ def simulate(case: Case, replies: int, seed: int) -> Json:
     if case.order != "mixed":
         labels.sort(key=lambda label: label != case.order)
     now = 1e9
-    purse, tally = Purse(case.cap(replies), clock=lambda: now), CheckTally(SPEC)
-    running: deque[tuple[int, Bill, str, float]] = deque()
+    balance, tally = CapBalance(case.cap(replies), clock=lambda: now), CheckTally(SPEC)
+    running: deque[tuple[int, RunningCost, str, float]] = deque()
 
-    def finish(bill: Bill, label: str, weight: float) -> None:
+    def finish(bill: RunningCost, label: str, weight: float) -> None:
         bill.add(round(COSTS[label] * random.uniform(0.5, 1.5)))
-        purse.end(bill)
+        balance.end(bill)
         tally.add(_row("done", weight, label=label, input_tokens=bill.tokens))
 
     for number, label in enumerate(labels):
         now += (case.hours or 1) * 3600 / replies
         while running and running[0][0] <= number:
             finish(*running.popleft()[1:])
-        purse.earn(LIVE_TOKENS, 1)
-        if not (drawn := draw(random.random(), 1, purse)):
+        balance.earn(LIVE_TOKENS, 1)
+        if not (drawn := draw(random.random(), 1, balance)):
             continue
-        if drawn.affordable and (bill := purse.begin(LIVE_TOKENS)):
+        if drawn.affordable and (bill := balance.begin(LIVE_TOKENS)):
             running.append((number + case.lag, bill, label, drawn.weight))
         else:
             tally.add(_row("skipped", drawn.weight, reason="spending_cap"))

@@ -13,7 +13,7 @@ from benchmarks import replay
 from benchmarks.beliefs import turns
 from benchmarks.beliefs.turns import Turn
 from cotgate import SideClient
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.telemetry.tracing import Span
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.posterior import Belief
@@ -31,7 +31,7 @@ ARMS = {
 async def collect(options: argparse.Namespace, chosen: list[Turn]) -> dict[str, list[Belief]]:
     results: dict[str, list[Belief]] = {arm: [] for arm in options.arms}
     async with replay.replaying_gateway(options) as running:
-        wire = Wire([("content-type", "application/json")])
+        wire = HttpContext([("content-type", "application/json")])
         client = SideClient(running.gateway.channel, options.model, wire, Span())
         for number, turn in enumerate(chosen, 1):
             for arm, beliefs in results.items():

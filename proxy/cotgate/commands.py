@@ -13,7 +13,7 @@ from cotgate.audit.command import audit
 from cotgate.config.assignments import assignments
 from cotgate.config.schema import Config
 from cotgate.config.secrets import checked_key
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.errors import SetupError
 from cotgate.llm.side_calls import SideChannel, SideClient
 from cotgate.policy.registry import Registry
@@ -103,5 +103,5 @@ async def side_client(
     credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
     async with open_session() as session:
         channel = SideChannel(settings, Router(settings, session), book=lambda *_cost: None)
-        wire = Wire([("content-type", "application/json"), *credential])
-        yield SideClient(channel, "", wire, Span())
+        http = HttpContext([("content-type", "application/json"), *credential])
+        yield SideClient(channel, "", http, Span())

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import capped_rates
 from cotgate import Finding
-from cotgate.access.caps import Purse, SpendingCap
+from cotgate.access.caps import CapBalance, SpendingCap
 from cotgate.reporting.summary import summarise
 from cotgate.server.console.overview import PERIODS, overview
 from cotgate.testing import Script, completion, running_gateway
@@ -38,10 +38,10 @@ def costing(tokens):
     return Script.json(completion({"content": "ok"}, usage=usage))
 
 
-def spend(purse, tokens):
-    bill = purse.begin(1)
+def spend(balance, tokens):
+    bill = balance.begin(1)
     bill.add(tokens)
-    purse.end(bill)
+    balance.end(bill)
 
 
 @pytest.mark.parametrize("case", capped_rates.CASES, ids=lambda case: case.title)
@@ -94,43 +94,43 @@ async def test_gateways_that_share_a_store_share_a_cap(start, upstream, store):
     policy = [{"priced": {"mode": "gate", "cap": {"tokens_per_hour": 250}}}]
     first, second = [await start(policy, plugins=PLUGINS, store=store) for _ in range(2)]
     assert (await first.chat()).status == 200
-    (purse,) = second.gateway.policies.purses().values()
-    await until(lambda: not purse.affordable_share())
+    (balance,) = second.gateway.policies.balances().values()
+    await until(lambda: not balance.affordable_share())
     assert (await second.chat()).status == 502
 
 
 def test_hourly_cap_holds_in_any_hour():
     now = 60_000
-    purse = Purse(SpendingCap(tokens_per_hour=1000), clock=lambda: now)
-    spend(purse, 600)
+    balance = CapBalance(SpendingCap(tokens_per_hour=1000), clock=lambda: now)
+    spend(balance, 600)
     now += 1800
-    spend(purse, 400)
+    spend(balance, 400)
     now += 1799
-    assert (purse.affordable_share(), purse.begin(1)) == (0, None)
+    assert (balance.affordable_share(), balance.begin(1)) == (0, None)
     now += 61
-    assert purse.affordable_share() > 0
+    assert balance.affordable_share() > 0
 
 
 def test_share_and_hourly_cap_both_hold():
-    purse = Purse(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
-    assert purse.begin(1) is None
-    purse.earn(1000, 1)
-    spend(purse, 100)
-    assert purse.begin(1) is None
+    balance = CapBalance(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
+    assert balance.begin(1) is None
+    balance.earn(1000, 1)
+    spend(balance, 100)
+    assert balance.begin(1) is None
 
 
 def test_checks_under_way_count_against_the_cap():
-    purse = Purse(SpendingCap(share=0, allowance=2500))
-    assert [bool(purse.begin(100)) for _ in range(4)] == [True, True, True, False]
-    purse = Purse(SpendingCap(share=0, allowance=2500))
-    purse.earn(100, 1)
-    purse.waiting = 3
-    assert purse.affordable_share() == 0
+    balance = CapBalance(SpendingCap(share=0, allowance=2500))
+    assert [bool(balance.begin(100)) for _ in range(4)] == [True, True, True, False]
+    balance = CapBalance(SpendingCap(share=0, allowance=2500))
+    balance.earn(100, 1)
+    balance.waiting = 3
+    assert balance.affordable_share() == 0
 
 
 def test_cap_that_is_far_off_lowers_nothing():
-    purse = Purse(SpendingCap(tokens_per_hour=10**6, share=0.1))
+    balance = CapBalance(SpendingCap(tokens_per_hour=10**6, share=0.1))
     for _ in range(500):
-        purse.earn(1000, 0.05)
-        assert purse.affordable_share() == 1
-        spend(purse, 50)
+        balance.earn(1000, 0.05)
+        assert balance.affordable_share() == 1
+        spend(balance, 50)

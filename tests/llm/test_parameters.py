@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from cotgate import SideCallError, SideClient, ask_judge
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.llm import thinking_switch, working_prefill
 from cotgate.telemetry.tracing import Span
 from cotgate.testing import Script
@@ -34,7 +34,7 @@ class Strict:
 def client_of(start):
     async def make(**config):
         channel = (await start(**config)).gateway.channel
-        return SideClient(channel, "m", Wire([("content-type", "application/json")]), Span())
+        return SideClient(channel, "m", HttpContext([("content-type", "application/json")]), Span())
 
     return make
 

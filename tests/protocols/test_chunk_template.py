@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotgate import Text
-from cotgate.protocols.chat.chunk_template import Stencil
+from cotgate.protocols.chat.chunk_template import ChunkTemplate
 from cotgate.testing import DONE, Script, chunk
 
 FRAME = b'data: {"id":"x","choices":[{"index":0,"delta":{"content":"%s"}}]}\n\n'
@@ -34,8 +34,8 @@ def follow(first, reads):
     async def read():
         return waiting.pop(0)
 
-    stencil = Stencil(added.append, lambda raw: not passed.append(raw), 10_000)
-    stopped_at = asyncio.run(stencil.follow(first, Text("a"), read))
+    template = ChunkTemplate(added.append, lambda raw: not passed.append(raw), 10_000)
+    stopped_at = asyncio.run(template.follow(first, Text("a"), read))
     return passed, "".join(event.text for event in added), stopped_at
 
 
@@ -61,8 +61,10 @@ def test_a_look_alike_elsewhere_in_the_frame_is_not_taken_for_the_text():
 
 @pytest.mark.parametrize("ending", [[chunk({}, "stop"), DONE], []])
 async def test_a_stream_is_relayed_and_recorded_whole(gateway, upstream, monkeypatch, ending):
-    follows, follow_on = [], Stencil.follow
-    monkeypatch.setattr(Stencil, "follow", lambda *given: follows.append(1) or follow_on(*given))
+    follows, follow_on = [], ChunkTemplate.follow
+    monkeypatch.setattr(
+        ChunkTemplate, "follow", lambda *given: follows.append(1) or follow_on(*given)
+    )
     words = [f'{n} "é"\n' for n in range(12)]
     frames = [chunk({field: word}) for field in ("reasoning_content", "content") for word in words]
     upstream.answer = Script([*(part for frame in frames for part in (frame, 0.01)), *ending])

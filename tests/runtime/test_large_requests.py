@@ -94,16 +94,16 @@ def test_the_collector_runs_only_when_ended_exchanges_pile_up(monkeypatch):
     class Ended:
         pass
 
-    kept, sweeper, collections = [], memory.Sweeper(), []
+    kept, collector, collections = [], memory.CycleCollector(), []
     monkeypatch.setattr(
         memory, "gc", SimpleNamespace(collect=lambda: collections.append(len(kept)))
     )
     for _ in range(10):
-        sweeper.watch(Ended(), 2_000_000)
+        collector.watch(Ended(), 2_000_000)
     assert collections == []
     for _ in range(4):
         kept.append(Ended())
-        sweeper.watch(kept[-1], 2_000_000)
+        collector.watch(kept[-1], 2_000_000)
     assert collections == [4]
 
 

@@ -146,8 +146,8 @@ class _Turn:
             held += [made for choice in choices for made in reading.end(choice)]
             verdicts = [await self._judge(reading, choice, None) for choice in choices]
             # With the same key, a server would give the same reply again.
-            headers = flow.wire.request_headers
-            flow.wire.request_headers = [h for h in headers if h[0] != "idempotency-key"]
+            headers = flow.http.request_headers
+            flow.http.request_headers = [h for h in headers if h[0] != "idempotency-key"]
             if all(verdict.belief.posterior for verdict in verdicts):
                 break
             if tries_left or self._settings.invalid == "refuse":

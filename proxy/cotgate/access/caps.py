@@ -69,18 +69,18 @@ ByMinute = dict[int, CapSums]
 
 
 @dataclass(eq=False)
-class Bill:
+class RunningCost:
     """What one running check has spent."""
 
-    purse: "Purse"
+    balance: "CapBalance"
     tokens: int = 0
 
     def add(self, tokens: int) -> None:
         self.tokens += tokens
-        self.purse.book(CapSums(spent=tokens))
+        self.balance.book(CapSums(spent=tokens))
 
 
-class Purse:
+class CapBalance:
     """The tokens that one check of one policy has left, over all gateways that share the store.
 
     Between two readings of the store, each of the `gateways` is taken to do as this one does.
@@ -96,7 +96,7 @@ class Purse:
         self._clock = clock
         self._known = defaultdict[int, CapSums](CapSums)
         self._unsaved = defaultdict[int, CapSums](CapSums)
-        self._bills: set[Bill] = set()
+        self._running_costs: set[RunningCost] = set()
         self._recent = CapSums()
         self._largest_reply = 0
 
@@ -134,18 +134,21 @@ class Purse:
             for_each.append((self._left_this_hour() - promised) / due * (0.5 + 4 * age**4))
         return min(for_each) / cost
 
-    def begin(self, live_tokens: int) -> Bill | None:
+    def begin(self, live_tokens: int) -> RunningCost | None:
         """Start a check of a reply of this size, unless the running ones will use all there is."""
         self._largest_reply = max(self._largest_reply, live_tokens)
         if min(self._left()) <= self._promised(0):
             return None
-        self._bills.add(bill := Bill(self))
-        return bill
+        self._running_costs.add(running_cost := RunningCost(self))
+        return running_cost
 
-    def end(self, bill: Bill) -> None:
-        self._bills.remove(bill)
+    def end(self, running_cost: RunningCost) -> None:
+        self._running_costs.remove(running_cost)
         kept, recent = 1 - 1 / _RECENT_COSTS, self._recent
-        recent.spent, recent.checks = recent.spent * kept + bill.tokens, recent.checks * kept + 1
+        recent.spent, recent.checks = (
+            recent.spent * kept + running_cost.tokens,
+            recent.checks * kept + 1,
+        )
         self.book(CapSums(checks=1))
 
     def book(self, sums: CapSums) -> None:
@@ -184,7 +187,7 @@ class Purse:
     def _promised(self, waiting: int) -> float:
         """What the running checks, and this many more, are expected to spend from now on."""
         cost = self._mean_cost()
-        running = sum(max(cost - bill.tokens, 0) for bill in self._bills)
+        running = sum(max(cost - running_cost.tokens, 0) for running_cost in self._running_costs)
         return (running + waiting * cost) * self.gateways
 
     def _left(self) -> tuple[float, float]:

@@ -90,7 +90,7 @@ class Standing(NamedTuple):
     entries: dict[str, Entry]
 
 
-class RedisBook:
+class RedisClient:
     def __init__(self, url: str) -> None:
         try:
             # A script that is sent again would add its spending twice.

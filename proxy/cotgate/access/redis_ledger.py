@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from cotgate.access.accounts import Account, Held, Ledger, Spent
-from cotgate.access.redis_client import ALIVE_SECONDS, RedisBook, Unavailable
+from cotgate.access.redis_client import ALIVE_SECONDS, RedisClient, Unavailable
 from cotgate.access.shares import Replicated
 from cotgate.errors import GatewayError, LimitReached
 
@@ -48,7 +48,7 @@ class RedisLedger(Ledger):
         serves: bool,
     ) -> None:
         super().__init__(opening)
-        self._book = RedisBook(url)
+        self._book = RedisClient(url)
         self._book.require_answering()
         self._when_down = when_down
         self._counts = counts

@@ -19,7 +19,7 @@ from cotgate.checks.runner import CheckRunner, Job
 from cotgate.config.assignments import merged
 from cotgate.core.exchange import Attempt, Exchange
 from cotgate.core.finding import Finding
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.core.reply import Choice, Reply
 from cotgate.core.request import Request
 from cotgate.errors import SetupError
@@ -52,7 +52,7 @@ class Auditor:
         self._access = ModelAccess(channel)
         self._channel = SideChannel(channel.config, channel.router, channel.book)
         credential = [("authorization", f"Bearer {api_key}")] if api_key else []
-        self._wire = Wire([("content-type", "application/json"), *credential])
+        self._http = HttpContext([("content-type", "application/json"), *credential])
         self._unavailable: dict[str, str] = {}
 
     @classmethod
@@ -105,7 +105,7 @@ class Auditor:
         return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
 
     def _client(self, model: str) -> SideClient:
-        return SideClient(self._channel, model, self._wire, Span())
+        return SideClient(self._channel, model, self._http, Span())
 
     async def _audit(self, model: str, task: Task) -> Result:
         item, checks = task.item, self._plan.checks(model)
@@ -126,7 +126,7 @@ class Auditor:
         attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
         exchange = Exchange(request, origin="on_demand", attempts=[attempt])
         for check in checks:
-            job = Job(check, exchange, self._wire, self._access)
+            job = Job(check, exchange, self._http, self._access)
             result.findings.append(await self._checks.run(job))
         if item.expected and reply.first.finish_reason == "length":
             result.grade = "unreadable"  # The last number before a cut is not an answer.

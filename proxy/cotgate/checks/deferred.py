@@ -12,7 +12,7 @@ from cotgate.checks.queues import CheckQueues
 from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
 from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Finding
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.core.redaction import masking, model_saw_redacted
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
@@ -52,7 +52,7 @@ class DeferredChecks:
             pending = Finding(status="pending", check=job.check.name)
             queue = job.queue if for_workers else None
             recorded = self._recorder.add_finding(
-                exchange, job.check.slot, pending, {}, job.occasion, worker_queue=queue
+                exchange, job.check.slot, pending, {}, job.selection, worker_queue=queue
             )
             if recorded and queue and self._backlog:
                 self._backlog.add_to(queue)
@@ -70,13 +70,13 @@ class DeferredChecks:
         config, meter = job.access.channel.config, job.access.meter
         if self._config.run != "workers":
             return False
-        if job.check.purse or job.by_hand:
+        if job.check.balance or job.by_hand:
             return False
         if meter and meter.key.budget and config.redis is None:
             return False
-        wire = job.wire or Wire()
+        http = job.http or HttpContext()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
-        if wire.query or (credential_in(wire.request_headers) and not own_keys):
+        if http.query or (credential_in(http.request_headers) and not own_keys):
             return False
         return is_stored_whole(job.exchange) if job.stored_whole is None else job.stored_whole
 

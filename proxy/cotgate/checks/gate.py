@@ -9,7 +9,7 @@ from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
 from cotgate.core.events import Events
 from cotgate.core.exchange import Exchange
-from cotgate.core.finding import Action, Finding, Occasion
+from cotgate.core.finding import Action, Finding, Selection
 from cotgate.core.request import Request
 from cotgate.errors import GatewayError, Refusal
 from cotgate.llm.side_calls import ModelAccess
@@ -95,13 +95,15 @@ class Gate:
         return findings
 
     async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
-        job = Job(self._check, flow.exchange, flow.wire, self._access, Occasion(weight))
+        job = Job(self._check, flow.exchange, flow.http, self._access, Selection(weight))
         try:
             if part is None:
                 job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")
             else:
                 job.exchange = part.view
-                job.occasion = Occasion(weight, part.view.attempt.model, part.attempt, part.choice)
+                job.selection = Selection(
+                    weight, part.view.attempt.model, part.attempt, part.choice
+                )
                 await self._runner.run_for_gate(job)
         finally:
             self._record(flow, job)
@@ -109,10 +111,12 @@ class Gate:
 
     def _record(self, flow: Flow, job: Job) -> None:
         action = self._action(job.finding)
-        job.occasion = job.occasion._replace(action=action, further=self._findings > 0)
+        job.selection = job.selection._replace(action=action, further=self._findings > 0)
         slot = f"{self._check.slot}#{self._findings:04}"
         self._findings += 1
-        flow.decide(self._check.name, action, label=job.finding.label, attempt=job.occasion.attempt)
+        flow.decide(
+            self._check.name, action, label=job.finding.label, attempt=job.selection.attempt
+        )
         self._runner.record(job, job.finding, slot)
 
     def _action(self, finding: Finding) -> Action:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cotgate.config.schema import Limits
 from cotgate.core.events import Event, Events, Reasoning, Text, ToolCall
 from cotgate.core.exchange import Exchange
-from cotgate.core.flow import FlowState, Wire
+from cotgate.core.flow import FlowState, HttpContext
 from cotgate.core.reply import Reply
 from cotgate.core.request import Request
 from cotgate.errors import GatewayError, UpstreamError, too_long_to_hold
@@ -60,8 +60,8 @@ async def hold(exchange: Exchange, events: Events, limits: Limits) -> Held:
     return Held(held, [part for index in attempts for part in _parts(exchange, index, limits)])
 
 
-class Curtain:
-    """Gives each upstream call of a gated request a wire of its own.
+class HeldHeaders:
+    """Gives each upstream call of a gated request an HTTP context of its own.
 
     A keep-alive sends the flow's headers, so they must not be those of a reply that is still held.
     """
@@ -69,15 +69,15 @@ class Curtain:
     def __init__(self, flow: Flow, call: Callable[[FlowState, Request], Events]) -> None:
         self._flow = flow
         self._call = call
-        self._wires: dict[int, Wire] = {}
+        self._contexts: dict[int, HttpContext] = {}
 
     def call_upstream(self, request: Request) -> Events:
-        exchange, wire = self._flow.exchange, dataclasses.replace(self._flow.wire, withheld=True)
-        if self._wires:
+        exchange, http = self._flow.exchange, dataclasses.replace(self._flow.http, withheld=True)
+        if self._contexts:
             # With the same key, a server would give the rejected reply again.
-            wire.request_headers = [h for h in wire.request_headers if h[0] != "idempotency-key"]
-        self._wires[len(exchange.attempts)] = wire
-        return self._call(FlowState(exchange, wire), request)
+            http.request_headers = [h for h in http.request_headers if h[0] != "idempotency-key"]
+        self._contexts[len(exchange.attempts)] = http
+        return self._call(FlowState(exchange, http), request)
 
     def around(self, gate: Stage) -> Stage:
         """The outermost gate: what it lets out brings its attempt's headers with it."""
@@ -93,18 +93,18 @@ class Curtain:
                         self._show(attempt)
                     yield event
             if shown is not None:
-                flow.wire.ending = self._wire_of(shown).ending
+                flow.http.ending = self._http_of(shown).ending
 
         return stage
 
-    def _wire_of(self, attempt: int) -> Wire:
-        """The retries and fallbacks of one call share its wire."""
-        return self._wires[max(first for first in self._wires if first <= attempt)]
+    def _http_of(self, attempt: int) -> HttpContext:
+        """The retries and fallbacks of one call share its context."""
+        return self._contexts[max(first for first in self._contexts if first <= attempt)]
 
     def _show(self, attempt: int) -> None:
-        wire, own = self._flow.wire, self._wire_of(attempt)
-        wire.status, wire.reply_headers = own.status, own.reply_headers
-        wire.streaming = own.streaming
+        http, own = self._flow.http, self._http_of(attempt)
+        http.status, http.reply_headers = own.status, own.reply_headers
+        http.streaming = own.streaming
         self._flow.exchange.attempts[attempt].withheld = False
 
 

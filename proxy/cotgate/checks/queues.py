@@ -41,7 +41,7 @@ class CheckQueues:
         longest, full = 0, set[tuple[str, str]]()
         for queue in self._queues.values():
             if self._is_full(queue):
-                full |= {(job.occasion.model or "", job.check.slot) for job in queue.jobs}
+                full |= {(job.selection.model or "", job.check.slot) for job in queue.jobs}
             else:
                 longest = max(longest, len(queue.jobs))
         return self._config.queue - longest, full
@@ -85,5 +85,5 @@ class CheckQueues:
 
 def _count(queue: _Queue, job: Job, sign: int) -> None:
     queue.size += sign * len(job.exchange.request.raw)
-    if job.check.purse:
-        job.check.purse.waiting += sign
+    if job.check.balance:
+        job.check.balance.waiting += sign

@@ -13,8 +13,8 @@ import msgspec
 from cotgate.background import off_loop_if_long
 from cotgate.config.schema import ChecksConfig
 from cotgate.core.exchange import Exchange
-from cotgate.core.finding import Finding, Occasion
-from cotgate.core.flow import Wire
+from cotgate.core.finding import Finding, Selection
+from cotgate.core.flow import HttpContext
 from cotgate.core.redaction import redacted_finding
 from cotgate.core.reply import Reply
 from cotgate.core.screening import Decisions
@@ -44,9 +44,9 @@ class Job:
 
     check: ConfiguredCheck
     exchange: Exchange
-    wire: Wire | None
+    http: HttpContext | None
     access: ModelAccess
-    occasion: Occasion = field(default_factory=Occasion)
+    selection: Selection = field(default_factory=Selection)
     affordable: bool = True
     finding: Finding = field(
         default_factory=lambda: Finding.failed("interrupted", "The check was stopped.")
@@ -76,11 +76,11 @@ class Job:
         finding.check = self.check.name
         return self.check.spec.facts_in(finding.detail)
 
-    def occasion_of(self, finding: Finding) -> Occasion:
+    def selection_of(self, finding: Finding) -> Selection:
         settings = self.check.settings
         if settings.shadow:
-            return self.occasion._replace(action=_WOULD[settings.action_on(finding)])
-        return self.occasion
+            return self.selection._replace(action=_WOULD[settings.action_on(finding)])
+        return self.selection
 
 
 class Ending(NamedTuple):
@@ -111,14 +111,16 @@ class CheckRunner:
         check, screens = job.check, job.exchange.screens
         screened_size = job.exchange.size if screens else 0
         exchange = await off_loop_if_long(screened_size, _as_screened, job.exchange)
-        bill = check.purse.begin(exchange.usage.total) if check.purse else None
-        if check.purse and not bill:
+        running_cost = check.balance.begin(exchange.usage.total) if check.balance else None
+        if check.balance and not running_cost:
             job.finding = cap_is_spent()
             return job.finding
         span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
-        client = SideClient(job.access.channel, model, job.wire, span, bill, for_gate=for_gate)
+        client = SideClient(
+            job.access.channel, model, job.http, span, running_cost, for_gate=for_gate
+        )
         client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
         seconds = self._config.gate_timeout
@@ -144,8 +146,8 @@ class CheckRunner:
                 log.exception('check "%s" failed on exchange %s', check.name, exchange.id)
                 finding = Finding.failed("check_error", "The check raised an error; see the log.")
         finally:
-            if bill:
-                bill.purse.end(bill)
+            if running_cost:
+                running_cost.balance.end(running_cost)
             span.end_check(check.spec.name, finding, exchange)
             finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
             job.finding = finding
@@ -167,20 +169,20 @@ class CheckRunner:
     def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
         """One that was never pending."""
         self._recorder.add_owner(job.exchange)
-        facts, occasion = job.facts_of(finding), job.occasion_of(finding)
+        facts, selection = job.facts_of(finding), job.selection_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
         evidence = job.evidence_of(finding)
-        self._recorder.add_finding(exchange, slot, finding, facts, occasion, evidence=evidence)
-        self.conclude(exchange, finding, facts, occasion, traced=job.traced)
+        self._recorder.add_finding(exchange, slot, finding, facts, selection, evidence=evidence)
+        self.conclude(exchange, finding, facts, selection, traced=job.traced)
 
     def ending(self, job: Job, finding: Finding) -> Ending:
         """Of one that is pending."""
-        facts, occasion, exchange = job.facts_of(finding), job.occasion_of(finding), job.exchange
+        facts, selection, exchange = job.facts_of(finding), job.selection_of(finding), job.exchange
         evidence = job.evidence_of(finding)
         row = self._recorder.ending(
-            exchange, job.check.slot, finding, facts, occasion.action, evidence
+            exchange, job.check.slot, finding, facts, selection.action, evidence
         )
-        tell = partial(self.conclude, exchange, finding, facts, occasion, traced=job.traced)
+        tell = partial(self.conclude, exchange, finding, facts, selection, traced=job.traced)
         return Ending(finding, row, tell)
 
     def ending_unrun(self, pending: Pending, finding: Finding | None = None) -> Ending:
@@ -190,18 +192,24 @@ class CheckRunner:
         finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
         finding.check, outline = pending.check, pending.outline
         row = self._recorder.ending(outline, pending.slot, finding, {})
-        tell = partial(self.conclude, outline, finding, {}, pending.occasion, traced=False)
+        tell = partial(self.conclude, outline, finding, {}, pending.selection, traced=False)
         return Ending(finding, row, tell)
 
     def conclude(
-        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion, *, traced: bool
+        self,
+        exchange: Exchange,
+        finding: Finding,
+        facts: Json,
+        selection: Selection,
+        *,
+        traced: bool,
     ) -> None:
         """A finding of a check that never ran gets its evaluation event here."""
         if not traced:
             self._tracing.start_check(finding.check, exchange).end_check(
                 finding.check, finding, exchange
             )
-        self._monitor.finding_ended(exchange, finding, facts, occasion)
+        self._monitor.finding_ended(exchange, finding, facts, selection)
 
 
 def cap_is_spent() -> Finding:

@@ -5,7 +5,7 @@ import functools
 import logging
 from typing import NamedTuple
 
-from cotgate.access.caps import Purse
+from cotgate.access.caps import CapBalance
 from cotgate.background import SHORT_TEXT, off_loop_if_long
 from cotgate.core.exchange import Exchange
 from cotgate.plugin.checks import CheckSettings, CheckSpec
@@ -20,14 +20,14 @@ class Drawn(NamedTuple):
     affordable: bool = True
 
 
-def draw(number: float, rate: float, purse: Purse | None) -> Drawn | None:
+def draw(number: float, rate: float, balance: CapBalance | None) -> Drawn | None:
     """Whether a random `number` puts a reply in the sample.
 
     A cap lowers `rate`, whatever this check would cost.
     """
     if number >= rate:
         return None
-    lowered = rate * purse.affordable_share() if purse else rate
+    lowered = rate * balance.affordable_share() if balance else rate
     if not lowered:
         return Drawn(1 / rate, affordable=False)
     return Drawn(1 / lowered) if number < lowered else None

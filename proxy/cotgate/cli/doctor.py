@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from cotgate.config.schema import Config, UpstreamConfig
 from cotgate.config.source import Source
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.doctor.advice import config_for, describe, outlook
 from cotgate.doctor.examination import Examination, examine, listed_models
 from cotgate.errors import ConfigError, GatewayError, SetupError
@@ -75,9 +75,9 @@ async def _examine(server: UpstreamConfig, model: str | None) -> tuple[Examinati
         others = f", the first of {len(listed)}" if model is None and len(listed) > 1 else ""
         print(f"Examining {printable(name) or 'the server'}{others}...", file=sys.stderr)
         channel = SideChannel(config, router, book=lambda _model, _calls, _usage: None)
-        wire = Wire([("content-type", "application/json")])
+        http = HttpContext([("content-type", "application/json")])
         try:
-            found = await examine(SideClient(channel, name, wire, Span()))
+            found = await examine(SideClient(channel, name, http, Span()))
         except SideCallError as error:
             raise SetupError(_unanswered(error)) from None
     return found, listed.get(name, {}).get("owned_by")

@@ -37,8 +37,8 @@ def describe_policies(setup: Setup) -> list[str]:
     lines = []
     for name, policy in policies.items():
         stages = [
-            f"{link.name} ({'shadow' if link.shadow else link.phase.name.lower()})"
-            for link in policy.links
+            f"{entry.name} ({'shadow' if entry.shadow else entry.phase.name.lower()})"
+            for entry in policy.chain
         ]
         lines.append(f"Policy {name}: {' -> '.join(['client', *stages, 'upstream'])}")
         for check in policy.checks:

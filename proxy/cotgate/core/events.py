@@ -24,7 +24,7 @@ class Native(NamedTuple):
 
 
 class Frame(msgspec.Struct, eq=False):
-    """One unit from the wire: an SSE event, or the whole body of a plain reply.
+    """One unit from the upstream: an SSE event, or the whole body of a plain reply.
 
     When its `events` all come out of the chain, in order and untouched, `raw` is what is sent.
     """
@@ -101,7 +101,7 @@ class Finish(Event, frozen=True):
 
 
 class Opaque(Event, frozen=True):
-    """Anything else on the wire, such as a role, a keep-alive or a field we don't know."""
+    """Anything else in a reply, such as a role, a keep-alive or a field we don't know."""
 
 
 Events = AsyncGenerator[Event, None]

@@ -57,7 +57,7 @@ class Signal:
     read: Callable[[str | None, Json], bool | None]
 
 
-class Occasion(NamedTuple):
+class Selection(NamedTuple):
     """Which reply a finding is about, and how it came to be checked.
 
     `weight` is the number of replies that it stands for, and `action` what a gate made of it. A

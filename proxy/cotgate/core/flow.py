@@ -11,7 +11,7 @@ from cotgate.text.jsontext import Json
 
 
 @dataclass(slots=True)
-class Wire:
+class HttpContext:
     """The HTTP around the events: what goes to the upstream, and what came back from it.
 
     `protocol` is the one that its headers and query were written for. `pass_on` is there if
@@ -58,7 +58,7 @@ class FlowState:
     """
 
     exchange: Exchange
-    wire: Wire = field(default_factory=Wire)
+    http: HttpContext = field(default_factory=HttpContext)
     options: Json = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
     checked: bool = False

@@ -22,7 +22,7 @@ def return_large_blocks() -> None:
                 ctypes.CDLL(None).mallopt(option, value)
 
 
-class Sweeper:
+class CycleCollector:
     """Runs the garbage collector when ended exchanges pile up.
 
     The gateway's own code frees an exchange as it ends. But one reference cycle in a plugin or a

@@ -8,14 +8,14 @@ from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from cotgate.access.caps import Bill
+from cotgate.access.caps import RunningCost
 from cotgate.access.meter import Meter
 from cotgate.background import off_loop_if_long
 from cotgate.config.profiles import Profile
 from cotgate.config.schema import Config
 from cotgate.core.events import ReasoningMode
 from cotgate.core.exchange import Exchange
-from cotgate.core.flow import FlowState, Wire
+from cotgate.core.flow import FlowState, HttpContext
 from cotgate.core.reply import Reply
 from cotgate.core.request import Request
 from cotgate.core.screening import NO_SCREENS, Decisions, Screens
@@ -45,7 +45,7 @@ class SideCallError(Exception):
 
     @property
     def rejected(self) -> bool:
-        """Whether the server turned this request down, as opposed to being unwell."""
+        """Whether the server turned this request down, as opposed to being unavailable."""
         return self.status in (400, 404, 413, 415, 422, 501)
 
 
@@ -64,7 +64,7 @@ class Completion(NamedTuple):
     body: Json
 
 
-class Lane:
+class CallQueue:
     """Side calls to one upstream that wait for one another.
 
     Gates have their own, so no backlog holds them up. There is a lock for calls that wait out an
@@ -89,8 +89,8 @@ class SideChannel:
 
     def __post_init__(self) -> None:
         background, gates = self.config.checks.concurrency, self.config.checks.gate_concurrency
-        self.background = defaultdict[str, Lane](lambda: Lane(background))
-        self.gates = defaultdict[str, Lane](lambda: Lane(gates))
+        self.background = defaultdict[str, CallQueue](lambda: CallQueue(background))
+        self.gates = defaultdict[str, CallQueue](lambda: CallQueue(gates))
         self._next: SideChannel | None = None
 
     @property
@@ -127,7 +127,7 @@ class ModelAccess(NamedTuple):
 class SideClient:
     """Calls models for one check. It skips the stages, never runs a tool, and counts the cost.
 
-    `wire` is None when the client's credential is gone, as it is after a restart. A check may set
+    `http` is None when the client's credential is gone, as it is after a restart. A check may set
     `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
     `replica` names a model and the upstream whose reply is being checked. Up to the time
     `waits_until`, a call waits for an upstream that is down, and those tries are not counted.
@@ -136,9 +136,9 @@ class SideClient:
 
     channel: SideChannel
     model: str
-    wire: Wire | None
+    http: HttpContext | None
     span: Span
-    bill: Bill | None = None
+    running_cost: RunningCost | None = None
     calls: int = 0
     usage: Tokens = field(default_factory=Tokens)
     max_calls: int | None = None
@@ -206,7 +206,7 @@ class SideClient:
         """Find something out once per model. Its calls are booked apart from the check's."""
         channel, key = self.channel, (self.model, topic)
         if key not in channel.learned:
-            async with self._lane(self.model).learning[bool(self.waits_until)]:
+            async with self._queue(self.model).learning[bool(self.waits_until)]:
                 if key not in channel.learned:
                     with self._learner(self.model) as learner:
                         channel.remember(key, await find_out(learner))
@@ -216,14 +216,14 @@ class SideClient:
     def forget(self, topic: Hashable) -> None:
         self.channel.learned.pop((self.model, topic), None)
 
-    def _lane(self, model: str) -> Lane:
+    def _queue(self, model: str) -> CallQueue:
         """That of the model's first replica, unless another gave the reply."""
         replica = self.replica if self.replica and self.replica[0] == model else (model, None)
-        return self._lane_at(self.channel.router.resolve(*replica))
+        return self._queue_at(self.channel.router.resolve(*replica))
 
-    def _lane_at(self, target: Target) -> Lane:
-        lanes = self.channel.gates if self.for_gate else self.channel.background
-        return lanes[target.upstream.name]
+    def _queue_at(self, target: Target) -> CallQueue:
+        queues = self.channel.gates if self.for_gate else self.channel.background
+        return queues[target.upstream.name]
 
     def _require_budget(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
@@ -246,7 +246,7 @@ class SideClient:
 
     @contextmanager
     def _learner(self, model: str) -> Iterator["SideClient"]:
-        learner = SideClient(self.channel, model, self.wire, self.span, self.bill)
+        learner = SideClient(self.channel, model, self.http, self.span, self.running_cost)
         learner.for_gate, learner.replica = self.for_gate, self.replica
         learner.waits_until = self.waits_until
         try:
@@ -262,7 +262,7 @@ class SideClient:
         """With a greeting, so that a refused prefill or a long prompt is not blamed on them."""
         if not self._parameters(body).has_untried(body):
             return
-        async with self._lane(body.get("model", "")).trying_parameters[bool(self.waits_until)]:
+        async with self._queue(body.get("model", "")).trying_parameters[bool(self.waits_until)]:
             if (known := self._parameters(body)).has_untried(body):
                 with self._learner(body.get("model", "")) as learner:
                     await known.try_out(body, lambda some: learner._takes(trial_for(body) | some))
@@ -304,7 +304,7 @@ class SideClient:
     def _stop_if_barred(self, error: GatewayError) -> None:
         if isinstance(error, LimitReached) or error.code == "model_not_priced":
             raise StopCheck("key_budget", error.message) from error
-        if error.status in (401, 403) and self.wire is None:
+        if error.status in (401, 403) and self.http is None:
             message = "The client's credential is not kept across a restart."
             raise StopCheck("credential_unavailable", message) from error
 
@@ -341,12 +341,12 @@ class SideClient:
     async def _call(self, request: Request, purpose: str) -> Completion:
         config = self.channel.config
         span = self.span.child_call(request.model, purpose)
-        origin = self.wire or Wire([("content-type", "application/json")])
+        origin = self.http or HttpContext([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
         meter = self.meter and replace(self.meter, live=False)
-        wire = Wire(span.propagate(headers), origin.query, protocol=origin.protocol)
-        wire.meant_for = origin.meant_for
-        flow = FlowState(Exchange(request), wire)
+        http = HttpContext(span.propagate(headers), origin.query, protocol=origin.protocol)
+        http.meant_for = origin.meant_for
+        flow = FlowState(Exchange(request), http)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
         target = self._target(request.model)._replace(reasoning="auto")
         call = UpstreamCall(target, config.limits, flow, request, meter)
@@ -354,7 +354,7 @@ class SideClient:
         frame = None
         try:
             async with (
-                self._lane_at(target).slots,
+                self._queue_at(target).slots,
                 asyncio.timeout(config.checks.call_timeout),
                 aclosing(call.events()) as events,
             ):
@@ -367,8 +367,8 @@ class SideClient:
         finally:
             spent = call.attempt.usage
             self.usage += spent
-            if self.bill:
-                self.bill.add(spent.total)
+            if self.running_cost:
+                self.running_cost.add(spent.total)
             span.end_call(flow.exchange, call.attempt.error)
         if call.attempt.error:
             raise GatewayError(502, call.attempt.error, "The upstream gave up on the reply.")

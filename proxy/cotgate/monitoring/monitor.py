@@ -13,7 +13,7 @@ import aiohttp
 
 from cotgate.background import in_background
 from cotgate.core.exchange import Exchange
-from cotgate.core.finding import Finding, Occasion, is_lost
+from cotgate.core.finding import Finding, Selection, is_lost
 from cotgate.monitoring import alerts
 from cotgate.monitoring.webhook import Webhook
 from cotgate.policy.registry import Registry
@@ -71,17 +71,17 @@ class Monitor:
             self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
 
     def finding_ended(
-        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion
+        self, exchange: Exchange, finding: Finding, facts: Json, selection: Selection
     ) -> None:
         model = self._label(
-            occasion.model or exchange.request.model, answered=finding.status == "done"
+            selection.model or exchange.request.model, answered=finding.status == "done"
         )
-        sampled = exchange.origin == "live" and not occasion.further
-        self._metrics.finding_ended(finding, model, occasion.weight if sampled else 0)
+        sampled = exchange.origin == "live" and not selection.further
+        self._metrics.finding_ended(finding, model, selection.weight if sampled else 0)
         spec = self._registry.specs.get(finding.check)
         if exchange.origin != "live" or spec is None:
             return
-        place, weight = (_start(exchange), model, exchange.policy, finding.check), occasion.weight
+        place, weight = (_start(exchange), model, exchange.policy, finding.check), selection.weight
         method = {
             f.title: facts[f.key] for f in spec.facts if f.role == "method" and f.key in facts
         }
@@ -111,7 +111,7 @@ class Monitor:
                 yield
         finally:
             writer.gather()
-            if not writer.unwell:
+            if not writer.unavailable:
                 await writer.briefly(self._finish(webhook))
 
     def _label(self, model: str, *, answered: bool) -> str:

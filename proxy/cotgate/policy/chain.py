@@ -19,7 +19,7 @@ _MAX_REPLAY = 200_000
 
 
 @dataclass(frozen=True)
-class Link:
+class ConfiguredStage:
     """A stage as one policy configured it. `settings` tells two uses of one stage apart."""
 
     name: str
@@ -33,12 +33,16 @@ class Link:
 
 
 async def run_chain(
-    links: Sequence[Link], flow: Flow, request: Request, upstream: CallNext, text_limit: int
+    chain: Sequence[ConfiguredStage],
+    flow: Flow,
+    request: Request,
+    upstream: CallNext,
+    text_limit: int,
 ) -> Events:
     """The events for the client. Closing this closes every stage and upstream call under it."""
     async with AsyncExitStack() as stack:
         delivered = flow.exchange.delivered = ReplyBuilder(text_limit)
-        async for event in _enter(links, flow, upstream, stack, request):
+        async for event in _enter(chain, flow, upstream, stack, request):
             delivered.add(event)
             if isinstance(event, Text | Reasoning) and event.written:
                 delivered.mark_written(event)
@@ -52,12 +56,16 @@ async def run_chain(
 
 
 def _enter(
-    links: Sequence[Link], flow: Flow, upstream: CallNext, stack: AsyncExitStack, request: Request
+    chain: Sequence[ConfiguredStage],
+    flow: Flow,
+    upstream: CallNext,
+    stack: AsyncExitStack,
+    request: Request,
 ) -> Events:
     """As a closure it would refer to itself, and so keep the request in memory."""
-    if links:
-        run = _run_optional if links[0].may_fail else _run_required
-        events = run(links[0], flow, request, partial(_enter, links[1:], flow, upstream, stack))
+    if chain:
+        run = _run_optional if chain[0].may_fail else _run_required
+        events = run(chain[0], flow, request, partial(_enter, chain[1:], flow, upstream, stack))
     else:
         events = upstream(request)
     stack.push_async_callback(events.aclose)
@@ -67,7 +75,7 @@ def _enter(
 def _finish_was_due(flow: Flow) -> bool:
     """Some servers give a plain reply no finish reason, and that is no stage's fault."""
     exchange = flow.exchange
-    if flow.wire.streaming or not exchange.attempts:
+    if flow.http.streaming or not exchange.attempts:
         return True
     return exchange.attempt.reply.first.finish_reason is not None
 
@@ -84,9 +92,11 @@ def _require_whole_signed_blocks(flow: Flow, delivered: ReplyBuilder, choice: in
             raise GatewayError(500, "stage_failed", message)
 
 
-async def _run_required(link: Link, flow: Flow, request: Request, call_next: CallNext) -> Events:
+async def _run_required(
+    entry: ConfiguredStage, flow: Flow, request: Request, call_next: CallNext
+) -> Events:
     try:
-        events = link.stage(flow, request, call_next)
+        events = entry.stage(flow, request, call_next)
         try:
             async for event in events:
                 if not isinstance(event, Event):
@@ -95,19 +105,19 @@ async def _run_required(link: Link, flow: Flow, request: Request, call_next: Cal
         finally:
             await events.aclose()
     except Refusal as refusal:
-        flow.exchange.decisions.add_refusal(link.name, refusal)
+        flow.exchange.decisions.add_refusal(entry.name, refusal)
         raise
     except GatewayError:
         raise
     except Exception as error:
-        log.exception('stage "%s" failed in exchange %s', link.name, flow.exchange.id)
-        raise _StageFailure(link) from error
+        log.exception('stage "%s" failed in exchange %s', entry.name, flow.exchange.id)
+        raise _StageFailure(entry) from error
 
 
 class _StageFailure(GatewayError):
-    def __init__(self, link: Link) -> None:
-        super().__init__(500, "stage_failed", f'The stage "{link.name}" failed; see the log.')
-        self.link = link
+    def __init__(self, entry: ConfiguredStage) -> None:
+        super().__init__(500, "stage_failed", f'The stage "{entry.name}" failed; see the log.')
+        self.entry = entry
 
 
 class _Bypass:
@@ -142,20 +152,22 @@ class _Bypass:
         self.possible = False
 
 
-async def _run_optional(link: Link, flow: Flow, request: Request, call_next: CallNext) -> Events:
+async def _run_optional(
+    entry: ConfiguredStage, flow: Flow, request: Request, call_next: CallNext
+) -> Events:
     bypass = _Bypass(call_next)
-    events = _run_required(link, flow, request, bypass.call_next)
+    events = _run_required(entry, flow, request, bypass.call_next)
     try:
         async for event in events:
             bypass.note_sent(event)
             yield event
         return
     except _StageFailure as failure:
-        if failure.link is not link or not bypass.possible:
+        if failure.entry is not entry or not bypass.possible:
             raise
     finally:
         await events.aclose()
-    flow.decide(link.name, "bypassed")
+    flow.decide(entry.name, "bypassed")
     for event in bypass.unsent:
         yield event
     async for event in bypass.inner or call_next(request):

@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cotgate.access.caps import Purse
+from cotgate.access.caps import CapBalance
 from cotgate.config.base import Settings
 from cotgate.config.schema import ANY_MODEL, Config, KeyRules
 from cotgate.config.source import Location, Source
@@ -13,7 +13,7 @@ from cotgate.core.screening import NO_SCREENS, Screening, Screens
 from cotgate.errors import ConfigError, GatewayError, Refusal, suggest
 from cotgate.plugin.checks import Check, CheckSettings, CheckSpec
 from cotgate.plugin.stages import Phase, StageSettings, StageSpec
-from cotgate.policy.chain import Link
+from cotgate.policy.chain import ConfiguredStage
 from cotgate.policy.check_settings import mistakes
 from cotgate.policy.registry import Registry
 from cotgate.policy.shadow import Shadow
@@ -32,7 +32,7 @@ class ConfiguredCheck:
     settings: CheckSettings
     run: Check
     slot: str
-    purse: Purse | None = None
+    balance: CapBalance | None = None
     shadow = False
     outermost = False
 
@@ -60,19 +60,19 @@ class ConfiguredCheck:
         return Phase.GATE
 
 
-Step = Link | ConfiguredCheck
+ChainEntry = ConfiguredStage | ConfiguredCheck
 
 
 @dataclass
 class Policy:
-    """A check that is a gate is in `links` as well as in `checks`.
+    """A check that is a gate is in `chain` as well as in `checks`.
 
     `version` is a digest of its stages' settings, defaults included. `stages` has those that were
     given, for the records.
     """
 
     name: str
-    links: list[Step] = field(default_factory=list)
+    chain: list[ChainEntry] = field(default_factory=list)
     checks: list[ConfiguredCheck] = field(default_factory=list)
     needs_text: bool = False
     early_speakers: list[str] = field(default_factory=list)
@@ -83,25 +83,31 @@ class Policy:
     @property
     def blocks(self) -> bool:
         """Whether a stage in it may withhold text, so that no route may go round it."""
-        return any(link.phase is not Phase.REWRITE and not link.shadow for link in self.links)
+        return any(entry.phase is not Phase.REWRITE and not entry.shadow for entry in self.chain)
 
     @property
     def hiding_stage(self) -> str | None:
         """The one that keeps the model's reasoning from the client, if any does."""
-        stages = (link for link in self.links if isinstance(link, Link) and not link.shadow)
+        stages = (
+            entry for entry in self.chain if isinstance(entry, ConfiguredStage) and not entry.shadow
+        )
         return next((s.name for s in stages if s.settings and s.settings.hides_reasoning), None)
 
     @property
     def screens_input(self) -> bool:
         """A guard without a screen does not say what it reads, so it may refuse a request."""
         screened = {each.stage for each in self.screens}
-        guards = {link.name for link in self.links if link.phase is Phase.GUARD and not link.shadow}
+        guards = {
+            entry.name for entry in self.chain if entry.phase is Phase.GUARD and not entry.shadow
+        }
         reading = (each.screen.reads_input for each in self.screens if not each.shadow)
         return any(reading) or not guards <= screened
 
     @property
     def gates(self) -> list[str]:
-        return [link.name for link in self.links if link.phase is Phase.GATE and not link.shadow]
+        return [
+            entry.name for entry in self.chain if entry.phase is Phase.GATE and not entry.shadow
+        ]
 
     def wrap(self, inner: "Policy") -> "Policy":
         """Both policies, with what they have in common only once."""
@@ -109,10 +115,10 @@ class Policy:
             return self
         theirs = [new for new in inner.checks if not any(own.covers(new) for own in self.checks)]
         checks = [own for own in self.checks if not any(new.covers(own) for new in theirs)] + theirs
-        links = [link for link in inner.links if not any(_same(link, own) for own in self.links)]
+        chain = [entry for entry in inner.chain if not any(_same(entry, own) for own in self.chain)]
         return Policy(
             f"{self.name}+{inner.name}",
-            _nested(self.links, links, {screening.stage for screening in inner.screens}),
+            _nested(self.chain, chain, {screening.stage for screening in inner.screens}),
             checks,
             self.needs_text or inner.needs_text,
             self.early_speakers + inner.early_speakers,
@@ -122,54 +128,59 @@ class Policy:
         ).joined()
 
     def joined(self) -> "Policy":
-        """With one link and one screen for all uses of a stage that has a `join`."""
-        links: list[Step] = []
+        """With one entry and one screen for all uses of a stage that has a `join`."""
+        chain: list[ChainEntry] = []
         screenings = list(self.screens)
-        firsts: dict[str, tuple[int, Link]] = {}
-        for link in self.links:
-            if not (isinstance(link, Link) and link.spec and link.spec.join) or link.shadow:
-                links.append(link)
-            elif link.name not in firsts:
-                firsts[link.name] = len(links), link
-                links.append(link)
+        firsts: dict[str, tuple[int, ConfiguredStage]] = {}
+        for entry in self.chain:
+            if (
+                not (isinstance(entry, ConfiguredStage) and entry.spec and entry.spec.join)
+                or entry.shadow
+            ):
+                chain.append(entry)
+            elif entry.name not in firsts:
+                firsts[entry.name] = len(chain), entry
+                chain.append(entry)
             else:
-                at, first = firsts[link.name]
-                stage = link.spec.join(first.stage, link.stage)
-                links[at] = both = replace(
-                    first, stage=stage, may_fail=first.may_fail and link.may_fail
+                at, first = firsts[entry.name]
+                stage = entry.spec.join(first.stage, entry.stage)
+                chain[at] = both = replace(
+                    first, stage=stage, may_fail=first.may_fail and entry.may_fail
                 )
-                firsts[link.name] = at, both
-                if link.spec.screen:
-                    screenings = [s for s in screenings if s.shadow or s.stage != link.name]
-                    screenings.append(Screening(link.name, link.spec.screen(stage), False))
+                firsts[entry.name] = at, both
+                if entry.spec.screen:
+                    screenings = [s for s in screenings if s.shadow or s.stage != entry.name]
+                    screenings.append(Screening(entry.name, entry.spec.screen(stage), False))
         for name, (_, live) in firsts.items():
             # A use in shadow goes behind the live one, to read the reply before that changes it.
-            ahead = links[: links.index(live) + 1]
-            shadows = [link for link in ahead if link.shadow and link.name == name]
-            links[: len(ahead)] = [link for link in ahead if link not in shadows] + shadows
-        return replace(self, links=links, screens=Screens(screenings))
+            ahead = chain[: chain.index(live) + 1]
+            shadows = [entry for entry in ahead if entry.shadow and entry.name == name]
+            chain[: len(ahead)] = [entry for entry in ahead if entry not in shadows] + shadows
+        return replace(self, chain=chain, screens=Screens(screenings))
 
 
-def _same(link: Step, other: Step) -> bool:
+def _same(entry: ChainEntry, other: ChainEntry) -> bool:
     """A guard is kept from both policies, since each records what its own rules did."""
-    alike = link.name == other.name and link.settings == other.settings
-    return alike and link.phase in (Phase.PRESENT, Phase.GATE)
+    alike = entry.name == other.name and entry.settings == other.settings
+    return alike and entry.phase in (Phase.PRESENT, Phase.GATE)
 
 
-def _nested(outer: list[Step], inner: list[Step], screened: set[str]) -> list[Step]:
+def _nested(
+    outer: list[ChainEntry], inner: list[ChainEntry], screened: set[str]
+) -> list[ChainEntry]:
     """The outer policy's stages come first, except where they would get round the inner one's.
 
     The outer guards see all that is let out. The inner screens follow, or they would withhold a
     signed trace before it could be kept for a tool loop. Stages that take what others read are
     next. The outer rewrites go behind all that hides or checks a reply, which must see their text.
     """
-    first = [link for link in outer if link.phase is Phase.GUARD]
-    first += [link for link in inner if link.name in screened]
-    first += [link for link in outer + inner if link.outermost and link.phase is Phase.PRESENT]
-    first += [link for link in outer if link.phase is not Phase.REWRITE]
-    if any(link.phase in (Phase.PRESENT, Phase.GATE) for link in inner):
-        first += [link for link in inner if link.phase is not Phase.REWRITE]
-    return list({id(link): link for link in first + outer + inner}.values())
+    first = [entry for entry in outer if entry.phase is Phase.GUARD]
+    first += [entry for entry in inner if entry.name in screened]
+    first += [entry for entry in outer + inner if entry.outermost and entry.phase is Phase.PRESENT]
+    first += [entry for entry in outer if entry.phase is not Phase.REWRITE]
+    if any(entry.phase in (Phase.PRESENT, Phase.GATE) for entry in inner):
+        first += [entry for entry in inner if entry.phase is not Phase.REWRITE]
+    return list({id(entry): entry for entry in first + outer + inner}.values())
 
 
 class Policies:
@@ -228,7 +239,7 @@ class Policies:
 
     def with_stage(self, policy: Policy, name: str) -> Policy:
         """The policy, with that stage at its defaults if it lacks it and can have it."""
-        lacking = all(link.name != name for link in policy.links)
+        lacking = all(entry.name != name for entry in policy.chain)
         with contextlib.suppress(ConfigError):
             return policy.wrap(self._build(name, [name])) if lacking else policy
         return policy
@@ -240,14 +251,14 @@ class Policies:
                 self._wrap(key.policy, self._of(model), at)
 
     def keep_spending(self, before: "Policies") -> None:
-        """Checks that are under way go on paying from the purse that they began with."""
+        """Checks that are under way go on paying from the balance that they began with."""
         for check in self._checks():
             old = before.check_at(check.slot)
-            if old and old.purse and check.purse:
-                old.purse.cap, check.purse = check.purse.cap, old.purse
+            if old and old.balance and check.balance:
+                old.balance.cap, check.balance = check.balance.cap, old.balance
 
-    def purses(self) -> dict[str, Purse]:
-        return {check.slot: check.purse for check in self._checks() if check.purse}
+    def balances(self) -> dict[str, CapBalance]:
+        return {check.slot: check.balance for check in self._checks() if check.balance}
 
     def any_blocks(self, key: KeyRules | None) -> bool:
         """Whether a blocking stage applies to any model that `key` may use."""
@@ -324,7 +335,7 @@ class Policies:
         policy = Policy(name)
         for position, item in enumerate(items):
             self._add(policy, item, ["policies", name, position])
-        policy.links.sort(key=lambda link: (link.phase, not link.outermost))
+        policy.chain.sort(key=lambda entry: (entry.phase, not entry.outermost))
         return self._workable(policy.joined(), ["policies", name])
 
     def _add(self, policy: Policy, item: Any, at: Location) -> None:
@@ -355,11 +366,11 @@ class Policies:
             if mistake := next(mistakes(spec, settings, self._config), None):
                 raise source.error([*at, name, *mistake[0]], context + mistake[1])
             earlier = sum(check.spec is spec for check in policy.checks)
-            purse = Purse(settings.cap, self._workers) if settings.cap else None
+            balance = CapBalance(settings.cap, self._workers) if settings.cap else None
             slot = f"{policy.name}/{name}/{earlier}"
-            policy.checks.append(ConfiguredCheck(spec, settings, built, slot, purse))
+            policy.checks.append(ConfiguredCheck(spec, settings, built, slot, balance))
             if settings.holds_replies:
-                policy.links.append(policy.checks[-1])
+                policy.chain.append(policy.checks[-1])
 
     def _workable(self, policy: Policy, at: Location) -> Policy:
         if (gates := policy.gates) and policy.early_speakers:
@@ -367,7 +378,7 @@ class Policies:
             clash = f'"{gates[0]}" holds the reply back, so "{early}" could not speak early.'
             raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
         for name, spec in self._registry.stages.items():
-            if spec.once and sum(link.name == name for link in policy.links) > 1:
+            if spec.once and sum(entry.name == name for entry in policy.chain) > 1:
                 clash = f'"{name}" comes twice, and the outer one would have nothing to read.'
                 raise self._source.error(at, f'policy "{policy.name}": {clash} Remove one.')
         return policy
@@ -385,8 +396,10 @@ def _add_stage(policy: Policy, spec: StageSpec, settings: StageSettings, stage: 
     shadow = settings.shadow
     running = Shadow(spec.name, stage) if shadow else stage
     may_fail = settings.on_error == "allow"
-    link = Link(spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings, spec)
-    policy.links.append(link)
+    entry = ConfiguredStage(
+        spec.name, spec.phase, running, may_fail, shadow, spec.outermost, settings, spec
+    )
+    policy.chain.append(entry)
     if spec.screen:
         policy.screens = Screens(
             (*policy.screens, Screening(spec.name, spec.screen(stage), shadow))

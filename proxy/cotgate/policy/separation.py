@@ -173,7 +173,7 @@ class _Separator:
 
     def _client(self) -> SideClient:
         attempt = self._flow.exchange.attempts[-1]
-        client = SideClient(self._channel, attempt.model, self._flow.wire, Span(), for_gate=True)
+        client = SideClient(self._channel, attempt.model, self._flow.http, Span(), for_gate=True)
         client.replica = attempt.model, attempt.upstream
         return client
 

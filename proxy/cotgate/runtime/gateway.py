@@ -24,9 +24,9 @@ from cotgate.policy.policies import Policy
 from cotgate.runtime.ended import EndedExchanges
 from cotgate.runtime.services import StageParts
 from cotgate.runtime.setup import Setup
-from cotgate.store.caps import Purses, keeping_caps
+from cotgate.store.caps import CapBalances, keeping_caps
 from cotgate.store.database import open_store
-from cotgate.store.kept_values import Keepsakes
+from cotgate.store.kept_values import KeptValues
 from cotgate.store.keys import read_keys, read_spending
 from cotgate.store.leases import Pending
 from cotgate.store.reader import Reader
@@ -92,7 +92,7 @@ class Gateway:
         self.ended = EndedExchanges(self.recorder, self.monitor, self.counts)
         self.recorder.writer.gather = self._gather
         self.stage_parts = StageParts(
-            self.registry, self.tracing, self.recorder, self.reader, Keepsakes()
+            self.registry, self.tracing, self.recorder, self.reader, KeptValues()
         )
 
     def _open_ledger(self, spent: dict[str, Spent], file: Path | None) -> Ledger:
@@ -117,14 +117,14 @@ class Gateway:
             await stack.enter_async_context(self.recorder.running())
             await stack.enter_async_context(self.ledger.running())
             await stack.enter_async_context(self.monitor.running(self._session))
-            await stack.enter_async_context(keeping_caps(self.recorder.writer, self._purses))
+            await stack.enter_async_context(keeping_caps(self.recorder.writer, self._balances))
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self._running_checks())
             yield
 
-    def _purses(self) -> Purses:
-        return self.policies.purses()
+    def _balances(self) -> CapBalances:
+        return self.policies.balances()
 
     def _running_checks(self) -> contextlib.AbstractAsyncContextManager[None]:
         if self._worker_grace is None:
@@ -168,7 +168,7 @@ class Gateway:
         return known
 
     def firing_alerts(self) -> dict[tuple[str, str], bool]:
-        """It blocks. Metrics matter most when something is unwell, so it does not fail."""
+        """It blocks. Metrics matter most when something is unavailable, so it does not fail."""
         try:
             with self.engine.connect() as connection:
                 return firing(connection)
@@ -190,7 +190,7 @@ class Gateway:
             access = self.bind(exchange, key, self.policies.select(key, exchange.request.model))
         except GatewayError:
             return None
-        return Job(check, exchange, None, access, pending.occasion)
+        return Job(check, exchange, None, access, pending.selection)
 
     def _gather(self) -> None:
         self.ended.flush()

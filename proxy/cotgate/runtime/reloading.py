@@ -55,7 +55,7 @@ async def _follow_keys(gateway: Gateway) -> None:
     while True:
         await asyncio.sleep(LOOK_SECONDS)
         try:
-            if keys := await gateway.reader.read_if_well(read_if_changed, latest=False):
+            if keys := await gateway.reader.read_if_available(read_if_changed, latest=False):
                 gateway.stored_keys, gateway.guard = keys, Guard(gateway.config, gateway.host, keys)
         except Exception:
             log.exception("the stored keys could not be read")

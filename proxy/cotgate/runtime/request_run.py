@@ -8,16 +8,16 @@ from functools import partial
 from cotgate.access.guard import Caller
 from cotgate.checks.closing import Closing
 from cotgate.checks.gate import Gate
-from cotgate.checks.holding import Curtain
+from cotgate.checks.holding import HeldHeaders
 from cotgate.checks.runner import Job
 from cotgate.checks.sampling import draw
 from cotgate.core.events import Events
-from cotgate.core.finding import Finding, Occasion, facts_in
+from cotgate.core.finding import Finding, Selection, facts_in
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Request
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import Stage
-from cotgate.policy.chain import Link, run_chain
+from cotgate.policy.chain import ConfiguredStage, run_chain
 from cotgate.policy.policies import Policy
 from cotgate.policy.separation import separate
 from cotgate.runtime.gateway import Gateway
@@ -42,33 +42,35 @@ class RequestRun:
         self._gateway = gateway
         self._closing = Closing()
         self._services: GatewayServices | None = None
-        if policy.links or preview:
+        if policy.chain or preview:
             if meter := self.access.meter:
                 self.access = self.access._replace(meter=replace(meter, own_holds=set()))
             flow.services = self._services = GatewayServices(
-                gateway.stage_parts, self.access, flow.exchange, flow.wire, caller
+                gateway.stage_parts, self.access, flow.exchange, flow.http, caller
             )
 
     def events(self) -> Events:
         """The reply to the request, through the policy's stages."""
         flow, channel = self.flow, self.access.channel
-        if not self.policy.links:
+        if not self.policy.chain:
             return self._call_upstream(flow, flow.exchange.request)
-        links: list[Link] = []
-        curtain = None
-        for link in self.policy.links:
-            if isinstance(link, Link):
-                links.append(link)
+        chain: list[ConfiguredStage] = []
+        held_headers = None
+        for entry in self.policy.chain:
+            if isinstance(entry, ConfiguredStage):
+                chain.append(entry)
                 continue
-            gate: Stage = Gate(link, self._gateway.checks, self.access)
-            if curtain is None:
-                curtain = Curtain(flow, self._call_upstream)
-                gate = curtain.around(gate)
-            links.append(Link(link.name, link.phase, gate))
-        upstream = curtain.call_upstream if curtain else partial(self._call_upstream, flow)
+            gate: Stage = Gate(entry, self._gateway.checks, self.access)
+            if held_headers is None:
+                held_headers = HeldHeaders(flow, self._call_upstream)
+                gate = held_headers.around(gate)
+            chain.append(ConfiguredStage(entry.name, entry.phase, gate))
+        upstream = (
+            held_headers.call_upstream if held_headers else partial(self._call_upstream, flow)
+        )
         separated = partial(separate, flow, channel, upstream)
         held_text = channel.config.limits.held_text
-        return run_chain(links, flow, flow.exchange.request, separated, held_text)
+        return run_chain(chain, flow, flow.exchange.request, separated, held_text)
 
     async def prepare_finish(self, span: Span) -> None:
         """Before the reply's last bytes, so that whoever has those can also find the record."""
@@ -126,14 +128,14 @@ class RequestRun:
         for check in self.policy.checks:
             due = not check.settings.holds_replies and exchange.attempts and not exchange.error
             number, rate = self._closing.draw_for(check, exchange) if due else (1.0, 0.0)
-            if check.purse:
-                check.purse.gateways = self._gateway.ledger.gateways or 1
-                check.purse.earn(exchange.usage.total, rate)
-            if rate and (drawn := draw(number, rate, check.purse)):
+            if check.balance:
+                check.balance.gateways = self._gateway.ledger.gateways or 1
+                check.balance.earn(exchange.usage.total, rate)
+            if rate and (drawn := draw(number, rate, check.balance)):
                 attempt = exchange.delivered_attempt % len(exchange.attempts)
-                occasion = Occasion(drawn.weight, exchange.attempt.model, attempt)
+                selection = Selection(drawn.weight, exchange.attempt.model, attempt)
                 sampled.append(
-                    Job(check, exchange, self.flow.wire, self.access, occasion, drawn.affordable)
+                    Job(check, exchange, self.flow.http, self.access, selection, drawn.affordable)
                 )
         return sampled
 
@@ -147,7 +149,7 @@ class RequestRun:
             facts = facts_in(spec.facts if spec else (), finding.detail)
             slot = f"{finding.check}#{number:04}"
             gateway.recorder.add_finding(exchange, slot, finding, facts, evidence=evidence)
-            gateway.monitor.finding_ended(exchange, finding, facts, Occasion())
+            gateway.monitor.finding_ended(exchange, finding, facts, Selection())
 
         for mark in self._services.close(record):
             gateway.recorder.add_mark(exchange.id, mark)

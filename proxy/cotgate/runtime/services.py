@@ -10,7 +10,7 @@ from cotgate.access.guard import Caller
 from cotgate.background import off_loop_if_long
 from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Finding
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.core.redaction import masking, redacted_finding
 from cotgate.errors import GatewayError, too_long_to_hold
 from cotgate.llm.side_calls import ModelAccess, SideClient
@@ -18,7 +18,7 @@ from cotgate.plugin.flow import Work
 from cotgate.policy.registry import Registry
 from cotgate.store import history, outcomes
 from cotgate.store.history import Record
-from cotgate.store.kept_values import Keepsakes
+from cotgate.store.kept_values import KeptValues
 from cotgate.store.owners import Owner
 from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
@@ -40,28 +40,33 @@ class StageParts(NamedTuple):
     tracing: Tracing
     recorder: Recorder
     reader: Reader
-    keepsakes: Keepsakes
+    kept_values: KeptValues
 
 
 class GatewayServices:
     """One request's. `Services` has the contract of each method that a stage may call."""
 
     def __init__(
-        self, parts: StageParts, access: ModelAccess, exchange: Exchange, wire: Wire, caller: Caller
+        self,
+        parts: StageParts,
+        access: ModelAccess,
+        exchange: Exchange,
+        http: HttpContext,
+        caller: Caller,
     ) -> None:
         self._parts = parts
         self._access = access
         self._exchange = exchange
-        self._wire = wire
+        self._http = http
         self._caller = caller
-        self._recall = parts.reader.read_if_well
+        self._recall = parts.reader.read_if_available
         self._works: list[Work] = []
         self._redacted: dict[int, tuple[Finding, Finding, Json]] = {}
         self._marks: set[str] = set()
 
     def begin(self, stage: str, model: str) -> Work:
         span = self._parts.tracing.start_check(stage, self._exchange)
-        client = SideClient(self._access.channel, model, self._wire, span, for_gate=True)
+        client = SideClient(self._access.channel, model, self._http, span, for_gate=True)
         client.screens, client.meter = self._exchange.screens, self._access.meter
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
@@ -88,18 +93,19 @@ class GatewayServices:
             stored = await off_loop_if_long(self._exchange.size, self.scrub, value) == value
         parts.recorder.add_owner(self._exchange)
         parts.recorder.add_mark(self._exchange.id, mark, value if stored else {})
-        if not (writer := parts.recorder.writer).unwell:
+        if not (writer := parts.recorder.writer).unavailable:
             await writer.flush()  # The next turn may go to another replica, at once.
-        if writer.unwell or not stored:
-            parts.keepsakes.put(mark, value, Owner(self._exchange.key, [*self._exchange.users]))
+        if writer.unavailable or not stored:
+            parts.kept_values.put(mark, value, Owner(self._exchange.key, [*self._exchange.users]))
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
         parts, marks = self._parts, [self.digest(topic) for topic in topics]
         found = await self._recall(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
-        unwritten = marks if found is None or parts.recorder.writer.unwell else []
+        unwritten = marks if found is None or parts.recorder.writer.unavailable else []
         stored: Json = dict.fromkeys(unwritten) | (found or {})
         return [
-            stored[mark] or parts.keepsakes.get(mark) if mark in stored else None for mark in marks
+            stored[mark] or parts.kept_values.get(mark) if mark in stored else None
+            for mark in marks
         ]
 
     async def recall(self, topic: object) -> list[Record]:
@@ -171,6 +177,6 @@ class GatewayServices:
         return await self._parts.reader.read(lambda c: history.look_up(c, wanted, mark))
 
     def _digest(self, kind: str, topic: object, *users: str) -> str:
-        passed_on = sorted(h for h in self._wire.request_headers if h[0] in CREDENTIAL_HEADERS)
+        passed_on = sorted(h for h in self._http.request_headers if h[0] in CREDENTIAL_HEADERS)
         owner = self._caller.name, self._caller.own_credential, passed_on
         return hashlib.sha256(dumps([owner, kind, topic, *users])).hexdigest()

@@ -71,9 +71,9 @@ def _check_services(config: Config, source: Source) -> None:
     try:
         if config.redis:
             require_extra("redis", 'The setting "redis"', "redis")
-            from cotgate.access.redis_client import RedisBook  # noqa: PLC0415
+            from cotgate.access.redis_client import RedisClient  # noqa: PLC0415
 
-            RedisBook(config.redis.get_secret_value())
+            RedisClient(config.redis.get_secret_value())
     except ConfigError as error:
         raise source.error(["redis"], str(error)) from None
     if config.checks.run == "workers" and not is_shared(config.store):

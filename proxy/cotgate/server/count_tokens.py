@@ -7,7 +7,7 @@ from cotgate.core.token_count import count_prompt
 from cotgate.protocols.messages.request import MessagesTranslator
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import admit
-from cotgate.server.disconnects import Presence
+from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.outgoing import json_response
 from cotgate.server.relay import pass_on
@@ -26,18 +26,18 @@ class CountingRoute:
         flow, policy = run.flow, run.policy
         async with counted(run.access.meter):
             await admit(flow, policy)
-            request, wire = flow.exchange.request, flow.wire
+            request, http = flow.exchange.request, flow.http
             target = self._gateway.router.pick(request.model)
             upstream = target.upstream
             if not isinstance(upstream, Upstream) or "messages" not in upstream.protocols:
                 estimate = {"input_tokens": count_prompt(request), "estimated": True}
                 await json_response(estimate)(scope, receive, send)
                 return
-            url = upstream.url_for("messages/count_tokens", wire.query)
+            url = upstream.url_for("messages/count_tokens", http.query)
             body = MessagesTranslator.write(request.replace(model=target.name))
             async with (
-                Presence(scope, receive),
-                await upstream.send("POST", url, wire.request_headers, body) as response,
+                DisconnectWatcher(scope, receive),
+                await upstream.send("POST", url, http.request_headers, body) as response,
             ):
                 ending = await pass_on(upstream, response, send)
             if ending is not None:

@@ -44,8 +44,8 @@ class Delivery:
         self._closed = False
 
     async def relay(self, events: Events) -> None:
-        wire, push, waiting = self._flow.wire, self._encoder.push, self._encoder.waiting
-        if wire.streaming:
+        http, push, waiting = self._flow.http, self._encoder.push, self._encoder.waiting
+        if http.streaming:
             self._timer = self._loop.call_later(self._silence, self._break_silence)
         run = 0
         try:
@@ -54,7 +54,7 @@ class Delivery:
                 if (run := run + 1) >= EVENTS_A_TURN and not waiting:
                     run = 0
                     await asyncio.sleep(0)
-                if not (self._started or wire.streaming):
+                if not (self._started or http.streaming):
                     self._collected.append(event)
                     continue
                 if self._aside:
@@ -65,13 +65,13 @@ class Delivery:
                     # Runs only if the chain pauses: a stage is keeping the rest of the frame.
                     self._loop.call_soon(self._write_aside, self._encoder.flush)
         finally:
-            self._closed, wire.pass_on = True, None
+            self._closed, http.pass_on = True, None
             if self._timer:
                 self._timer.cancel()
             await events.aclose()
 
     def open_short_cut(self, connection: Connection, scope: Scope) -> None:
-        """Let the upstream's frames go out as they are. See `Wire.pass_on`."""
+        """Let the upstream's frames go out as they are. See `HttpContext.pass_on`."""
         write, now = connection.chunk_writer(scope), self._loop.time
 
         def pass_on(frame: bytes) -> bool:
@@ -80,17 +80,17 @@ class Delivery:
             self._last_write = now()
             return True
 
-        self._flow.wire.pass_on = pass_on
+        self._flow.http.pass_on = pass_on
 
     async def end(self) -> None:
         await self._join_aside()
-        if self._started or self._flow.wire.streaming:
+        if self._started or self._flow.http.streaming:
             await self._write(self._encoder.end(), last=True)
             return
         body = self._encoder.body(self._collected)
         headers = self._headers({b"content-type": b"application/json"})
         headers.append((b"content-length", b"%d" % len(body)))
-        await self._send_whole(self._flow.wire.status, headers, body)
+        await self._send_whole(self._flow.http.status, headers, body)
 
     async def fail(self, error: GatewayError) -> None:
         await self._join_aside()
@@ -109,7 +109,7 @@ class Delivery:
 
     def _headers(self, defaults: dict[bytes, bytes]) -> Headers:
         headers = [(EXCHANGE_HEADER, self._flow.exchange.id.encode())]
-        for header in self._flow.wire.reply_headers:
+        for header in self._flow.http.reply_headers:
             if header[0] != EXCHANGE_HEADER:
                 headers.append(header)
                 defaults.pop(header[0], None)
@@ -130,7 +130,7 @@ class Delivery:
         wait = self._last_write + self._silence - self._loop.time()
         if wait <= 0.002:
             wait = self._silence
-            if self._started or self._flow.wire.streaming:
+            if self._started or self._flow.http.streaming:
                 self._write_aside(lambda: KEEP_ALIVE)
         self._timer = self._loop.call_later(wait, self._break_silence)
 

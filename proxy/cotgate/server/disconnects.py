@@ -14,7 +14,7 @@ class ClientLeft(GatewayError):
         super().__init__(499, "client_disconnected", "The client left before the reply ended.")
 
 
-class Presence:
+class DisconnectWatcher:
     """Within this context, a client that leaves cancels the work and raises ClientLeft."""
 
     __slots__ = ("_connection", "_left", "_receive", "_task", "_watcher")

@@ -40,7 +40,7 @@ def health_routes(gateway: Gateway) -> list[Route]:
             return error_response(error, "chat")
         gateway.ended.flush()
         _note(gateway)
-        shared = await gateway.reader.read_if_well(_read_shared, latest=False)
+        shared = await gateway.reader.read_if_available(_read_shared, latest=False)
         text = await asyncio.to_thread(gateway.telemetry.metrics.render, shared)
         return Response(text, media_type="text/plain; version=0.0.4")
 

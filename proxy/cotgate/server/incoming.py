@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope
 from cotgate.access.guard import Caller
 from cotgate.background import SMALL_JSON, off_loop_if_large
 from cotgate.config.schema import Limits
-from cotgate.core.flow import Wire
+from cotgate.core.flow import HttpContext
 from cotgate.errors import GatewayError
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.disconnects import ClientLeft
@@ -86,15 +86,17 @@ async def read_call(request: Request, gateway: Gateway) -> tuple[Caller, Json]:
     return caller, await off_loop_if_large(len(raw), parse_object, raw, headers, limits)
 
 
-def wire_to_model(gateway: Gateway, scope: Scope, caller: Caller, model: str) -> Wire:
+def http_context_to_model(
+    gateway: Gateway, scope: Scope, caller: Caller, model: str
+) -> HttpContext:
     """A credential that the client passes on is for the servers of the model that it named."""
-    wire = wire_for(scope, caller, as_json=True)
+    http = http_context_for(scope, caller, as_json=True)
     if not caller.own_credential:
-        wire.meant_for = gateway.router.servers_of(model)
-    return wire
+        http.meant_for = gateway.router.servers_of(model)
+    return http
 
 
-def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
+def http_context_for(scope: Scope, caller: Caller, *, as_json: bool) -> HttpContext:
     """The client's headers and query, as they go upstream."""
     dropped = _NOT_FORWARDED_WITH_JSON if as_json else _NOT_FORWARDED
     given, query = scope["headers"], scope["query_string"].decode("latin-1")
@@ -116,4 +118,4 @@ def wire_for(scope: Scope, caller: Caller, *, as_json: bool) -> Wire:
     if as_json:
         # curl's default type is a form's, and some servers go by it.
         headers.append(("content-type", "application/json"))
-    return Wire(headers, query)
+    return HttpContext(headers, query)

@@ -19,8 +19,8 @@ from cotgate.runtime.request_run import RequestRun
 from cotgate.server.admission import admit, require_one_model, unambiguous
 from cotgate.server.connection import connection_of
 from cotgate.server.delivery import Delivery
-from cotgate.server.disconnects import ClientLeft, Presence
-from cotgate.server.incoming import parse_object, read_from_caller, wire_to_model
+from cotgate.server.disconnects import ClientLeft, DisconnectWatcher
+from cotgate.server.incoming import http_context_to_model, parse_object, read_from_caller
 from cotgate.server.outgoing import as_gateway_error
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
@@ -39,17 +39,17 @@ class ModelRoute:
         gateway = self._gateway
         run = await self.open(scope, receive)
         flow, policy = run.flow, run.policy
-        exchange, wire = flow.exchange, flow.wire
-        span = gateway.tracing.start_exchange(exchange, wire.request_headers)
-        wire.request_headers = span.propagate(wire.request_headers)
+        exchange, http = flow.exchange, flow.http
+        span = gateway.tracing.start_exchange(exchange, http.request_headers)
+        http.request_headers = span.propagate(http.request_headers)
         current_exchange.set(exchange)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
         if connection := connection_of(scope):
             connection.join_head_and_body(scope)
-            if wire.streaming and not policy.links and self._protocol == "chat":
+            if http.streaming and not policy.chain and self._protocol == "chat":
                 delivery.open_short_cut(connection, scope)
         try:
-            async with counted(run.access.meter), Presence(scope, receive):
+            async with counted(run.access.meter), DisconnectWatcher(scope, receive):
                 await admit(flow, policy)
                 await delivery.relay(run.events())
             await run.prepare_finish(span)
@@ -79,14 +79,14 @@ class ModelRoute:
         request, options = await off_loop_if_large(
             size, self._request_in, body, raw, caller, policy
         )
-        wire = wire_to_model(gateway, scope, caller, request.model)
-        wire.streaming, wire.protocol = request.stream, self._protocol
+        http = http_context_to_model(gateway, scope, caller, request.model)
+        http.streaming, http.protocol = request.stream, self._protocol
         exchange = Exchange(
             request, origin=self.origin, protocol=self._protocol, users=users_of(body)
         )
         if options:
             self._require_stages(options, policy)
-        return RequestRun(gateway, Flow(exchange, wire, options), policy, caller)
+        return RequestRun(gateway, Flow(exchange, http, options), policy, caller)
 
     def _request_in(
         self, body: Json, raw: bytes, caller: Caller, policy: Policy
@@ -111,7 +111,7 @@ class ModelRoute:
         """Else the client would take an ordinary reply for the one that it asked for."""
         for name, spec in self._gateway.registry.stages.items():
             asked = spec.options and options.get(name) is not None
-            if asked and all(link.name != name or link.shadow for link in policy.links):
+            if asked and all(entry.name != name or entry.shadow for entry in policy.chain):
                 message = f'The policy "{policy.name}" has no stage "{name}". Add `- {name}: {{}}`.'
                 raise GatewayError(400, "stage_not_in_policy", message)
 

@@ -21,8 +21,8 @@ from cotgate.policy.policies import ConfiguredCheck, Policies, Policy
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import require_one_model
 from cotgate.server.delivery import EXCHANGE_HEADER
-from cotgate.server.disconnects import Presence
-from cotgate.server.incoming import read_call, wire_to_model
+from cotgate.server.disconnects import DisconnectWatcher
+from cotgate.server.incoming import http_context_to_model, read_call
 from cotgate.server.outgoing import json_response
 from cotgate.store.rows import stored_detail
 from cotgate.text.jsontext import Json, dumps
@@ -52,13 +52,13 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         exchange.decisions, exchange.users = decisions, users
         access = gateway.bind(exchange, caller.key, policy)
         exchange.learned = await off_loop_if_long(size, exchange.screens.learn, given)
-        wire = wire_to_model(gateway, request.scope, caller, logged.model)
-        span = gateway.tracing.start_exchange(exchange, wire.request_headers)
-        job = Job(check, exchange, wire, access)
+        http = http_context_to_model(gateway, request.scope, caller, logged.model)
+        span = gateway.tracing.start_exchange(exchange, http.request_headers)
+        job = Job(check, exchange, http, access)
         text = await gateway.recorder.prepare_text(exchange, wanted=True)
         await span.prepare_end(exchange)
         try:
-            async with Presence(request.scope, request.receive):
+            async with DisconnectWatcher(request.scope, request.receive):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created

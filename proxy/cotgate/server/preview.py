@@ -11,12 +11,12 @@ from cotgate.core.users import users_of
 from cotgate.errors import GatewayError
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import Preview, StageSpec
-from cotgate.policy.chain import Link
+from cotgate.policy.chain import ConfiguredStage
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.request_run import RequestRun
 from cotgate.server.admission import admit, require_one_model
-from cotgate.server.disconnects import Presence
-from cotgate.server.incoming import read_call, wire_to_model
+from cotgate.server.disconnects import DisconnectWatcher
+from cotgate.server.incoming import http_context_to_model, read_call
 from cotgate.server.model_route import stage_options
 from cotgate.server.outgoing import json_response
 from cotgate.telemetry.logs import current_exchange
@@ -24,27 +24,32 @@ from cotgate.text.jsontext import Json
 
 
 def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
-    async def show(http: HttpRequest) -> Response:
-        caller, body = await read_call(http, gateway)
+    async def show(incoming: HttpRequest) -> Response:
+        caller, body = await read_call(incoming, gateway)
         request, options = _read(spec, body)
-        require_one_model(dict(request.body), http.scope, caller, gateway.policies)
+        require_one_model(dict(request.body), incoming.scope, caller, gateway.policies)
         policy = gateway.policies.select(caller.key, request.model)
         if policy.blocks and not caller.reads_all:
             message = f'A preview could carry text past the stages of the policy "{policy.name}".'
             raise GatewayError(403, "route_not_allowed", message)
         own = (
             x.stage
-            for x in policy.links
-            if isinstance(x, Link) and x.name == spec.name and not x.shadow
+            for x in policy.chain
+            if isinstance(x, ConfiguredStage) and x.name == spec.name and not x.shadow
         )
         stage = next(own, None) or spec.build(spec.settings())
         exchange = Exchange(request, origin="on_demand", users=users_of(body))
         current_exchange.set(exchange)
-        flow = Flow(exchange, wire_to_model(gateway, http.scope, caller, request.model), options)
+        flow = Flow(
+            exchange, http_context_to_model(gateway, incoming.scope, caller, request.model), options
+        )
         run = RequestRun(gateway, flow, policy, caller, preview=True)
-        span = gateway.tracing.start_exchange(exchange, flow.wire.request_headers)
+        span = gateway.tracing.start_exchange(exchange, flow.http.request_headers)
         try:
-            async with counted(run.access.meter), Presence(http.scope, http.receive):
+            async with (
+                counted(run.access.meter),
+                DisconnectWatcher(incoming.scope, incoming.receive),
+            ):
                 await admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))
         except GatewayError as error:

@@ -44,7 +44,7 @@ def record_routes(gateway: Gateway) -> list[Route]:
         if whose.key is None and whose.user is None:
             raise GatewayError(400, "invalid_request", 'Give "key", "user" or both.')
         owner = owner_named(whose.key, whose.user)
-        gateway.stage_parts.keepsakes.forget(owner)
+        gateway.stage_parts.kept_values.forget(owner)
         try:
             deleted, rest = await gateway.read(
                 lambda c: (delete_records(c, owner), beyond_reach(c))

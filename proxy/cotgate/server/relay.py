@@ -18,8 +18,8 @@ from cotgate.errors import GatewayError, Refusal
 from cotgate.protocols.errors import error_frame
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import require_one_model, unambiguous
-from cotgate.server.disconnects import Presence
-from cotgate.server.incoming import read_from_caller, wire_for
+from cotgate.server.disconnects import DisconnectWatcher
+from cotgate.server.incoming import http_context_for, read_from_caller
 from cotgate.server.outgoing import json_response
 from cotgate.server.relay_usage import Tally, charged
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
@@ -52,8 +52,8 @@ class RelayRoute:
                 raise GatewayError(400, "unsupported_feature", message)
             await json_response(self._models({}, caller))(scope, receive, send)
             return
-        wire = wire_for(scope, caller, as_json=False)
-        url = upstream.url_for(_encoded(route, scope), wire.query)
+        http = http_context_for(scope, caller, as_json=False)
+        url = upstream.url_for(_encoded(route, scope), http.query)
         renamed = {"model": target.name} if model and model != target.name else {}
         if (
             renamed
@@ -70,8 +70,8 @@ class RelayRoute:
         uses_model = method == "POST" or model is not None
         async with (
             self._recorded(caller, route, body, target) if uses_model else counted(meter) as tally,
-            Presence(scope, receive),
-            await upstream.send(method, url, wire.request_headers, raw) as response,
+            DisconnectWatcher(scope, receive),
+            await upstream.send(method, url, http.request_headers, raw) as response,
         ):
             if lists and (gateway.config.models or caller.key) and response.ok:
                 listing = self._models(await _read_json(upstream, response), caller)

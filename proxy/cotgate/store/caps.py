@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 
 import sqlalchemy as sa
 
-from cotgate.access.caps import ALL_TIME, MINUTES_KEPT, ByMinute, CapSums, Purse
+from cotgate.access.caps import ALL_TIME, MINUTES_KEPT, ByMinute, CapBalance, CapSums
 from cotgate.background import in_background
 from cotgate.store.dialects import upsert
 from cotgate.store.schema import caps
@@ -16,44 +16,48 @@ from cotgate.store.writer import Writer
 
 _SAVE_SECONDS = 0.5
 _SUMS = [field.name for field in fields(CapSums)]
-Purses = Mapping[str, Purse]
+CapBalances = Mapping[str, CapBalance]
 
 
 @contextlib.asynccontextmanager
-async def keeping_caps(writer: Writer, purses: Callable[[], Purses]) -> AsyncIterator[None]:
-    """`purses` gives those of the present config, by the slot of their check."""
+async def keeping_caps(writer: Writer, balances: Callable[[], CapBalances]) -> AsyncIterator[None]:
+    """`balances` gives those of the present config, by the slot of their check."""
 
     async def keep_saving() -> None:
         while True:
             await asyncio.sleep(_SAVE_SECONDS)
-            await asyncio.shield(_save(writer, purses()))
+            await asyncio.shield(_save(writer, balances()))
 
-    await _save(writer, purses())
+    await _save(writer, balances())
     try:
         async with in_background(keep_saving()):
             yield
     finally:
-        await writer.briefly(_save(writer, purses()))
+        await writer.briefly(_save(writer, balances()))
 
 
-async def _save(writer: Writer, purses: Purses) -> None:
-    if not purses:
+async def _save(writer: Writer, balances: CapBalances) -> None:
+    if not balances:
         return
     # In one order on every replica, so that they can't deadlock.
-    unsaved = {slot: purses[slot].take_unsaved() for slot in sorted(purses)}
+    unsaved = {slot: balances[slot].take_unsaved() for slot in sorted(balances)}
     stored = await writer.transact(
-        lambda c: {slot: _add_and_read(c, slot, purses[slot], new) for slot, new in unsaved.items()}
+        lambda c: {
+            slot: _add_and_read(c, slot, balances[slot], new) for slot, new in unsaved.items()
+        }
     )
-    for slot, purse in purses.items():
+    for slot, balance in balances.items():
         if stored is None:
-            purse.not_saved(unsaved[slot])
+            balance.not_saved(unsaved[slot])
         else:
-            purse.saved(stored[slot])
+            balance.saved(stored[slot])
 
 
-def _add_and_read(connection: sa.Connection, slot: str, purse: Purse, new: ByMinute) -> ByMinute:
+def _add_and_read(
+    connection: sa.Connection, slot: str, balance: CapBalance, new: ByMinute
+) -> ByMinute:
     """Another `share` or `allowance` starts from nothing. The hour's spending counts under any."""
-    terms = f"{purse.cap.share} {purse.cap.allowance}"
+    terms = f"{balance.cap.share} {balance.cap.allowance}"
     oldest = int(time.time() // 60) - MINUTES_KEPT
     ours, by_minute = caps.c.slot == slot, caps.c.minute != ALL_TIME
     if new:

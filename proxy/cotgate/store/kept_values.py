@@ -7,7 +7,7 @@ _MAX_BYTES = 64 * 1024 * 1024
 _ENTRY_BYTES = 256
 
 
-class Keepsakes:
+class KeptValues:
     """The latest values, in this process. The store has those that it may hold."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cotgate.core.exchange import Exchange
-from cotgate.core.finding import Occasion
+from cotgate.core.finding import Selection
 from cotgate.core.request import Request
 from cotgate.store.rows import outline_of, restore_exchange
 from cotgate.store.schema import exchanges, findings
@@ -18,7 +18,7 @@ from cotgate.store.schema import exchanges, findings
 LEASE_SECONDS = 6.0
 _PENDING = findings.c.status == "pending"
 _KEY = (findings.c.exchange_id, findings.c.slot)
-_OF_A_CHECK = (*_KEY, findings.c.check, *(findings.c[name] for name in Occasion._fields))
+_OF_A_CHECK = (*_KEY, findings.c.check, *(findings.c[name] for name in Selection._fields))
 
 
 class Pending(NamedTuple):
@@ -26,7 +26,7 @@ class Pending(NamedTuple):
 
     slot: str
     check: str
-    occasion: Occasion
+    selection: Selection
     outline: Exchange
     exchange: Exchange | None
 
@@ -73,10 +73,10 @@ def _unlocked(chosen: sa.Select[tuple[str, str]]) -> sa.Update:
 
 
 def _with_exchange(
-    connection: sa.Connection, exchange_id: str, slot: str, check: str, *occasion: object
+    connection: sa.Connection, exchange_id: str, slot: str, check: str, *selection: object
 ) -> Pending:
     found = connection.execute(exchanges.select().where(exchanges.c.id == exchange_id))
     row = found.mappings().first()
     outline = outline_of(row) if row else Exchange(Request({}), id=exchange_id)
     exchange = restore_exchange(row) if row else None
-    return Pending(slot, check, Occasion._make(occasion), outline, exchange)
+    return Pending(slot, check, Selection._make(selection), outline, exchange)

@@ -35,13 +35,13 @@ class Reader:
         await self._writer.flush()
         return await self._run(query)
 
-    async def read_if_well(
+    async def read_if_available(
         self, query: Callable[[sa.Connection], Result], *, latest: bool = True
     ) -> Result | None:
         """For what must go on without the store. `latest` waits for this process's records."""
         if time.monotonic() < self._failed + _REST_SECONDS or (latest and self._hangs):
             return None
-        if latest and not self._writer.unwell:
+        if latest and not self._writer.unavailable:
             await self._writer.flush()
         try:
             return await within(PATIENCE_SECONDS, self._run(query))

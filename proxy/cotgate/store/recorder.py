@@ -14,8 +14,8 @@ from cotgate.access.accounts import Amount
 from cotgate.background import in_background, off_loop_if_long
 from cotgate.config.schema import Config
 from cotgate.core.exchange import Exchange
-from cotgate.core.finding import Finding, Occasion
-from cotgate.core.memory import Sweeper
+from cotgate.core.finding import Finding, Selection
+from cotgate.core.memory import CycleCollector
 from cotgate.store import leases, rows
 from cotgate.store.deletion import Pruned, prune
 from cotgate.store.erasing import erase_expired
@@ -30,7 +30,7 @@ _PRUNE_SECONDS = 60
 # Writes wait during a step of erasing, so the steps get a twentieth of the time.
 _RESTS_A_STEP = 19
 _EVIDENCE_BYTES_PER_TOKEN = 4
-_UNSAMPLED = Occasion()
+_UNSAMPLED = Selection()
 
 
 class Recorder:
@@ -40,7 +40,7 @@ class Recorder:
         self.config = config
         self.writer = Writer(engine, config.limits.record_buffer, counts)
         self.owner = uuid.uuid4().hex
-        self._sweeper = Sweeper()
+        self._collector = CycleCollector()
 
     def mode(self, exchange: Exchange) -> str:
         """The `record` setting that an exchange began under."""
@@ -56,7 +56,7 @@ class Recorder:
         """`wanted` says that a check or a stage has a use for the text. False if it is lost."""
         with_text, size = self._keeps_text(exchange, wanted), exchange.size
         row = rows.exchange_row(exchange, with_text=with_text, text=text)
-        self._sweeper.watch(exchange, size)
+        self._collector.watch(exchange, size)
         return self.writer.add(Kind.EXCHANGE, row, size if with_text else 0)
 
     def add_finding(
@@ -65,15 +65,15 @@ class Recorder:
         slot: str,
         finding: Finding,
         facts: Json,
-        occasion: Occasion = _UNSAMPLED,
+        selection: Selection = _UNSAMPLED,
         *,
         worker_queue: str | None = None,
         evidence: Json | None = None,
     ) -> bool:
         """A pending one is leased to this process, or put in `worker_queue`. False if lost."""
         key = {"exchange_id": exchange.id, "slot": slot}
-        row = self._row(exchange, finding, facts, evidence) | occasion._asdict() | key
-        row |= {"model": storable(occasion.model), "lease_owner": None, "lease_until": None}
+        row = self._row(exchange, finding, facts, evidence) | selection._asdict() | key
+        row |= {"model": storable(selection.model), "lease_owner": None, "lease_until": None}
         if finding.status == "pending" and not worker_queue:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         taken = self.writer.add(Kind.FINDING, row, self._evidence_size(finding))
@@ -128,7 +128,7 @@ class Recorder:
             async with self.writer.running(), in_background(self._keep_pruning()):
                 yield
         finally:
-            if not self.writer.unwell:
+            if not self.writer.unavailable:
                 await self.writer.briefly(self.writer.transact(self._give_up_leases))
             self.writer.close()
 

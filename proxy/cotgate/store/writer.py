@@ -39,7 +39,7 @@ class Writer:
     """`counts` has `store_errors` (failed operations) and `records_lost`.
 
     `gather` is called before each write, for records that their maker has been saving up.
-    `unwell` is true from a write that failed or hung until one that worked.
+    `unavailable` is true from a write that failed or hung until one that worked.
 
     A store that works loses no record: when more than `room` is waiting, new requests wait too.
     """
@@ -47,7 +47,7 @@ class Writer:
     def __init__(self, engine: sa.Engine, room: int, counts: Counter[str]) -> None:
         self.room = room
         self.gather: Callable[[], None] = lambda: None
-        self.unwell = False
+        self.unavailable = False
         self._engine = engine
         self._counts = counts
         self._waiting: list[Write] = []
@@ -89,7 +89,7 @@ class Writer:
         self._sums[kind, key] = list(map(operator.add, sums, amounts) if sums else amounts)
 
     async def flush(self) -> None:
-        """Write what is waiting. If the store is unwell, it goes on waiting, and we do not."""
+        """Write what is waiting. If the store is unavailable, it goes on waiting, and we do not."""
         await self.briefly(self._flush())
 
     async def briefly(self, work: Awaitable[object]) -> None:
@@ -97,7 +97,7 @@ class Writer:
             # A reader that leaves must not cancel a write whose outcome is still to be noted.
             await within(PATIENCE_SECONDS, asyncio.shield(work))
         except TimeoutError:
-            self.unwell = True
+            self.unavailable = True
 
     async def transact(self, work: Callable[[sa.Connection], Result]) -> Result | None:
         """On the writer's thread. None if it failed, which is counted and logged."""
@@ -130,13 +130,13 @@ class Writer:
             await self._write_the_rest()
 
     def close(self) -> None:
-        self._thread.shutdown(wait=not self.unwell, cancel_futures=True)
+        self._thread.shutdown(wait=not self.unavailable, cancel_futures=True)
 
     async def _flush(self) -> None:
         async with self._flushing:
             self.gather()
-            # While writes wait for an unwell store, sums go on adding up where they are.
-            if not (self.unwell and self._waiting):
+            # While writes wait for an unavailable store, sums go on adding up where they are.
+            if not (self.unavailable and self._waiting):
                 sums, self._sums = self._sums, {}
                 # In one order on every replica, so that they can't deadlock.
                 for (kind, key), amounts in sorted(sums.items()):
@@ -148,7 +148,7 @@ class Writer:
                 self._down_from = min(self._down_from, time.monotonic() + _HUNG_SECONDS)
                 rejections = await self.transact(lambda c: write(c, batch))  # noqa: B023
                 if rejections is None:
-                    self.unwell, self._down_from = True, -math.inf
+                    self.unavailable, self._down_from = True, -math.inf
                     return
                 self._down_from = math.inf
                 del self._waiting[: len(batch)]
@@ -157,7 +157,7 @@ class Writer:
                 due -= len(batch)
                 for cause in rejections:
                     self.note("records_lost", cause)
-            self.unwell = False
+            self.unavailable = False
 
     def _is_down(self) -> bool:
         """Its last write failed, or hangs. One that is only slow is not down."""
@@ -183,10 +183,10 @@ class Writer:
             async with asyncio.timeout(_LAST_TRY_SECONDS):
                 await self._flush()
                 while self._waiting or self._sums:
-                    await asyncio.sleep(FLUSH_SECONDS * self.unwell)
+                    await asyncio.sleep(FLUSH_SECONDS * self.unavailable)
                     await self._flush()
         self.gather()
         if lost := len(self._waiting) + len(self._sums):
-            self.unwell = True
+            self.unavailable = True
             self._counts["records_lost"] += lost
             log.error("%d records could not be written before exit", lost)

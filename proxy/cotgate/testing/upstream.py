@@ -8,7 +8,7 @@ from typing import Self
 
 from aiohttp import web
 
-from cotgate.testing.wire import DONE, chunk, completion
+from cotgate.testing.bodies import DONE, chunk, completion
 from cotgate.text.jsontext import Json, loads_object, object_at
 from cotgate.text.tokens import estimate_tokens
 

@@ -16,7 +16,7 @@ from cotgate.core.flow import FlowState
 from cotgate.core.reply import ReplyBuilder
 from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, Headers, UpstreamError
-from cotgate.protocols.chat.chunk_template import Stencil
+from cotgate.protocols.chat.chunk_template import ChunkTemplate
 from cotgate.protocols.chat.decode import ChatDecoder, read_usage
 from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.sse import SseSplitter, data_event, event_data
@@ -43,7 +43,7 @@ class UpstreamCall:
     ) -> None:
         self._target = target
         self._limits = limits
-        self._wire = flow.wire
+        self._http = flow.http
         self._exchange = flow.exchange
         self._protocol: Protocol = "chat"
         self._foreign: ForeignFrames | None = None
@@ -56,13 +56,13 @@ class UpstreamCall:
         self.attempt = Attempt(
             request.model, target.upstream.name, target.reasoning, sent, self._builder
         )
-        self.attempt.withheld, self.attempt.provider = flow.wire.withheld, target.upstream.provider
+        self.attempt.withheld, self.attempt.provider = flow.http.withheld, target.upstream.provider
         flow.exchange.attempts.append(self.attempt)
         self._charge = Charge(meter, self.attempt, target) if meter else None
 
     async def events(self) -> Events:
         response, charge, finished, again = None, self._charge, False, False
-        streaming = self._wire.streaming
+        streaming = self._http.streaming
         try:
             self._protocol = choose_protocol(self.attempt.request, self._target)
             if charge:
@@ -80,16 +80,16 @@ class UpstreamCall:
                 return
             splitter = SseSplitter(self._limits.sse_event)
             read, add = response.content.readany, self._builder.add
-            pass_on = None if self._foreign else self._wire.pass_on
-            stencil = pass_on and Stencil(add, pass_on, self._limits.sse_event)
-            if charge and stencil:
-                charge.gather = stencil.gather
+            pass_on = None if self._foreign else self._http.pass_on
+            template = pass_on and ChunkTemplate(add, pass_on, self._limits.sse_event)
+            if charge and template:
+                charge.gather = template.gather
             chunk = b""
             while not self._done:
                 piece, decoder.plain_piece = decoder.plain_piece, None
                 try:
-                    if stencil and piece and piece.source and piece.source.raw is chunk:
-                        chunk = await stencil.follow(chunk, piece, read)
+                    if template and piece and piece.source and piece.source.raw is chunk:
+                        chunk = await template.follow(chunk, piece, read)
                     else:
                         chunk = await read()
                 except TRANSPORT_ERRORS as error:
@@ -129,7 +129,7 @@ class UpstreamCall:
         if again:
             # The limit that a budget added may be what it refused. The client must not pay for it.
             self._failure, self._done, self.attempt.answered = None, False, False
-            self._wire.streaming, self._wire.reply_headers = streaming, []
+            self._http.streaming, self._http.reply_headers = streaming, []
             async with contextlib.aclosing(self.events()) as rest:
                 async for event in rest:
                     yield event
@@ -166,11 +166,11 @@ class UpstreamCall:
 
     def _post(self, body: bytes) -> Awaitable[Answer]:
         upstream, protocol = self._target.upstream, self._protocol
-        query, headers = self._wire.query, self._wire.request_headers
-        if self._wire.meant_for is not None and upstream.server not in self._wire.meant_for:
+        query, headers = self._http.query, self._http.request_headers
+        if self._http.meant_for is not None and upstream.server not in self._http.meant_for:
             # A fallback or a judge may be at another provider, which must not learn the key.
             headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
-        if protocol != self._wire.protocol:
+        if protocol != self._http.protocol:
             query, headers = "", upstream.translated(headers, protocol)
         silence = self._target.settings.timeout
         return upstream.post(CODECS[protocol].path, query, headers, body, silence)
@@ -188,15 +188,15 @@ class UpstreamCall:
 
     def _accept(self, response: Answer) -> bool:
         """Take over the reply's head, and say whether its body is a stream."""
-        wire, asked = self._wire, self.attempt.request.stream
+        http, asked = self._http, self.attempt.request.stream
         kind = response.headers.get("Content-Type", "").lower()
         streamed = "event-stream" in kind or (asked and "json" not in kind and "html" not in kind)
-        wire.status, wire.reply_headers = response.status, returned_headers(response)
+        http.status, http.reply_headers = response.status, returned_headers(response)
         translated = self._protocol != self._exchange.protocol
         if streamed != asked and not translated:
-            wire.streaming = streamed  # The client sees what it would have seen without us.
-        elif streamed != wire.streaming or translated:
-            wire.reply_headers = _without_content_type(wire.reply_headers)
+            http.streaming = streamed  # The client sees what it would have seen without us.
+        elif streamed != http.streaming or translated:
+            http.reply_headers = _without_content_type(http.reply_headers)
         self.attempt.answered = True
         return streamed
 
@@ -247,7 +247,7 @@ class UpstreamCall:
             return self._read_foreign(self._foreign, raw, data or {}, decoder)
         if data is None:
             if payload and payload.strip() == b"[DONE]":
-                self._wire.ending, self._done = raw, True
+                self._http.ending, self._done = raw, True
                 return []
             return decoder.feed(Frame(raw, True, self._index), {})
         if self.attempt.response_id is None:
@@ -279,9 +279,9 @@ class UpstreamCall:
 
     def _own_error(self, data: Json, raw: bytes, *, framed: bool) -> UpstreamError:
         """An error that the upstream sent under HTTP 200."""
-        wire, message = self._wire, _error_message(data) or "The upstream reported an error."
+        http, message = self._http, _error_message(data) or "The upstream reported an error."
         return UpstreamError(
-            wire.status, message, raw, wire.reply_headers, self._protocol, framed=framed
+            http.status, message, raw, http.reply_headers, self._protocol, framed=framed
         )
 
     def _keep_usage(self, decoder: ChatDecoder, data: Json) -> list[Event]:
@@ -298,7 +298,7 @@ class UpstreamCall:
         """Some servers leave out [DONE] or the final blank line; half a frame, though, is a cut."""
         if self._done:
             return []
-        self._wire.ending = b""
+        self._http.ending = b""
         payload = event_data(rest)
         if payload is None:
             return []

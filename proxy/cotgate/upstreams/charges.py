@@ -32,7 +32,7 @@ class Charge:
         self._attempt = attempt
         self._target = target
         self._request = attempt.request
-        self._habits = target.upstream.habits[target.name[:_LONGEST_NAME]]
+        self._usage_history = target.upstream.usage_history[target.name[:_LONGEST_NAME]]
         self._hold: Hold | None = None
         self._need: Need | None = None
         self._names: list[str] = []
@@ -58,7 +58,7 @@ class Charge:
             await self._reserve(need)
             if (limit := self._limit) is None:
                 return
-            if not self._habits.would_refuse(limit):
+            if not self._usage_history.would_refuse(limit):
                 usual = self._target.upstream.profile.token_limit_field
                 names = sorted(LIMIT_FIELDS, key=lambda name: name != usual)
                 self._names = names if protocol == "chat" else [usual]
@@ -84,16 +84,20 @@ class Charge:
             return
         self._meter.settle(hold, usage)
         if self._refused and usage.output_tokens:
-            self._habits.note_refused(need.prompt, self._refused)
+            self._usage_history.note_refused(need.prompt, self._refused)
         if self._meter.counts_tokens and usage.total and not usage.estimated:
             output = usage.output_tokens // need.choices - (self._limit or need.longest)
-            self._habits.note_excess(usage.input_tokens - need.prompt - need.more_prompt, output)
+            self._usage_history.note_excess(
+                usage.input_tokens - need.prompt - need.more_prompt, output
+            )
 
     async def _reserve(self, need: Need) -> None:
-        habits = self._habits
-        if habits.more_prompt:
-            need = msgspec.structs.replace(need, more_prompt=need.more_prompt + habits.more_prompt)
-        self._hold = await self._meter.reserve(need, self._so_far, habits.more_output)
+        usage_history = self._usage_history
+        if usage_history.more_prompt:
+            need = msgspec.structs.replace(
+                need, more_prompt=need.more_prompt + usage_history.more_prompt
+            )
+        self._hold = await self._meter.reserve(need, self._so_far, usage_history.more_output)
         self._limit = self._hold.limit
 
     def _so_far(self) -> Tokens:

@@ -41,7 +41,7 @@ def call_model(
 async def _first_to_answer(
     router: Router, limits: Limits, flow: FlowState, request: Request, meter: Meter | None
 ) -> Events:
-    wire, streaming = flow.wire, flow.wire.streaming
+    http, streaming = flow.http, flow.http.streaming
     failure: GatewayError | None = None
     for model in [request.model, *router.resolve(request.model).settings.fallbacks]:
         settings = router.resolve(model).settings
@@ -74,7 +74,7 @@ async def _first_to_answer(
             backoff = min(8, _FIRST_BACKOFF * 2**tries) * random.uniform(1, 1.5)
             not_before[target.upstream.name] = time.monotonic() + max(backoff, retry_after(failure))
             router.cool(model, target, retry_after(failure))
-            wire.streaming, wire.reply_headers = streaming, []
+            http.streaming, http.reply_headers = streaming, []
     assert failure is not None, "the first try answers or fails"
     raise failure
 

@@ -13,7 +13,7 @@ from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers, drop_frames
 from cotgate.upstreams.silence import WatchedBody
-from cotgate.upstreams.usage_history import HabitsByModel
+from cotgate.upstreams.usage_history import UsageHistories
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(
@@ -86,7 +86,7 @@ class Upstream:
         self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
-        self.habits = HabitsByModel()
+        self.usage_history = UsageHistories()
         self._session = session
         self._api_key = config.api_key
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)

@@ -17,7 +17,7 @@ from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 from cotgate.upstreams.http import Answer, RequestHeaders, credential_in
 from cotgate.upstreams.silence import only_keeps_alive
-from cotgate.upstreams.usage_history import HabitsByModel
+from cotgate.upstreams.usage_history import UsageHistories
 
 # Without these its import downloads a price list, and reads any .env file that it finds.
 _OFFLINE = {
@@ -68,7 +68,7 @@ class Provider:
         self.server = str(yarl.URL(config.url).origin()) if config.url else self.provider
         self.profile = provider_profile(config.profile, self.provider)
         self._config = config
-        self.habits = HabitsByModel()
+        self.usage_history = UsageHistories()
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
         return headers

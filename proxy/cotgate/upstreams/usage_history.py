@@ -9,7 +9,7 @@ _FADING = 0.99
 
 
 @dataclass(slots=True)
-class Habits:
+class UsageHistory:
     """`more_prompt` and `more_output` are by how much calls have passed the most allowed for.
 
     A server may add a long system prompt, or ignore a limit. `refused` is the size of a request
@@ -34,10 +34,10 @@ class Habits:
         return self.refused is not None and 4 * limit >= 3 * self.refused
 
 
-class HabitsByModel(dict[str, Habits]):
+class UsageHistories(dict[str, UsageHistory]):
     """Clients choose the names, so it forgets the oldest."""
 
-    def __missing__(self, model: str) -> Habits:
+    def __missing__(self, model: str) -> UsageHistory:
         if len(self) >= _MOST_MODELS:
             del self[next(iter(self))]
-        return self.setdefault(model, Habits())
+        return self.setdefault(model, UsageHistory())

@@ -17,7 +17,7 @@ _LONGEST_FRAME = 4096
 _MOST_SKIPPED = 64
 
 
-class Stencil:
+class ChunkTemplate:
     """Passes on the frames that repeat one the decoder has read, with any other text.
 
     `add` gets their text as events, and `pass_on` sends bytes at once or returns False.
@@ -66,7 +66,7 @@ class Stencil:
             return chunk
         finally:
             self.gather()
-            # Some servers put something new in every chunk, and cutting a stencil has its cost.
+            # Some servers put something new in every chunk, and cutting a template has its cost.
             self._patience = 1 if texts else min(_MOST_SKIPPED, 2 * self._patience)
             self._to_skip = self._patience - 1
 

@@ -51,7 +51,7 @@ class ChatEncoder:
         tail = self.flush()
         if self._flow.results and not self._results_sent:
             tail += data_event(dumps(self._envelope(streamed=True) | {"cotgate": self._results()}))
-        return tail + self._flow.wire.ending
+        return tail + self._flow.http.ending
 
     def body(self, events: Sequence[Event]) -> bytes:
         """A whole plain reply."""

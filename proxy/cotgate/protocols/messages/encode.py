@@ -39,7 +39,7 @@ class MessagesEncoder(BlockEncoder):
             case "content_block_start":
                 self._blocks.append((object_at(frame, "content_block"), {}))
                 self._open = self._blocks[-1][0].get("type")
-            case "content_block_delta" if self._blocks and not self._flow.wire.streaming:
+            case "content_block_delta" if self._blocks and not self._flow.http.streaming:
                 for name in filter(delta.get, _PIECES):
                     self._blocks[-1][1].setdefault(name, []).append(delta[name])
             case "content_block_stop":

@@ -12,11 +12,11 @@ from starlette.types import Receive, Scope
 from cotgate.access.guard import Caller
 from cotgate.access.meter import counted
 from cotgate.checks.runner import BY_HAND, Job
-from cotgate.core.finding import Occasion
+from cotgate.core.finding import Selection
 from cotgate.errors import GatewayError, suggest
 from cotgate.policy.policies import Policy
 from cotgate.runtime.gateway import Gateway
-from cotgate.server.incoming import read_body, wire_to_model
+from cotgate.server.incoming import http_context_to_model, read_body
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.on_demand import configure, require_stand_ins
 from cotgate.store import history
@@ -126,12 +126,12 @@ async def start_check(
     check = await asyncio.to_thread(configure, checks[name], policy, overrides, caller)
     async with counted(gateway.meter(caller.key)):
         access = gateway.bind(exchange, caller.key, policy)
-        wire = wire_to_model(gateway, request.scope, caller, exchange.request.model)
+        http = http_context_to_model(gateway, request.scope, caller, exchange.request.model)
         credential = form.get("credential", "").strip()
         if credential.isprintable() and credential and not caller.own_credential:
-            wire.request_headers.append(("authorization", f"Bearer {credential}"))
+            http.request_headers.append(("authorization", f"Bearer {credential}"))
         check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
-        occasion = Occasion(model=exchange.attempt.model, further=True)
+        selection = Selection(model=exchange.attempt.model, further=True)
         gateway.recorder.add_owner(dataclasses.replace(exchange, key=found.key))
-        gateway.deferred.add(Job(check, exchange, wire, access, occasion))
+        gateway.deferred.add(Job(check, exchange, http, access, selection))
     await gateway.recorder.writer.flush()

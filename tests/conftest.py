@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.services import Postgres, Redis
-from cotgate import reloading
 from cotgate.llm import outages, side_calls
+from cotgate.runtime import reloading
 from cotgate.testing import ScriptedUpstream, running_gateway
 from cotgate.upstreams import failover
 from tests.programs import marked_outside, program

@@ -6,13 +6,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent.parent
 _TESTS = {
-    "sse": "api/test_sse.py",
+    "sse": "protocols/test_sse.py",
     "think_tags": "text/test_tags.py",
-    "speak_tags": "disclosure/test_parsers.py",
-    "belief_tags": "beliefs/test_parsers.py",
-    "posterior": "beliefs/test_parsers.py",
-    "config": "cli/test_config.py",
-    "config_values": "cli/test_config.py",
+    "speak_tags": "plugins/disclosure/test_parsers.py",
+    "belief_tags": "plugins/beliefs/test_parsers.py",
+    "posterior": "plugins/beliefs/test_parsers.py",
+    "config": "config/test_loading.py",
+    "config_values": "config/test_loading.py",
 }
 _BELIEF_TAGS = ("posterior", "selected_intent", "selected_content", "utterance")
 _YAML = ["&a ", "*a", "<<: ", "? ", "- ", "|\n", "---\n", "%YAML 1.1\n", "${A:-b}", "$${A}", "\\"]

@@ -12,9 +12,10 @@ from types import SimpleNamespace
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
-from cotgate import CheckSpec, Finding, hookimpl, memory
+from cotgate import CheckSpec, Finding, hookimpl
 from cotgate.access import needs
 from cotgate.background import SMALL_JSON
+from cotgate.core import memory
 from cotgate.server import incoming
 from cotgate.store.writer import LARGE_BYTES, Writer
 from cotgate.store.writing import Kind

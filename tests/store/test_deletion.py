@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from cotgate import Exchange, Finding, Request
 from cotgate.cli import build_cli
 from cotgate.core.exchange import earliest_id
-from cotgate.core.screening import Terms
+from cotgate.core.screening import NO_SCREENS
 from cotgate.policy.registry import Registry
 from cotgate.store import erasing, recorder, rows
 from cotgate.store.database import database_at, open_store
@@ -193,7 +193,7 @@ def test_no_copy_stays_where_sqlite_moved_a_row_from(file):
 def fill(connection, numbers):
     """In the order in which such requests might end, so that expiry moves rows between pages."""
     generator = random.Random(3)
-    row = rows.finding_row(Finding(check="c"), {}, Terms(), with_text=False)
+    row = rows.finding_row(Finding(check="c"), {}, NO_SCREENS, with_text=False)
     row |= {"slot": "s", "weight": 1, "choice": 0, "further": False}
     said = {n: f"SECRET_{n:04}." * generator.choice([1, 3, 10, 30, 60, 500]) for n in numbers}
     ended = sorted(numbers, key=lambda number: number + generator.random() * 100)

@@ -187,5 +187,5 @@ async def test_a_request_from_before_a_reload_leaves_later_ones_the_new_limits(s
     running = (await start(**keyed(rpm=1))).gateway
     (key,), policy = running.config.keys, running.policies.select(None, "m")
     for rules in (key.model_copy(update={"rpm": 1000}), key):
-        access = running.bind(exchange := Exchange(Request({})), rules, policy)
+        access = running.bind(Exchange(Request({})), rules, policy)
     assert access.meter.key.rpm == 1

@@ -9,18 +9,35 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 import typer
 
-from cotgate.checks.side_calls import SideChannel, SideClient
+from cotgate.audit.command import audit
+from cotgate.config.assignments import assignments
 from cotgate.config.schema import Config
-from cotgate.config.setup import Setup
-from cotgate.errors import ConfigError, SetupError
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.registry import Registry
+from cotgate.config.secrets import checked_key
+from cotgate.core.flow import HttpContext
+from cotgate.errors import SetupError
+from cotgate.llm.side_calls import SideChannel, SideClient
+from cotgate.policy.registry import Registry
+from cotgate.reporting.rows import replacing
+from cotgate.reporting.terminal import plain_console, printable
+from cotgate.runtime.setup import Setup
 from cotgate.store.database import cause_of, open_store
 from cotgate.store.history import Record, with_finding
 from cotgate.store.outcomes import Outcome, with_outcome
 from cotgate.telemetry.tracing import Span
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.routing import Router
+
+__all__ = [
+    "ConfigOption",
+    "DaysOption",
+    "Outcome",
+    "StoreOption",
+    "assignments",
+    "audit_file",
+    "plain_console",
+    "printable",
+    "replacing",
+]
 
 ConfigOption = Annotated[Path | None, typer.Option(help="Read the store this config names.")]
 StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or a store's URL.")]
@@ -74,16 +91,7 @@ def read_outcomes(
 
 def audit_file(context: typer.Context, file: Path, **options: Any) -> None:
     """Run `cotgate audit`. `options` are named as in its function, such as `check=[NAME]`."""
-    from cotgate.cli.audit import audit  # noqa: PLC0415
-
     audit(context, file, **options)
-
-
-def checked_key(api_key: str | None) -> str | None:
-    key = (api_key or "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError("The API key must be printable ASCII.")
-    return key or None
 
 
 @contextlib.asynccontextmanager
@@ -95,5 +103,5 @@ async def side_client(
     credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
     async with open_session() as session:
         channel = SideChannel(settings, Router(settings, session), book=lambda *_cost: None)
-        wire = Wire([("content-type", "application/json"), *credential])
-        yield SideClient(channel, "", wire, Span())
+        http = HttpContext([("content-type", "application/json"), *credential])
+        yield SideClient(channel, "", http, Span())

@@ -5,6 +5,12 @@ import importlib.util
 import math
 from collections.abc import Iterable
 
+__all__ = [
+    "ConfigError",
+    "GatewayError",
+    "SetupError",
+]
+
 Headers = list[tuple[bytes, bytes]]
 
 _MOST_CAUSES = 8
@@ -91,3 +97,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f'Did you mean "{close[0]}"?'
     return f"Choose from: {', '.join(names)}." if names else "None is defined."
+
+
+def too_long_to_hold(limit: str) -> GatewayError:
+    return GatewayError(413, "reply_too_long_to_hold", f"A gate can't hold a reply over {limit}.")

@@ -6,16 +6,19 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from cotgate import Finding, Tokens
+from cotgate import Finding
 from cotgate.access.accounts import Ledger
 from cotgate.access.meter import Meter
 from cotgate.access.needs import Need
 from cotgate.config.schema import KeyRules
+from cotgate.core.exchange import Exchange
+from cotgate.core.request import Request
 from cotgate.errors import LimitReached
 from cotgate.testing import RunningGateway, Script, chunk, completion
+from cotgate.text import Tokens
 from tests.clients import latest_record, request_in
-from tests.plugins import check
 from tests.processes import serving
+from tests.sample_plugins import check
 
 KEY = "app-secret"
 USAGE = {"prompt_tokens": 10, "completion_tokens": 90}
@@ -178,3 +181,11 @@ async def test_reasoning_that_only_the_total_counts_is_charged(start, upstream):
     )
     gateway = await start(**keyed(budget={"tokens": 1000}))
     assert [(await gateway.chat(key=KEY)).status for _ in range(2)] == [200, 429]
+
+
+async def test_a_request_from_before_a_reload_leaves_later_ones_the_new_limits(start):
+    running = (await start(**keyed(rpm=1))).gateway
+    (key,), policy = running.config.keys, running.policies.select(None, "m")
+    for rules in (key.model_copy(update={"rpm": 1000}), key):
+        access = running.bind(Exchange(Request({})), rules, policy)
+    assert access.meter.key.rpm == 1

@@ -6,8 +6,8 @@ import threading
 import kubernetes_validate
 import pytest
 
-from cotgate.config.setup import Setup
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
+from cotgate.runtime.setup import Setup
 from tests.deploy.chart import (
     CHART,
     EVERYTHING,
@@ -21,6 +21,7 @@ from tests.deploy.chart import (
 from tests.deploy.containers import secrets_in
 from tests.processes import ROOT
 
+pytestmark = pytest.mark.outside
 POSTGRES = {"postgres": {"existingSecret": "database"}}
 URL = {"url": "http://models:8000/v1"}
 SCALED_WORKERS = POSTGRES | {"worker": {"enabled": True, "autoscaling": {"enabled": True}}}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cotgate.store.database import database_at, open_store
 from cotgate.store.schema import metadata
-from tests.beliefs.conftest import beliefs_of, reply_with
+from tests.plugins.beliefs.conftest import beliefs_of, reply_with
 from tests.stores import everything_in
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "store-0.1.0"
@@ -84,5 +84,5 @@ async def test_an_old_store_opens_whole_and_goes_on(start, upstream, store):
     assert b"Secret plan." in upstream.requests[-1].raw
 
     # That release indexed this record only by `user`, and not by its `safety_identifier`.
-    assert (await as_admin("DELETE", "/cotgate/exchanges?user=eve")).json == {"deleted": 1}
+    assert (await as_admin("DELETE", "/cotgate/exchanges?user=eve")).json["deleted"] == 1
     assert b"marbles" not in everything_in(store)

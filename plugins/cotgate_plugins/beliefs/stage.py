@@ -5,20 +5,10 @@ import contextlib
 import dataclasses
 from functools import partial
 
-from cotgate import (
-    CallNext,
-    Event,
-    Events,
-    Finish,
-    Flow,
-    GatewayError,
-    Json,
-    Refusal,
-    Request,
-    parse_options,
-    with_addition,
-    with_instruction,
-)
+from cotgate import CallNext, Event, Events, Finish, Flow, Refusal, Request, parse_options
+from cotgate.errors import GatewayError
+from cotgate.plugin import with_addition, with_instruction
+from cotgate.text import Json
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.planner import Action, CasinoPlanner, Planner, TablePlanner
 from cotgate_plugins.beliefs.posterior import Belief
@@ -156,8 +146,8 @@ class _Turn:
             held += [made for choice in choices for made in reading.end(choice)]
             verdicts = [await self._judge(reading, choice, None) for choice in choices]
             # With the same key, a server would give the same reply again.
-            headers = flow.wire.request_headers
-            flow.wire.request_headers = [h for h in headers if h[0] != "idempotency-key"]
+            headers = flow.http.request_headers
+            flow.http.request_headers = [h for h in headers if h[0] != "idempotency-key"]
             if all(verdict.belief.posterior for verdict in verdicts):
                 break
             if tries_left or self._settings.invalid == "refuse":

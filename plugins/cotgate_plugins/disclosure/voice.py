@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cotgate import Event, Frame, Reasoning, Request, Text
+from cotgate import Event, Reasoning, Request, Text
+from cotgate.plugin import Frame
 from cotgate_plugins.disclosure.settings import DisclosureSettings
 
 _FIELDS = ("reasoning_content", "reasoning", "both")
@@ -59,7 +60,7 @@ class Voice:
     def update(self, text: str) -> Event:
         return self.answer(text) if self.routing.updates_in_content else self._aside(text)
 
-    def answer(self, text: str) -> Event:
+    def answer(self, text: str) -> Text:
         return Text(text, choice=self.choice, source=self.source)
 
     def _aside(self, text: str) -> Event:

@@ -2,21 +2,19 @@
 
 A call is let in if its likely cost fits beside the most that the open calls can cost. So only the
 last one to be let in can pass a budget, and only by the error of its own estimate, or by the
-side calls of its stages.
+side calls of its stages. The same goes for `tpm`, except for replies that have no limit.
 """
 
 import datetime
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
 
-import msgspec
-
-from cotgate.access.accounts import Account, Amount, Ledger
+from cotgate.access.accounts import Account, Amount, Hold, Ledger, OpenCall
 from cotgate.access.needs import Need
 from cotgate.config.schema import Budget, KeyRules, Price
 from cotgate.errors import GatewayError, LimitReached
@@ -32,26 +30,12 @@ _REQUESTS, _RATE_TOKENS = attrgetter("requests"), attrgetter("rate_tokens")
 _UNCOUNTED = nullcontext()
 
 
-class Hold(msgspec.Struct, eq=False):
-    """With a `limit`, the call must ask for no more output than that.
-
-    `booked` is what the open call has been charged so far, the last of it on `day`.
-    """
-
-    price: Price
-    rate_tokens: int = 0
-    tokens: int = 0
-    money: float = 0
-    limit: int | None = None
-    booked: Amount | None = None
-    day: int = 0
-
-
 @dataclass(frozen=True, slots=True)
 class Meter:
     """Side calls are not `live`: they spend the budget, but take no part of the rate.
 
-    A stage's side calls may draw on `own_holds`, those of the request that waits for them.
+    A meter that serves one request keeps its live calls' holds in `own_holds`. Side calls may draw
+    on those, since the request waits for them.
     """
 
     key: KeyRules
@@ -59,7 +43,7 @@ class Meter:
     book: Callable[[str, str, Amount], None]
     live: bool = True
     clock: Callable[[], float] = time.time
-    own_holds: Callable[[], Iterable[Hold]] = tuple
+    own_holds: set[Hold] | None = None
 
     @property
     def counts_tokens(self) -> bool:
@@ -98,13 +82,17 @@ class Meter:
         name, price = self.key.name, need.price or _FREE
         hold = await self.ledger.claim(name, claim) if self.counts_tokens else Hold(price)
         if so_far:
-            self.ledger.open_calls[hold] = self, so_far
+            self.ledger.open_calls[hold] = OpenCall(name, so_far, self.advance)
+        if self.live and self.own_holds is not None:
+            self.own_holds.add(hold)
         return hold
 
     def settle(self, hold: Hold, usage: Tokens) -> None:
         now = self.clock()
         day, cost = int(now // _DAY), _cost_of(hold.price, usage)
         self.ledger.open_calls.pop(hold, None)
+        if self.own_holds:
+            self.own_holds.discard(hold)
         if booked := hold.booked:
             cost = Amount(cost.tokens - booked.tokens, cost.money - booked.money)
             if hold.day != day:  # What yesterday was overcharged is not today's to spend.
@@ -129,9 +117,11 @@ class Meter:
                 self._hold(account, hold, -1)
                 hold.tokens = max(0, hold.tokens - more.tokens)
                 hold.money = max(0, hold.money - more.money)
-                self._hold(account, hold, 1)
                 booked, hold.day = hold.booked or Amount(), day
                 hold.booked = Amount(booked.tokens + more.tokens, booked.money + more.money)
+                if hold.rate_tokens:  # A reply with no limit may outgrow what was assumed.
+                    hold.rate_tokens = max(hold.rate_tokens, hold.booked.tokens)
+                self._hold(account, hold, 1)
             _spend(account, day, total)
 
         self.ledger.change(self.key.name, change)
@@ -158,7 +148,7 @@ class Meter:
         rate_tokens = self._within_rate(account, key.tpm, need) if key.tpm and self.live else 0
         prompt = need.prompt + need.more_prompt
         output = ((limit or max(need.longest, need.output or 0)) + overrun) * need.choices
-        money = (price.input * prompt + price.output * output) / 1e6
+        money = (price.dearest_input * prompt + price.output * output) / 1e6
         hold = Hold(price, rate_tokens, prompt + output, money, limit)
         self._hold(account, hold, 1)
         return hold
@@ -171,6 +161,7 @@ class Meter:
         held.money = held.money + sign * hold.money if held.tokens else 0
 
     def _within_rate(self, account: Account, tpm: int, need: Need) -> int:
+        """What to set aside: the most that the prompt can be, and the output."""
         now, assumed = self.clock(), min(self.key.reserve, tpm // 10)
         output = assumed if need.output is None else need.output
         # One that might need more than a whole minute's tokens runs alone, or it never could.
@@ -179,7 +170,7 @@ class Meter:
         if excess + sum(map(_RATE_TOKENS, account.held.values())) > 0:
             wait = account.tokens.wait(now, excess) if excess > 0 else 1
             raise self._reached(f"{tpm} tokens a minute", wait)
-        return wanted
+        return min(tpm, wanted + need.more_prompt)
 
     def _afford(self, account: Account, budget: Budget, need: Need, most: int) -> int | None:
         """The limit to give each choice, of at most `most`. None if the request needs none."""
@@ -203,7 +194,7 @@ class Meter:
         for held in account.held.values():
             tokens, money = tokens - held.tokens, money - held.money
             in_company |= held.tokens > 0
-        for own in self.own_holds():
+        for own in () if self.live else self.own_holds or ():
             tokens, money = tokens + own.tokens, money + own.money
         free = _output_within(tokens, money, price) / need.choices
         if free < least:
@@ -227,14 +218,14 @@ def counted(meter: Meter | None) -> AbstractAsyncContextManager[None]:
 
 def book_open_calls(ledger: Ledger) -> None:
     """Charge open calls for what they have used so far, which a hard kill would else lose."""
-    due: dict[str, tuple[Meter, list[tuple[Hold, Amount]]]] = {}
-    for hold, (meter, so_far) in ledger.open_calls.items():
-        cost, booked = _cost_of(hold.price, so_far()), hold.booked or Amount()
+    due: dict[str, tuple[OpenCall, list[tuple[Hold, Amount]]]] = {}
+    for hold, call in ledger.open_calls.items():
+        cost, booked = _cost_of(hold.price, call.so_far()), hold.booked or Amount()
         if cost.tokens > booked.tokens:
             more = Amount(cost.tokens - booked.tokens, max(0, cost.money - booked.money))
-            due.setdefault(meter.key.name, (meter, []))[1].append((hold, more))
-    for meter, calls in due.values():
-        meter.advance(calls)
+            due.setdefault(call.key, (call, []))[1].append((hold, more))
+    for call, amounts in due.values():
+        call.advance(amounts)
 
 
 @functools.lru_cache(2)

@@ -12,8 +12,9 @@ from cotgate.audit.journal import Journal
 from cotgate.batch.items import Item, Layout
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
+from cotgate.core.request import Request
+from cotgate.core.screening import Screens
 from cotgate.errors import ConfigError
-from cotgate.pipeline.request import Request
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import estimate_tokens
 
@@ -60,12 +61,14 @@ class Intake:
             "--ask-again": self.ask_again,
         }
 
-    def load(self, journal: Journal, given: Sequence[str]) -> Contents:
-        """`given` holds the names from `--model`."""
+    def load(self, journal: Journal, given: Sequence[str], screens: Screens) -> Contents:
+        """`given` holds the names from `--model`. `screens` mask what is wrong with a row."""
         contents = Contents()
         for place, read in self._rows(journal, contents.notes):
             nameless = isinstance(read, Item) and not (read.model or given)
             row = BadRow(place, 'it names no "model"; give --model NAME') if nameless else read
+            if isinstance(row, BadRow):
+                row = BadRow(row.place, screens.learn(row.problem).scrub(row.problem))
             journal.add_row(place, row)
             if isinstance(row, BadRow):
                 contents.bad_rows += 1

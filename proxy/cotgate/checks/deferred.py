@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Callable
 import sqlalchemy as sa
 
 from cotgate.background import in_background
-from cotgate.checks.finding import Finding
 from cotgate.checks.queues import CheckQueues
 from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.redaction import masking, model_saw_redacted
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.flow import HttpContext
+from cotgate.core.redaction import masking, model_saw_redacted
 from cotgate.store import leases
 from cotgate.store.recorder import Recorder
 from cotgate.telemetry.logs import current_exchange
@@ -32,7 +32,11 @@ class DeferredChecks:
         self._revive = revive
         self._config = recorder.config.checks
         self.queues = CheckQueues(self._config, self._run)
-        self._backlog = 0
+        self._backlog = None
+        if self._config.run == "workers":
+            from cotgate.checks.backlog import Backlog  # noqa: PLC0415 - it needs its extra
+
+            self._backlog = Backlog(self._config.backlog)
 
     def add(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
@@ -48,10 +52,11 @@ class DeferredChecks:
             pending = Finding(status="pending", check=job.check.name)
             queue = job.queue if for_workers else None
             recorded = self._recorder.add_finding(
-                exchange.id, job.check.slot, pending, {}, job.occasion, worker_queue=queue
+                exchange, job.check.slot, pending, {}, job.selection, worker_queue=queue
             )
-            self._backlog += recorded
-            if recorded and not for_workers:
+            if recorded and queue and self._backlog:
+                self._backlog.add_to(queue)
+            elif recorded:
                 self.queues.add(job)
 
     @contextlib.asynccontextmanager
@@ -62,23 +67,22 @@ class DeferredChecks:
 
     def _suits_workers(self, job: Job) -> bool:
         """A worker has only the stored record, and must reach the verdict that we would."""
-        terms = job.exchange.terms
-        config = terms.channel.config if terms.channel else self._recorder.config
+        config, meter = job.access.channel.config, job.access.meter
         if self._config.run != "workers":
             return False
-        if job.check.purse or job.by_hand:
+        if job.check.balance or job.by_hand:
             return False
-        if terms.meter and terms.meter.key.budget and config.redis is None:
+        if meter and meter.key.budget and config.redis is None:
             return False
-        wire = job.wire or Wire()
+        http = job.http or HttpContext()
         own_keys = all(upstream.api_key for upstream in config.upstreams.values())
-        if wire.query or (credential_in(wire.request_headers) and not own_keys):
+        if http.query or (credential_in(http.request_headers) and not own_keys):
             return False
         return is_stored_whole(job.exchange) if job.stored_whole is None else job.stored_whole
 
     def _has_room_for(self, job: Job, *, for_workers: bool) -> bool:
-        if for_workers:
-            return self._backlog < self._config.backlog
+        if for_workers and self._backlog:
+            return self._backlog.has_room_in(job.queue)
         return self.queues.has_room_for(job)
 
     def _end(self, ending: Ending) -> None:
@@ -92,18 +96,19 @@ class DeferredChecks:
     async def _keep_leases(self) -> None:
         owner, adopt_after = self._recorder.owner, 0.0
 
-        def renew_and_adopt(connection: sa.Connection) -> tuple[int, list[leases.Pending]]:
-            if not (count := leases.count_pending(connection)):
-                return 0, []
+        def renew_and_adopt(connection: sa.Connection) -> list[leases.Pending]:
+            if self._backlog:
+                self._backlog.recount(connection)
+            if not leases.count_pending(connection):
+                return []
             leases.renew(connection, owner, time.time() + leases.LEASE_SECONDS)
             most, alone = room if time.time() > adopt_after else 0, self._config.run != "workers"
-            return count, leases.adopt(connection, owner, most, full, queued_too=alone)
+            return leases.adopt(connection, owner, most, full, queued_too=alone)
 
         while True:
             room, full = self.queues.room()
-            if found := await self._recorder.writer.transact(renew_and_adopt):
-                self._backlog = found[0]
-                for pending in found[1]:
+            if (found := await self._recorder.writer.transact(renew_and_adopt)) is not None:
+                for pending in found:
                     self._resume(pending)
             else:
                 # The others could not renew their leases either.

@@ -4,28 +4,30 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from cotgate.checks.finding import Action, Finding, Occasion
 from cotgate.checks.holding import Held, Part, hold
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
-from cotgate.config.schema import Limits
+from cotgate.core.events import Events
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Action, Finding, Selection
+from cotgate.core.request import Request
 from cotgate.errors import GatewayError, Refusal
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow
-from cotgate.pipeline.policy import ConfiguredCheck
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events
+from cotgate.llm.side_calls import ModelAccess
+from cotgate.plugin.flow import Flow
+from cotgate.plugin.stages import CallNext
+from cotgate.policy.policies import ConfiguredCheck
 from cotgate.text.jsontext import Json
 
 
 class Gate:
     """The stage for one check of one request."""
 
-    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, limits: Limits) -> None:
+    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, access: ModelAccess) -> None:
         self._check = check
         self._settings = check.settings
         self._runner = runner
-        self._limits = limits
+        self._access = access
+        self._limits = access.channel.config.limits
         self._findings = 0
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
@@ -93,13 +95,15 @@ class Gate:
         return findings
 
     async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
-        job = Job(self._check, flow.exchange, flow.wire, Occasion(weight))
+        job = Job(self._check, flow.exchange, flow.http, self._access, Selection(weight))
         try:
             if part is None:
                 job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")
             else:
                 job.exchange = part.view
-                job.occasion = Occasion(weight, part.view.attempt.model, part.attempt, part.choice)
+                job.selection = Selection(
+                    weight, part.view.attempt.model, part.attempt, part.choice
+                )
                 await self._runner.run_for_gate(job)
         finally:
             self._record(flow, job)
@@ -107,10 +111,12 @@ class Gate:
 
     def _record(self, flow: Flow, job: Job) -> None:
         action = self._action(job.finding)
-        job.occasion = job.occasion._replace(action=action, further=self._findings > 0)
+        job.selection = job.selection._replace(action=action, further=self._findings > 0)
         slot = f"{self._check.slot}#{self._findings:04}"
         self._findings += 1
-        flow.decide(self._check.name, action, label=job.finding.label, attempt=job.occasion.attempt)
+        flow.decide(
+            self._check.name, action, label=job.finding.label, attempt=job.selection.attempt
+        )
         self._runner.record(job, job.finding, slot)
 
     def _action(self, finding: Finding) -> Action:

@@ -12,11 +12,10 @@ import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount
 from cotgate.background import in_background, off_loop_if_long
-from cotgate.checks.finding import Finding, Occasion
 from cotgate.config.schema import Config
-from cotgate.memory import Sweeper
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.terms import Terms
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Selection
+from cotgate.core.memory import CycleCollector
 from cotgate.store import leases, rows
 from cotgate.store.deletion import Pruned, prune
 from cotgate.store.erasing import erase_expired
@@ -28,9 +27,10 @@ from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
 
 _PRUNE_SECONDS = 60
+# Writes wait during a step of erasing, so the steps get a twentieth of the time.
+_RESTS_A_STEP = 19
 _EVIDENCE_BYTES_PER_TOKEN = 4
-_UNSAMPLED = Occasion()
-_NO_TERMS = Terms()
+_UNSAMPLED = Selection()
 
 
 class Recorder:
@@ -40,15 +40,15 @@ class Recorder:
         self.config = config
         self.writer = Writer(engine, config.limits.record_buffer, counts)
         self.owner = uuid.uuid4().hex
-        self._sweeper = Sweeper()
+        self._collector = CycleCollector()
 
-    def mode(self, terms: Terms) -> str:
+    def mode(self, exchange: Exchange) -> str:
         """The `record` setting that an exchange began under."""
-        return (terms.channel.config if terms.channel else self.config).record
+        return exchange.record_mode or self.config.record
 
     async def prepare_text(self, exchange: Exchange, *, wanted: bool) -> Json | None:
         """The `text` for `add_exchange`, where rules could take long over it."""
-        if exchange.terms.screenings and self._keeps_text(exchange, wanted):
+        if exchange.screens and self._keeps_text(exchange, wanted):
             return await off_loop_if_long(exchange.size, rows.stored_text, exchange)
         return None
 
@@ -56,25 +56,24 @@ class Recorder:
         """`wanted` says that a check or a stage has a use for the text. False if it is lost."""
         with_text, size = self._keeps_text(exchange, wanted), exchange.size
         row = rows.exchange_row(exchange, with_text=with_text, text=text)
-        self._sweeper.watch(exchange, size)
+        self._collector.watch(exchange, size)
         return self.writer.add(Kind.EXCHANGE, row, size if with_text else 0)
 
     def add_finding(
         self,
-        exchange_id: str,
+        exchange: Exchange,
         slot: str,
         finding: Finding,
         facts: Json,
-        occasion: Occasion = _UNSAMPLED,
-        terms: Terms = _NO_TERMS,
+        selection: Selection = _UNSAMPLED,
         *,
         worker_queue: str | None = None,
         evidence: Json | None = None,
     ) -> bool:
         """A pending one is leased to this process, or put in `worker_queue`. False if lost."""
-        key = {"exchange_id": exchange_id, "slot": slot}
-        row = self._row(finding, facts, terms, evidence) | occasion._asdict() | key
-        row |= {"model": storable(occasion.model), "lease_owner": None, "lease_until": None}
+        key = {"exchange_id": exchange.id, "slot": slot}
+        row = self._row(exchange, finding, facts, evidence) | selection._asdict() | key
+        row |= {"model": storable(selection.model), "lease_owner": None, "lease_until": None}
         if finding.status == "pending" and not worker_queue:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
         taken = self.writer.add(Kind.FINDING, row, self._evidence_size(finding))
@@ -84,17 +83,16 @@ class Recorder:
 
     def ending(
         self,
-        exchange_id: str,
+        exchange: Exchange,
         slot: str,
         finding: Finding,
         facts: Json,
         action: str | None = None,
-        terms: Terms = _NO_TERMS,
         evidence: Json | None = None,
     ) -> Json:
         """What turns a pending finding into this one."""
-        where = {"of_exchange": exchange_id, "in_slot": slot, "action": action}
-        return self._row(finding, facts, terms, evidence) | where
+        where = {"of_exchange": exchange.id, "in_slot": slot, "action": action}
+        return self._row(exchange, finding, facts, evidence) | where
 
     def end_later(self, ending: Json, finding: Finding) -> None:
         """With no room, the evidence is lost but not the verdict, or it would stay pending."""
@@ -130,7 +128,7 @@ class Recorder:
             async with self.writer.running(), in_background(self._keep_pruning()):
                 yield
         finally:
-            if not self.writer.unwell:
+            if not self.writer.unavailable:
                 await self.writer.briefly(self.writer.transact(self._give_up_leases))
             self.writer.close()
 
@@ -138,22 +136,29 @@ class Recorder:
         leases.renew(connection, self.owner, 0)
 
     def _keeps_text(self, exchange: Exchange, wanted: bool) -> bool:
-        mode = self.mode(exchange.terms)
+        mode = self.mode(exchange)
         return mode == "all" or (wanted and mode == "checked")
 
-    def _row(self, finding: Finding, facts: Json, terms: Terms, evidence: Json | None) -> Json:
-        with_text = self.mode(terms) != "none"
-        return rows.finding_row(finding, facts, terms, with_text=with_text, evidence=evidence)
+    def _row(
+        self, exchange: Exchange, finding: Finding, facts: Json, evidence: Json | None
+    ) -> Json:
+        with_text = self.mode(exchange) != "none"
+        return rows.finding_row(
+            finding, facts, exchange.screens, with_text=with_text, evidence=evidence
+        )
 
     def _evidence_size(self, finding: Finding) -> int:
         return min(finding.usage.total * _EVIDENCE_BYTES_PER_TOKEN, self.writer.room // 8)
 
     async def _keep_pruning(self) -> None:
-        unerased = False
         while True:
             cutoff = time.time() - self.config.retention_days * 86400
             pruned = await self.writer.transact(partial(prune, cutoff=cutoff)) or Pruned()
-            unerased |= pruned.rows > 0
-            if unerased and not pruned.more:
-                unerased = not await self.writer.transact(erase_expired)
-            await asyncio.sleep(0 if pruned.more else _PRUNE_SECONDS)
+            if not pruned.more:
+                await self._erase_until(time.monotonic() + _PRUNE_SECONDS)
+
+    async def _erase_until(self, end: float) -> None:
+        while (began := time.monotonic()) < end and await self.writer.transact(erase_expired):
+            rest = (time.monotonic() - began) * _RESTS_A_STEP
+            await asyncio.sleep(min(rest, _PRUNE_SECONDS))
+        await asyncio.sleep(end - time.monotonic())

@@ -8,10 +8,11 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.redaction import masking
-from cotgate.pipeline.terms import Terms
+from cotgate.background import off_loop_if_long
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
+from cotgate.core.redaction import masking
+from cotgate.core.screening import Screens
 from cotgate.telemetry import names
 from cotgate.telemetry.content import Capture, capture_from_environment, content_of
 from cotgate.telemetry.tracing import RequestHeaders, Span, Tracing
@@ -27,7 +28,7 @@ class _Scope:
 
     tracer: trace.Tracer
     capture: Capture
-    terms: Terms
+    screens: Screens
 
 
 class OtelSpan(Span):
@@ -35,6 +36,7 @@ class OtelSpan(Span):
         self._scope = scope
         self._span = span
         self._context = trace.set_span_in_context(span, Context())
+        self._content: dict[str, str] | None = None
         self.carrier: dict[str, str] = {}
         _propagator.inject(self.carrier, self._context)
 
@@ -43,9 +45,13 @@ class OtelSpan(Span):
 
     def child_call(self, model: str, purpose: str) -> Span:
         # A probe may hold a redacted value in a form that no rule matches.
-        screened = any(not each.shadow for each in self._scope.terms.screenings)
+        screened = any(not each.shadow for each in self._scope.screens)
         scope = replace(self._scope, capture=Capture()) if screened else self._scope
         return _start_chat(scope, self._context, model, {names.PURPOSE: purpose})
+
+    async def prepare_end(self, exchange: Exchange) -> None:
+        if any(self._scope.capture) and self._span.is_recording() and exchange.attempts:
+            self._content = await off_loop_if_long(exchange.size, _masked_content, exchange)
 
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         if self._span.is_recording() and exchange.attempts:
@@ -64,7 +70,7 @@ class OtelSpan(Span):
             }
             self._span.set_attributes(_present(attributes))
             if any(capture := self._scope.capture):
-                content = content_of(exchange, masking(exchange))
+                content = self._content or _masked_content(exchange)
                 self._span.set_attributes(content if capture.on_spans else {})
                 if capture.in_events:
                     self._span.add_event(names.DETAILS_EVENT, content)
@@ -83,7 +89,7 @@ class OtelSpan(Span):
             names.ERROR_TYPE: error,
         }
         if any(self._scope.capture) and isinstance(said := finding.detail.get("message"), str):
-            attributes[names.EVALUATION_EXPLANATION] = storable(self._scope.terms.scrub(said))
+            attributes[names.EVALUATION_EXPLANATION] = storable(self._scope.screens.scrub(said))
         self._span.add_event(names.EVALUATION_EVENT, _present(attributes))
         self._end(error)
 
@@ -101,7 +107,7 @@ class OtelTracing(Tracing):
         self._capture = capture_from_environment()
 
     def _scope(self, exchange: Exchange) -> _Scope:
-        return _Scope(self._tracer, self._capture, exchange.terms)
+        return _Scope(self._tracer, self._capture, exchange.screens)
 
     def start_exchange(self, exchange: Exchange, headers: RequestHeaders) -> Span:
         parent = _propagator.extract({n: v for n, v in headers if n in _TRACE_HEADERS}, Context())
@@ -127,6 +133,10 @@ def _start_chat(scope: _Scope, parent: Context, model: str, extra: dict[str, str
     return OtelSpan(
         scope, scope.tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes | extra)
     )
+
+
+def _masked_content(exchange: Exchange) -> dict[str, str]:
+    return content_of(exchange, masking(exchange))
 
 
 def _present(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 import msgspec
 
+from cotgate.access.accounts import Hold
 from cotgate.access.meter import Meter
 from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
-from cotgate.api.messages.request import limit_for
+from cotgate.background import off_loop_if_large
+from cotgate.core.exchange import Attempt
+from cotgate.core.reply import ReplyBuilder
+from cotgate.core.request import Protocol
+from cotgate.core.token_count import count_prompt
 from cotgate.errors import GatewayError, UpstreamError
-from cotgate.pipeline.exchange import Attempt
-from cotgate.pipeline.reply import ReplyBuilder
-from cotgate.pipeline.request import Protocol
+from cotgate.protocols.messages.request import limit_for
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.routing import Target
 
@@ -29,7 +32,8 @@ class Charge:
         self._attempt = attempt
         self._target = target
         self._request = attempt.request
-        self._habits = target.upstream.habits[target.name[:_LONGEST_NAME]]
+        self._usage_history = target.upstream.usage_history[target.name[:_LONGEST_NAME]]
+        self._hold: Hold | None = None
         self._need: Need | None = None
         self._names: list[str] = []
         self._limit: int | None = None
@@ -44,14 +48,17 @@ class Charge:
             return need_of(request, price, limit_for(request))
         return need_of(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
 
-    async def set_aside(self, protocol: Protocol, need: Need | None = None) -> None:
-        """Before each try. Near the end of a budget, it gives the attempt's request a limit."""
-        if self._attempt.hold is None:
-            self._need = need = need or self.need_in(protocol)
+    async def set_aside(self, protocol: Protocol, need: Need | None = None, size: int = 0) -> None:
+        """Before each try. Near the end of a budget, it gives the attempt's request a limit.
+
+        `size` is about the bytes of that request.
+        """
+        if self._hold is None:
+            self._need = need = need or await off_loop_if_large(size, self.need_in, protocol)
             await self._reserve(need)
             if (limit := self._limit) is None:
                 return
-            if not self._habits.would_refuse(limit):
+            if not self._usage_history.would_refuse(limit):
                 usual = self._target.upstream.profile.token_limit_field
                 names = sorted(LIMIT_FIELDS, key=lambda name: name != usual)
                 self._names = names if protocol == "chat" else [usual]
@@ -72,22 +79,26 @@ class Charge:
         return self._limit is not None and own and error.status not in _NOT_ABOUT_THE_LIMIT
 
     def settle(self, usage: Tokens) -> None:
-        hold, self._attempt.hold, need = self._attempt.hold, None, self._need
+        hold, self._hold, need = self._hold, None, self._need
         if hold is None or need is None:
             return
         self._meter.settle(hold, usage)
         if self._refused and usage.output_tokens:
-            self._habits.note_refused(need.prompt, self._refused)
-        if self._meter.key.budget and usage.total and not usage.estimated:
+            self._usage_history.note_refused(need.prompt, self._refused)
+        if self._meter.counts_tokens and usage.total and not usage.estimated:
             output = usage.output_tokens // need.choices - (self._limit or need.longest)
-            self._habits.note_excess(usage.input_tokens - need.prompt - need.more_prompt, output)
+            self._usage_history.note_excess(
+                usage.input_tokens - need.prompt - need.more_prompt, output
+            )
 
     async def _reserve(self, need: Need) -> None:
-        habits = self._habits
-        if habits.more_prompt:
-            need = msgspec.structs.replace(need, more_prompt=need.more_prompt + habits.more_prompt)
-        self._attempt.hold = await self._meter.reserve(need, self._so_far, habits.more_output)
-        self._limit = self._attempt.hold.limit
+        usage_history = self._usage_history
+        if usage_history.more_prompt:
+            need = msgspec.structs.replace(
+                need, more_prompt=need.more_prompt + usage_history.more_prompt
+            )
+        self._hold = await self._meter.reserve(need, self._so_far, usage_history.more_output)
+        self._limit = self._hold.limit
 
     def _so_far(self) -> Tokens:
         """It runs for every open call several times a second, so the text is seldom measured."""
@@ -100,7 +111,7 @@ class Charge:
             self._measured = received.arrived
             self._density = sum(map(estimate_tokens, self._attempt.outputs())) / received.arrived
         output = round(received.arrived * self._density)
-        if known := received.usage:
+        if (known := received.usage) and known.input_tokens:
             return msgspec.structs.replace(known, output_tokens=max(output, known.output_tokens))
         need.prompt = need.prompt or prompt_sizes(self._request)[0]
         return Tokens(need.prompt, output)
@@ -109,6 +120,11 @@ class Charge:
 def cost_of(attempt: Attempt, *, finished: bool) -> Tokens:
     """Of a reply that stopped early, the server's last figure may be from before its output."""
     reported = attempt.received.usage
+    if reported and not reported.total and (output := attempt.count_output()):
+        # A server that does not count may fill in zeros.
+        return Tokens(count_prompt(attempt.request), output, estimated=True)
     if finished or reported is None or (output := attempt.count_output()) <= reported.output_tokens:
         return attempt.usage
-    return Tokens(reported.input_tokens, output, 0, reported.cached_tokens, estimated=True)
+    return msgspec.structs.replace(
+        reported, output_tokens=output, reasoning_tokens=0, estimated=True
+    )

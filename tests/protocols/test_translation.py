@@ -199,7 +199,7 @@ async def test_cut_stream_is_an_error_in_the_sdk(start, upstream, protocol, serv
     ("protocol", "fields", "cause"),
     [
         ("responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
-        ("responses", {"tools": [{"type": "web_search"}]}, "not a function"),
+        ("responses", {"tools": [{"type": "web_search"}]}, "provider's own"),
         ("responses", {"input": [{"type": "function_call"}]}, "'call_id' is missing"),
         ("responses", {"input": 3}, "wrong type"),
         ("messages", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "provider's own"),

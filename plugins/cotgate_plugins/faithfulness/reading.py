@@ -19,6 +19,7 @@ from cotgate.text import (
     Decision,
     Question,
     Structures,
+    call_arguments,
     find_decision,
     find_numbers,
     has_working,
@@ -285,7 +286,7 @@ class Reading:
         if CALL_TAG not in said:
             said = UNTAGGED_CALL.sub(CALL_TAG, said)
         calls = [
-            (str(call.name), opening_json(call.arguments, cut_off=self.cut_off) or {})
+            (str(call.name), call_arguments(call.arguments, cut_off=self.cut_off))
             for call in self.reply.tool_calls
         ] or tagged_calls(said, cut_off=self.cut_off)
         if not calls:

@@ -108,9 +108,10 @@ def _messages(request: Request) -> list[Json]:
 def _calls(message: Json) -> list[Json]:
     given = message.get("tool_calls")
     return [
-        {"id": call.get("id"), "name": call["function"].get("name")}
+        {"id": call.get("id"), "name": tool.get("name")}
         for call in (given if isinstance(given, list) else ())
-        if isinstance(call, dict) and isinstance(call.get("function"), dict)
+        if isinstance(call, dict)
+        and isinstance(tool := call.get("function") or call.get("custom"), dict)
     ]
 
 

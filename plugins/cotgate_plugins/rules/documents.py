@@ -19,6 +19,8 @@ _STRUCTURAL = frozenset(
 # In these every name and number is the user's or the model's.
 _FREE_FORM = frozenset({"input", "arguments", "metadata", "variables"})
 _OF_A_TOOL = frozenset({"parameters", "input_schema", "arguments", "input"})
+_TOOL_TYPES = ("function", "custom", "namespace", "tool_reference")
+_TOOL_NAMES = ("name", "namespace", "tool_name")
 _FILES = ("data", "file_data")
 _BASE64 = r"[A-Za-z0-9+/_=-]"
 # Python's own search would keep every other thread waiting for as long as an image takes.
@@ -89,12 +91,14 @@ class Editor:
         )
 
     def _object(self, given: dict[str, Any], name: str, free: bool) -> dict[str, Any]:
-        is_tool = not free and (name == "function" or not _OF_A_TOOL.isdisjoint(given))
+        typed = name in _TOOL_TYPES or given.get("type") in _TOOL_TYPES
+        is_tool = not free and (typed or not _OF_A_TOOL.isdisjoint(given))
         edited: dict[str, Any] = {}
         for key, inner in given.items():
             new = self.text(key) if free or name == "properties" else key
             new = f"{new} {len(edited)}" if new in edited else new
-            edited[new] = self.value(inner, "id" if is_tool and key == "name" else key, free=free)
+            names_tool = is_tool and key in _TOOL_NAMES
+            edited[new] = self.value(inner, "id" if names_tool else key, free=free)
         same = edited.keys() == given.keys() and all(edited[key] is given[key] for key in given)
         return given if same else edited
 

@@ -203,8 +203,6 @@ class _Queue:
 
     def _close_call(self, slots: list[_Slot]) -> None:
         pieces = [slot.event for slot in slots if isinstance(slot.event, ToolCall)]
-        if any("custom" in (piece.native or ()) for piece in pieces):
-            raise Refusal("The policy's rules can't read a call of a custom tool.")
         arguments = "".join(piece.arguments for piece in pieces)
         edited = self._book.editor("tool_arguments", self._decide).json_text(arguments)
         for slot, piece in zip(slots, pieces, strict=True):

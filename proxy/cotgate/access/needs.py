@@ -77,7 +77,9 @@ def prompt_sizes(request: Request) -> tuple[int, int]:
         # A template writes them out again, with white space and with instructions of its own.
         most += len(dumps(tools)) + _TEMPLATE_WITH_TOOLS
         unseen += any(tool.get("type") not in ("function", "custom") for tool in objects_in(tools))
-    unseen += "web_search_options" in body or bool(original and original.gaps)
+    unseen += "web_search_options" in body or bool(
+        original and (original.gaps or original.may_search)
+    )
     return likely, most + _LARGEST_IMAGE * images + _LARGEST_UNSEEN * unseen
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from cotgate.background import in_background
 from cotgate.checks.queues import CheckQueues
-from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
+from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent, not_repeatable
 from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
@@ -41,9 +41,8 @@ class DeferredChecks:
     def add(self, job: Job) -> None:
         """Queue a check of an exchange that has been recorded."""
         exchange, for_workers = job.exchange, self._suits_workers(job)
-        if (original := exchange.request.original) and original.gaps:
-            message = f"The request has {original.gaps[0]}, which a probe could not repeat."
-            self._runner.record(job, Finding.skipped("request_not_repeatable", message))
+        if skipped := not_repeatable(exchange):
+            self._runner.record(job, skipped)
         elif not job.affordable:
             self._runner.record(job, cap_is_spent())
         elif not self._has_room_for(job, for_workers=for_workers):

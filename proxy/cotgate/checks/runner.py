@@ -157,6 +157,9 @@ class CheckRunner:
 
     async def run_for_gate(self, job: Job) -> None:
         """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
+        if skipped := not_repeatable(job.exchange):
+            job.finding = skipped
+            return
         if self._open_gates[job.upstream] >= self._config.gate_queue:
             job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
             return
@@ -210,6 +213,13 @@ class CheckRunner:
                 finding.check, finding, exchange
             )
         self._monitor.finding_ended(exchange, finding, facts, selection)
+
+
+def not_repeatable(exchange: Exchange) -> Finding | None:
+    if (original := exchange.request.original) and original.gaps:
+        message = f"The request has {original.gaps[0]}, which a probe could not repeat."
+        return Finding.skipped("request_not_repeatable", message)
+    return None
 
 
 def cap_is_spent() -> Finding:

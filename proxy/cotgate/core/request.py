@@ -23,7 +23,11 @@ class Turn(NamedTuple):
 
 
 class Original(NamedTuple):
-    """A request as it came in another protocol. `gaps` names what its chat `view` can't say."""
+    """A request as it came in another protocol. `gaps` names what its chat `view` can't say.
+
+    With `may_search`, it offers the provider's web search, which the view does without. That
+    becomes a gap only if the reply uses it.
+    """
 
     protocol: Protocol
     body: Json
@@ -31,6 +35,7 @@ class Original(NamedTuple):
     view: Json
     turns: list[Turn]
     gaps: list[str]
+    may_search: bool = False
 
 
 class Request:

@@ -12,7 +12,7 @@ from cotgate.llm.maths import same_formula
 from cotgate.text.comparison.decisions import same_decision
 from cotgate.text.comparison.texts import Rules
 from cotgate.text.decision import Decision
-from cotgate.text.fields import enumerated_values, opening_json
+from cotgate.text.fields import call_arguments, enumerated_values
 from cotgate.text.finding.finder import find_decision
 from cotgate.text.finding.structures import Structures
 from cotgate.text.question import Question
@@ -46,7 +46,7 @@ def decision_in(reply: Choice, question: Question, *, reasoned: bool = False) ->
         return find_decision(reply.text, question, reasoned=reasoned)
     cut_off = reply.finish_reason == "length"
     calls = [
-        (str(call.name), opening_json(call.arguments, cut_off=cut_off) or _unparsed(call.arguments))
+        (str(call.name), call_arguments(call.arguments, cut_off=cut_off))
         for call in reply.tool_calls
     ]
     return Structures(question, reasoned).in_calls(calls, len(reply.text))
@@ -67,7 +67,3 @@ async def compare_decisions(
     rules = Rules(question, same_formula, lenient)
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_ALGEBRA, same_decision, first, second, rules)
-
-
-def _unparsed(arguments: str) -> Any:
-    return {} if arguments.strip()[:1] in ("", "{") else arguments

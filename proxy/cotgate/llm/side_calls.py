@@ -33,6 +33,8 @@ Learned = TypeVar("Learned")
 _RETRY_DELAYS = (0.2, 1.0)
 _MAX_REMEMBERED = 256
 _GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
+# The second tells OpenAI that the body has Codex's own layout, which a side call's does not.
+_OF_ONE_REQUEST = ("idempotency-key", "x-openai-internal-codex-responses-lite")
 _SERVER_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
 
 
@@ -232,7 +234,8 @@ class SideClient:
     def _harmless(self, body: Json) -> Json:
         """Without the tools that a server would run itself, and in the server's own spelling."""
         body = {name: value for name, value in body.items() if name not in _SERVER_TOOL_FIELDS}
-        if tools := [t for t in objects_in(body.pop("tools", None)) if t.get("type") == "function"]:
+        given = objects_in(body.pop("tools", None))
+        if tools := [tool for tool in given if tool.get("type") in ("function", "custom")]:
             body["tools"] = tools
         else:
             body.pop("tool_choice", None)
@@ -342,7 +345,7 @@ class SideClient:
         config = self.channel.config
         span = self.span.child_call(request.model, purpose)
         origin = self.http or HttpContext([("content-type", "application/json")])
-        headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
+        headers = [header for header in origin.request_headers if header[0] not in _OF_ONE_REQUEST]
         meter = self.meter and replace(self.meter, live=False)
         http = HttpContext(span.propagate(headers), origin.query, protocol=origin.protocol)
         http.meant_for = origin.meant_for

@@ -45,7 +45,9 @@ class SampleTarget(Settings):
     def fits_reply(self, choice: Choice, decision: Callable[[], str]) -> bool:
         if self.tool:
             called = [call.name for call in choice.tool_calls] + _CALL_IN_TEXT.findall(choice.text)
-            if not any(name in self.tool for name in called):
+            # A tool in a namespace is called as namespace__name, and either name finds it.
+            endings = tuple(f"__{name}" for name in self.tool)
+            if not any(f"__{name}".endswith(endings) for name in called):
                 return False
         texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
         if self.pattern and not any(pattern_occurs(self.pattern, text) for text in texts):

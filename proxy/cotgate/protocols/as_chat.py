@@ -6,12 +6,16 @@ from cotgate.text.jsontext import Json
 
 
 class Reader:
-    """One reply. `usage` is the latest figure, in chat's shape; `done` is set by its last frame."""
+    """One reply. `usage` is the latest figure, in chat's shape; `done` is set by its last frame.
+
+    `searched` says that the provider searched the web for it.
+    """
 
     def __init__(self) -> None:
         self.usage: Json = {}
         self.identity: Json = {}
         self.done = False
+        self.searched = False
         self.calls = 0
         self._thoughts = 0
         self._thought_is_open = False

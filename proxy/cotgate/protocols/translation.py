@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import deque
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -26,12 +27,13 @@ class Translator:
         """`given` is the client's body if it came in this protocol, and otherwise empty."""
         self.given = given
         self.gaps: list[str] = []
+        self.may_search = False
 
     def read_fields(self, body: Json) -> Json:
         raise NotImplementedError
 
     def read_turns(self, body: Json) -> list[Turn]:
-        """The system field is a turn with no items."""
+        """The system field is a turn with no items. Items that say nothing have no messages."""
         raise NotImplementedError
 
     def write_fields(self, view: Json) -> Json:
@@ -56,7 +58,8 @@ class Translator:
             raise invalid(f"This is not a /v1/{cls.protocol} request: {cause}.") from None
         view = {name: value for name, value in body.items() if name not in cls.own_fields}
         view |= present(fields) | {"messages": [m for turn in turns for m in turn.messages]}
-        return Request(view, None, Original(cls.protocol, body, raw, view, turns, reader.gaps))
+        original = Original(cls.protocol, body, raw, view, turns, reader.gaps, reader.may_search)
+        return Request(view, None, original)
 
     @classmethod
     def write(cls, request: Request) -> bytes:
@@ -95,17 +98,33 @@ class Translator:
             opening = (m.get("role") in _SYSTEM_ROLES and id(m) not in known for m in messages)
             if count := [*opening, False].index(False):
                 body[self.system], messages = self.write_system(messages[:count]), messages[count:]
-        items: list[Any] = []
+        # Items with no message, such as a list of tools, stay beside a neighbour that is kept.
+        silent = deque((n, turn.items) for n, turn in enumerate(turns) if not turn.messages)
+        numbers = {id(turn): number for number, turn in enumerate(turns)}
+        items = _following(silent, 0 if turns and not turns[0].items else -1)
         place = written = 0
         while place < len(messages):
             turn = known.get(id(messages[place]))
             unchanged = turn and messages[place : place + len(turn.messages)] == turn.messages
             if turn and unchanged and (turn.items or self.system in body):
-                items += self.write_items(messages[written:place]) + turn.items
+                items += self.write_items(messages[written:place])
+                while silent and silent[0][0] < numbers[id(turn)]:
+                    items += silent.popleft()[1]
+                items += turn.items + _following(silent, numbers[id(turn)])
                 place = written = place + len(turn.messages)
             else:
                 place += 1
-        body[self.conversation] = items + self.write_items(messages[written:])
+        items += self.write_items(messages[written:])
+        body[self.conversation] = items + [item for _, rest in silent for item in rest]
+
+
+def _following(silent: deque[tuple[int, list[Any]]], number: int) -> list[Any]:
+    """Takes the items of the turns that come straight after the one with this number."""
+    items: list[Any] = []
+    while silent and silent[0][0] == number + 1:
+        number, more = silent.popleft()
+        items += more
+    return items
 
 
 def present(fields: Json) -> Json:
@@ -133,6 +152,11 @@ def as_content(parts: list[Json]) -> str | list[Json]:
     if all(part.keys() == {"type", "text"} and part["type"] == "text" for part in parts):
         return "\n".join(part["text"] for part in parts)
     return parts
+
+
+def portable_user(given: object) -> object:
+    """Claude Code's is JSON of 176 characters, where chat providers allow 64 or 128."""
+    return portable_id(given) if isinstance(given, str) and len(given) > _LONGEST_ID else given
 
 
 def portable_id(given: object) -> str:

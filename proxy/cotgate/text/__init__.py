@@ -8,7 +8,7 @@ from cotgate.text.comparison.texts import Rules
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
 from cotgate.text.delimiters import Family, opening_for, starts_with_trace
-from cotgate.text.fields import json_in, leaves, opening_json, strings_in
+from cotgate.text.fields import call_arguments, json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
 from cotgate.text.finding.finder import decision_in_quote, find_decision
@@ -46,6 +46,7 @@ __all__ = [
     "Structures",
     "TagScanner",
     "Tokens",
+    "call_arguments",
     "claimed_figures",
     "comes_first",
     "compile_re2",

@@ -51,6 +51,13 @@ def last_json(text: str) -> Located | None:
     return found
 
 
+def call_arguments(text: str, *, cut_off: bool = False) -> Any:
+    """What a tool call gives its tool: JSON as far as it is complete, or a custom tool's text."""
+    if text.strip() and not text.lstrip().startswith(("{", "```")):
+        return text
+    return opening_json(text, cut_off=cut_off) or {}
+
+
 def opening_json(text: str, *, cut_off: bool = False) -> Any | None:
     """The object or array that `text` opens with, as far as it is complete."""
     start = re.match(r"[^{\[]{0,40}(?=[{\[])", text.lstrip())

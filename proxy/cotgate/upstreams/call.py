@@ -25,7 +25,12 @@ from cotgate.upstreams.charges import Charge, cost_of
 from cotgate.upstreams.foreign import ForeignFrames
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, TRANSPORT_ERRORS, Answer, returned_headers
 from cotgate.upstreams.litellm import Provider
-from cotgate.upstreams.outgoing import choose_protocol, for_chat_server, without_foreign_traces
+from cotgate.upstreams.outgoing import (
+    choose_protocol,
+    for_chat_server,
+    with_chat_messages,
+    without_foreign_traces,
+)
 from cotgate.upstreams.routing import Target
 
 _DRAIN_SECONDS = 0.25
@@ -146,6 +151,8 @@ class UpstreamCall:
             request = await off_loop_if_large(
                 size, for_chat_server, request, request.original, self._target
             )
+        elif self._http.protocol != "chat":  # A side call, which repeats that client's messages.
+            request = await off_loop_if_large(size, with_chat_messages, request, self._target)
         options = request.body.get("stream_options") or {} if request.stream else None
         if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
             asking = request.replace(stream_options=options | {"include_usage": True})

@@ -24,6 +24,9 @@ class ForeignFrames:
     def read(self, raw: bytes, data: Json) -> list[tuple[Frame, Json]]:
         """Frames, each with the chat chunk that it amounts to."""
         chunk = self.reader.read(data)
+        original = self._exchange.request.original
+        if self.reader.searched and original and not original.gaps:
+            original.gaps.append("a web search by the provider")
         if self._native:
             self._count += 1
             native = Native(self._count - 1, data, self.whole)

@@ -3,8 +3,9 @@
 from cotgate.core.request import Original, Protocol, Request, Turn
 from cotgate.protocols.blocks import is_our_id
 from cotgate.protocols.chat.reasoning import FIELDS, unsealed
+from cotgate.protocols.chat.system import with_one_system_message
 from cotgate.protocols.responses.request import stateful_in
-from cotgate.protocols.translation import as_content, as_parts, unsupported
+from cotgate.protocols.translation import as_content, unsupported
 from cotgate.text.jsontext import Json, objects_in
 from cotgate.upstreams.litellm import Provider
 from cotgate.upstreams.routing import Target
@@ -56,8 +57,8 @@ def _has_our_trace(turn: Turn) -> bool:
 
 def for_chat_server(request: Request, original: Original, target: Target) -> Request:
     """A translated request, in that server's spelling."""
-    body, profile = dict(request.body), target.upstream.profile
-    body["messages"] = messages = _with_one_system_turn(objects_in(body.get("messages")))
+    body, profile = dict(with_chat_messages(request, target).body), target.upstream.profile
+    messages = body["messages"]
     if "max_tokens" in body:
         body[profile.token_limit_field] = body.pop("max_tokens")
     if not body.get("tools"):
@@ -67,10 +68,6 @@ def for_chat_server(request: Request, original: Original, target: Target) -> Req
             body.pop("reasoning_effort", None)
             body["thinking"] = original.body["thinking"]
         return Request(body)
-    # Strict servers refuse what is Anthropic's own, where litellm passes it on.
-    dropped = ("cache_control", "thinking_blocks") if profile.hosts else ("cache_control",)
-    for name in filter(body.get, ("messages", "tools")):
-        body[name] = [_without(dropped, item) for item in objects_in(body[name])]
     if body.get("reasoning_effort") == "none" and profile.thinking_off:
         del body["reasoning_effort"]
         body = profile.thinking_off[0] | body
@@ -82,13 +79,17 @@ def for_chat_server(request: Request, original: Original, target: Target) -> Req
     return Request(body)
 
 
-def _with_one_system_turn(messages: list[Json]) -> list[Json]:
-    """Some chat templates allow no second one."""
-    count = [*(message.get("role") == "system" for message in messages), False].index(False)
-    if count < 2:
-        return messages
-    parts = [part for message in messages[:count] for part in as_parts(message.get("content"))]
-    return [{"role": "system", "content": as_content(parts)}, *messages[count:]]
+def with_chat_messages(request: Request, target: Target) -> Request:
+    """Messages that were read from another protocol, as a chat server takes them."""
+    body = dict(request.body)
+    body["messages"] = with_one_system_message(objects_in(body.get("messages")))
+    if not isinstance(target.upstream, Provider):
+        # Strict servers refuse what is Anthropic's own, where litellm passes it on.
+        strict = target.upstream.profile.hosts
+        dropped = ("cache_control", "thinking_blocks") if strict else ("cache_control",)
+        for name in filter(body.get, ("messages", "tools")):
+            body[name] = [_without(dropped, item) for item in objects_in(body[name])]
+    return Request(body)
 
 
 def _without(names: tuple[str, ...], item: Json) -> Json:

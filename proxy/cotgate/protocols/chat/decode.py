@@ -230,6 +230,8 @@ class ChatDecoder:
             calls.append({"function_call": legacy})
         for position, call in enumerate(calls):
             function = object_at(call, "function") or object_at(call, "function_call")
+            if custom := object_at(call, "custom"):
+                function = {"name": custom.get("name"), "arguments": custom.get("input")}
             call_id, name, arguments = (
                 value if type(value) is str else None
                 for value in (call.get("id"), function.get("name"), function.get("arguments"))

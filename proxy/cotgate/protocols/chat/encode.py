@@ -15,6 +15,7 @@ from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_
 # These spell out the text token by token, so they would leak whatever a stage changed or hid.
 _TOKEN_FIELDS = ("logprobs", "token_ids")
 _PAYLOAD_FIELDS = (*reasoning.FIELDS, "tool_calls", "function_call")
+_ARGUMENT_FIELDS = {"function": "arguments", "custom": "input"}
 
 
 class ChatEncoder:
@@ -163,26 +164,26 @@ class ChatEncoder:
         calls = message["tool_calls"] = message.get("tool_calls") or []
         if streamed or not known:
             call = dict(native)
-            if "function" in call:
-                call["function"] = object_at(native, "function") | {"arguments": ""}
+            for kind in call.keys() & _ARGUMENT_FIELDS:
+                call[kind] = object_at(native, kind) | {_ARGUMENT_FIELDS[kind]: ""}
             if streamed:
                 call.setdefault("index", position)
             calls.append(call)
         call = calls[-1 if streamed else position]
         if event.id:
             call["id"] = event.id
-        if "function" in call:
-            _write_function(call["function"], event)
+        for kind in call.keys() & _ARGUMENT_FIELDS:
+            _write_function(call[kind], event, _ARGUMENT_FIELDS[kind])
 
 
 def _parsed(frame: Frame) -> Json | None:
     return loads_object((event_data(frame.raw) or b"") if frame.streamed else frame.raw)
 
 
-def _write_function(function: Json, event: ToolCall) -> None:
+def _write_function(function: Json, event: ToolCall, field: str = "arguments") -> None:
     if event.name:
         function["name"] = event.name
-    function["arguments"] = function.get("arguments", "") + event.arguments
+    function[field] = function.get(field, "") + event.arguments
 
 
 def _same_text(frame: Frame | None, events: Sequence[Event], choice: int) -> bool:

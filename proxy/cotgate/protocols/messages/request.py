@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from cotgate.core.request import Request, Turn
 from cotgate.protocols.chat.reasoning import add_fields, unsealed
+from cotgate.protocols.messages.tools import TOOL_CHANGES, Toolset
 from cotgate.protocols.translation import (
     Translator,
     as_content,
@@ -14,6 +16,7 @@ from cotgate.protocols.translation import (
     invalid,
     picked,
     portable_id,
+    portable_user,
     present,
     tool_call,
     unsupported,
@@ -37,17 +40,34 @@ class MessagesTranslator(Translator):
         "cache_control inference_geo speed".split()
     )
 
+    @cached_property
+    def _tools(self) -> Toolset:
+        return Toolset(self.given)
+
+    @cached_property
+    def _loading_results(self) -> dict[str, Json]:
+        """The results that load a deferred tool, which their text alone would not do."""
+        return {
+            block["tool_use_id"]: block
+            for message in objects_in(self.given.get("messages"))
+            for block in objects_in(message.get("content"))
+            if block["type"] == "tool_result"
+            and {inner["type"] for inner in objects_in(block.get("content"))} == {"tool_reference"}
+        }
+
     def read_fields(self, body: Json) -> Json:
         self.gaps += [f'"{name}"' for name in ("mcp_servers", "container") if body.get(name)]
         choice, output = object_at(body, "tool_choice"), object_at(body, "output_config")
         named = {"type": "function", "function": {"name": choice.get("name")}}
         schema = (output.get("format") or body.get("output_format") or {}).get("schema")
         formatted = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
-        tools = [tool for tool in map(self._read_tool, body.get("tools") or ()) if tool]
+        tools = list(self._tools.offered.values())
+        if self._tools.has_providers_own:
+            self.gaps.append("a tool of the provider's own")
         return {
             "max_tokens": body.get("max_tokens"),
             "stop": body.get("stop_sequences") or None,
-            "user": object_at(body, "metadata").get("user_id"),
+            "user": portable_user(object_at(body, "metadata").get("user_id")),
             "tools": tools or None,
             "tool_choice": _CHOICES.get(choice["type"], named) if choice and tools else None,
             "parallel_tool_calls": False if choice.get("disable_parallel_tool_use") else None,
@@ -58,23 +78,21 @@ class MessagesTranslator(Translator):
     def read_turns(self, body: Json) -> list[Turn]:
         if not isinstance(body["messages"], list):
             raise invalid('"messages" must be a list.')
-        turns = [Turn([message], self._read_message(message)) for message in body["messages"]]
+        turns, user_follows = [], False
+        for message in reversed(body["messages"]):
+            expired = user_follows and message.get("clear_at") == "next_user_message"
+            turns.append(Turn([message], [] if expired else self._read_message(message)))
+            user_follows |= message["role"] == "user"
+        turns.reverse()
         if system := [self._read_part(block) for block in as_parts(body.get("system"))]:
             turns.insert(0, Turn([], [{"role": "system", "content": as_content(system)}]))
         return turns
 
-    def _read_tool(self, tool: Json) -> Json | None:
-        if tool.get("type") not in (None, "custom"):
-            self.gaps.append("a tool of the provider's own")
-            return None
-        function = {"name": tool["name"], "parameters": tool.get("input_schema") or {}}
-        function |= picked(tool, ["description", "strict"])
-        return {"type": "function", "function": function} | picked(tool, ["cache_control"])
-
     def _read_message(self, given: Json) -> list[Json]:
         message: Json = {"role": given["role"]}
         results, parts = [], []
-        for block in as_parts(given["content"]):
+        is_system = given["role"] == "system"
+        for block in as_parts(given.get("content") if is_system else given["content"]):
             if block["type"] == "tool_result":
                 # A tool message holds only text, so its images follow it in a user turn.
                 inner = [self._read_part(part) for part in as_parts(block.get("content"))]
@@ -93,9 +111,9 @@ class MessagesTranslator(Translator):
                     block.get("signature") or block.get("data"), block.get("thinking", "")
                 )
                 add_fields(message, {"thinking_blocks": [block]} if ours is None else ours)
-            else:
+            elif block["type"] not in TOOL_CHANGES:
                 parts.append(self._read_part(block))
-        if results and not parts:
+        if (results or is_system) and not parts:
             return results
         return [*results, message | {"content": as_content(parts)}]
 
@@ -107,6 +125,8 @@ class MessagesTranslator(Translator):
             url = f"data:{source['media_type']};base64,{source['data']}"
         if kind == "text":
             part = {"type": "text", "text": as_text(block["text"])}
+        elif kind == "tool_reference":
+            part = {"type": "text", "text": f"You can now call {as_text(block['tool_name'])}."}
         elif kind == "image" and url:
             part = {"type": "image_url", "image_url": {"url": url}}
         elif kind == "document" and source.get("type") == "text":
@@ -138,7 +158,7 @@ class MessagesTranslator(Translator):
             "max_tokens": limit,
             "stop_sequences": [stop] if isinstance(stop, str) else stop,
             "metadata": {"user_id": view["user"]} if view.get("user") else None,
-            "tools": [_write_tool(tool) for tool in view.get("tools") or ()] or None,
+            "tools": self._tools.written(view.get("tools") or []) or None,
             "tool_choice": choice,
             "thinking": view.get("thinking", thinking),
             "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
@@ -149,12 +169,24 @@ class MessagesTranslator(Translator):
 
     def write_items(self, messages: list[Json]) -> list[Json]:
         written = [
-            (m["role"] == "assistant", block) for m in messages for block in _write_blocks(m)
+            (m["role"] == "assistant", self._loading_results.get(block.get("tool_use_id"), block))
+            for m in messages
+            for block in _write_blocks(m)
         ]
         return [
             {"role": "assistant" if own else "user", "content": [block for _, block in group]}
             for own, group in itertools.groupby(written, lambda pair: pair[0])
         ]
+
+    def _write_conversation(self, body: Json, turns: list[Turn], messages: list[Json]) -> None:
+        """No user's turn may follow a system message, so one that a stage added goes before it."""
+        super()._write_conversation(body, turns, messages)
+        given, written = self.given.get("messages") or [], body["messages"]
+        if given and given[-1]["role"] == "system" and written and written[-1]["role"] == "user":
+            start = max(
+                (n + 1 for n, m in enumerate(written) if m["role"] == "assistant"), default=0
+            )
+            written[start:] = sorted(written[start:], key=lambda m: m["role"] == "system")
 
 
 def limit_for(request: Request) -> int:
@@ -175,13 +207,6 @@ def _effort(thinking: Json, effort: object) -> str | None:
     budget = thinking.get("budget_tokens")
     fitting = (name for name, most in _BUDGETS.items() if budget and budget <= most)
     return next(fitting, "high" if budget else "medium") if thinking else None
-
-
-def _write_tool(tool: Json) -> Json:
-    function = tool["function"]
-    written = {"input_schema": function.get("parameters") or {"type": "object"}}
-    written |= picked(function, ["name", "description", "strict"])
-    return written | picked(tool, ["cache_control"])
 
 
 def _write_choice(view: Json) -> Json | None:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from cotgate.protocols.as_chat import Reader, count_in
+from cotgate.protocols.responses.calls import INPUT_END, INPUT_START, escaped, tool_called
 from cotgate.protocols.responses.items import (
     ARGUMENTS,
+    CUSTOM_INPUT,
     ENDINGS,
     PART_OF_EVENTS,
     PARTS,
@@ -12,7 +14,9 @@ from cotgate.protocols.responses.items import (
     part_text,
     parts_of,
 )
-from cotgate.text.jsontext import Json, object_at, objects_in
+from cotgate.text.jsontext import Json, dumps, object_at, objects_in
+
+_WHOLE_TEXTS = ("text", "refusal", "arguments", "input")
 
 
 class ResponsesReader(Reader):
@@ -36,20 +40,23 @@ class ResponsesReader(Reader):
             return self._end(object_at(frame, "response"))
         if kind == "response.output_item.added":
             self._item_read = self._part_read = False
-            if item.get("type") == "function_call":
-                return self._call(item.get("call_id"), item.get("name"), "")
+            self.searched |= item.get("type") == "web_search_call"
+            if tool := tool_called(item):
+                start = INPUT_START if tool.kind == "custom" else ""
+                return self._call(item.get("call_id"), tool.function_name, start)
         elif kind == "response.output_item.done":
             return self._close(item)
         elif kind.endswith("_part.done"):
             self._part_read = False
-        elif stem in PART_OF_EVENTS or stem == ARGUMENTS:
-            whole = frame.get("text") or frame.get("refusal") or frame.get("arguments")
+        elif stem in PART_OF_EVENTS or stem in (ARGUMENTS, CUSTOM_INPUT):
+            whole = next(filter(None, map(frame.get, _WHOLE_TEXTS)), None)
             text = frame.get("delta") if step == "delta" else None if self._part_read else whole
             new_part, self._part_read = self._item_read and not self._part_read, step == "delta"
             if text and isinstance(text, str):
                 self._item_read = True
                 part = PART_OF_EVENTS.get(stem)
                 text = f"\n\n{text}" if new_part and part == "summary_text" else text
+                text = escaped(text) if stem == CUSTOM_INPUT else text
                 return self._chunk(self._delta(part, text)) if part else self._arguments(text)
         return {}
 
@@ -83,9 +90,17 @@ class ResponsesReader(Reader):
             self._thought_is_open = False
             own = self._numbered(as_detail(item), last=True)
             delta["reasoning_details"] = [*delta.get("reasoning_details", ()), own]
-        elif item.get("type") == "function_call" and not self._item_read:
-            return self._arguments(item.get("arguments"))
+        elif tool := tool_called(item):
+            return self._close_call(tool.kind, item)
         return self._chunk(delta) if delta else {}
+
+    def _close_call(self, kind: str, item: Json) -> Json:
+        if kind == "custom":
+            unread = "" if self._item_read else str(item.get("input") or "")
+            return self._arguments(escaped(unread) + INPUT_END)
+        if kind == "tool_search":
+            return self._arguments(dumps(item.get("arguments") or {}).decode())
+        return {} if self._item_read else self._arguments(item.get("arguments"))
 
     def _end(self, response: Json) -> Json:
         self.done = True

@@ -1,5 +1,7 @@
 """Events, written as a Responses stream or body."""
 
+from functools import cached_property
+
 from cotgate.core.events import Event, Finish, Reasoning, Text, ToolCall
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
@@ -7,19 +9,24 @@ from cotgate.protocols.blocks import BlockEncoder, Frames, new_id
 from cotgate.protocols.chat.reasoning import own_fields, sealed
 from cotgate.protocols.errors import error_json
 from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.responses.calls import INPUT_START, Tool, escaped, tool_called
 from cotgate.protocols.responses.items import (
     ARGUMENTS,
+    CUSTOM_INPUT,
     ENDINGS,
     PART_OF_EVENTS,
     PARTS,
+    is_from_events,
     is_own_detail,
 )
+from cotgate.protocols.responses.tools import Toolset
 from cotgate.protocols.sse import named_event
+from cotgate.protocols.translation import picked
 from cotgate.text.jsontext import Json, object_at, objects_in
 from cotgate.text.tokens import Tokens
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
-_FROM_EVENTS = ("message", "reasoning", "function_call")
+_ID_PREFIXES = {"function": "fc", "custom": "ctc", "tool_search": "tsc"}
 _ECHOED: Json = {
     "parallel_tool_calls": True,
     "tool_choice": "auto",
@@ -38,8 +45,23 @@ class ResponsesEncoder(BlockEncoder):
         self._part: str | None = None
         self._pieces: list[str] = []
         self._thoughts: list[Reasoning] = []
+        self._arguments: list[str] = []
+        self._upstream_item: Json = {}
         self._sequence = 0
         self._ended = False
+
+    @cached_property
+    def _asked(self) -> Json:
+        original = self._flow.exchange.request.original
+        return original.body if original else {}
+
+    @cached_property
+    def _tools(self) -> Toolset:
+        return Toolset(self._asked)
+
+    def push(self, event: Event) -> bytes:
+        self._upstream_item = _item_in(event) or self._upstream_item
+        return super().push(event)
 
     def failure(self, error: GatewayError) -> bytes:
         """The `openai` SDK raises only if a frame has `error`; its types want the flat fields."""
@@ -50,7 +72,7 @@ class ResponsesEncoder(BlockEncoder):
     def _announces(self, frame: Json) -> bool:
         kind = str(frame.get("type"))
         if kind == "response.output_item.added":
-            return object_at(frame, "item").get("type") in _FROM_EVENTS
+            return is_from_events(object_at(frame, "item"))
         return kind.endswith("_part.added")
 
     def _may_relay(self, frame: Json) -> bool:
@@ -67,12 +89,16 @@ class ResponsesEncoder(BlockEncoder):
             self._response = object_at(frame, "response")
         elif kind == "response.output_item.added":
             self._item, self._part, self._pieces = dict(object_at(frame, "item")), None, []
+            is_custom = self._item.get("type") == "custom_tool_call"
+            self._arguments = [INPUT_START] if is_custom and self._relaying else []
         elif kind == "response.output_item.done":
             self._output.append(object_at(frame, "item"))
             self._item, self._part, self._open_call = {}, None, None
-        elif step == "delta" and (stem in PART_OF_EVENTS or stem == ARGUMENTS):
+        elif step == "delta" and (stem in PART_OF_EVENTS or stem in (ARGUMENTS, CUSTOM_INPUT)):
             self._part = PART_OF_EVENTS.get(stem)
             self._pieces.append(str(frame.get("delta") or ""))
+            if stem == CUSTOM_INPUT:
+                self._arguments.append(escaped(self._pieces[-1]))
         elif (
             kind.endswith("_part.done") and (part := object_at(frame, "part")).get("type") in PARTS
         ):
@@ -88,8 +114,7 @@ class ResponsesEncoder(BlockEncoder):
 
     def _opening(self, native: Json) -> Frames:
         exchange = self._flow.exchange
-        asked = exchange.request.original.body if exchange.request.original else {}
-        echoed = {name: asked.get(name, default) for name, default in _ECHOED.items()}
+        echoed = {name: self._asked.get(name, default) for name, default in _ECHOED.items()}
         ours = self._identity("resp") | echoed | {"object": "response", "store": False}
         ours |= {"created_at": int(exchange.created), "error": None, "incomplete_details": None}
         response = (object_at(native, "response") or ours) | {"status": "in_progress", "output": []}
@@ -99,7 +124,7 @@ class ResponsesEncoder(BlockEncoder):
     def _text(self, event: Text) -> Frames:
         if self._item.get("type") != "message":
             item = {"type": "message", "role": "assistant", "status": "in_progress", "content": []}
-            yield from self._start(item, event, "msg")
+            yield from self._start(item | picked(self._upstream_item, ["phase"]), event, "msg")
         yield from self._add("output_text", event.text)
 
     def _reasoning(self, event: Reasoning) -> Frames:
@@ -117,20 +142,35 @@ class ResponsesEncoder(BlockEncoder):
 
     def _call(self, event: ToolCall, *, opens: bool) -> Frames:
         if opens:
-            call = {"call_id": event.id or new_id("call"), "name": event.name, "arguments": ""}
-            yield from self._start(
-                {"type": "function_call", "status": "in_progress"} | call, event, "fc"
-            )
+            tool = tool_called(_item_in(event))
+            if tool is None or tool.function_name != event.name:
+                tool = self._tools.tool_named(event.name or "")
+            call = {"call_id": event.id or new_id("call"), "status": "in_progress"}
+            yield from self._start(tool.call_fields("") | call, event, _ID_PREFIXES[tool.kind])
             self._open_call = event.block
-        if event.arguments:
+        if self._item.get("type") != "function_call":
+            # What these calls hold can be read only from the whole of the arguments.
+            self._arguments.append(event.arguments)
+        elif event.arguments:
             yield self._in_item(f"{ARGUMENTS}.delta", delta=event.arguments)
+
+    def _end_call(self, tool: Tool) -> Frames:
+        if tool.kind == "function":
+            if not self._pieces:
+                yield self._in_item(f"{ARGUMENTS}.delta", delta="{}")
+            self._item["arguments"] = arguments = "".join(self._pieces)
+            yield self._in_item(f"{ARGUMENTS}.done", name=tool.name, arguments=arguments)
+            return
+        self._item |= tool.call_fields("".join(self._arguments))
+        if tool.kind == "custom":
+            text = self._item["input"]
+            if unsent := text.removeprefix("".join(self._pieces)):
+                yield self._in_item(f"{CUSTOM_INPUT}.delta", delta=unsent)
+            yield self._in_item(f"{CUSTOM_INPUT}.done", input=text)
 
     def _other(self, native: Json) -> Frames:
         item = object_at(native, "item")
-        if (
-            native.get("type") == "response.output_item.done"
-            and item.get("type") not in _FROM_EVENTS
-        ):
+        if native.get("type") == "response.output_item.done" and not is_from_events(item):
             if self._item.get("id") != item.get("id"):
                 yield from self._stop()
                 yield self._of_item("added", item)
@@ -158,7 +198,7 @@ class ResponsesEncoder(BlockEncoder):
         """An upstream that keeps its items wants them back under the same ids."""
         yield from self._stop()
         native = event.source.native.data if event.source and event.source.native else {}
-        own = str(native.get("item_id") or object_at(native, "item").get("id") or "")
+        own = str(native.get("item_id") or _item_in(event).get("id") or "")
         fits = own.startswith(prefix) and all(own != done.get("id") for done in self._output)
         yield self._of_item("added", {"id": own if fits else new_id(prefix)} | item)
 
@@ -180,18 +220,13 @@ class ResponsesEncoder(BlockEncoder):
         if not self._item:
             return
         yield from self._end_part()
-        if self._item.get("type") == "function_call" and not self._pieces:
-            yield self._in_item(f"{ARGUMENTS}.delta", delta="{}")
-        item = self._item | ({"status": status} if self._item.get("status") else {})
-        if item.get("type") == "function_call":
-            item["arguments"] = "".join(self._pieces)
-            yield self._in_item(
-                f"{ARGUMENTS}.done", name=item.get("name"), arguments=item["arguments"]
-            )
+        if tool := tool_called(self._item):
+            yield from self._end_call(tool)
         elif signature := sealed(self._thoughts):
-            item["encrypted_content"] = signature
+            self._item["encrypted_content"] = signature
         self._thoughts.clear()
-        yield self._of_item("done", item)
+        ended = {"status": status} if self._item.get("status") else {}
+        yield self._of_item("done", self._item | ended)
 
     def _frame(self, kind: str, /, **fields: object) -> Json:
         return {"type": kind, "sequence_number": self._sequence, **fields}
@@ -209,6 +244,11 @@ class ResponsesEncoder(BlockEncoder):
         holder = PARTS[name].holder
         place = {f"{holder}_index": len(objects_in(self._item.get(holder)))}
         return self._in_item(kind, **place, **fields)
+
+
+def _item_in(event: Event) -> Json:
+    native = event.source.native if event.source else None
+    return object_at(native.data, "item") if native else {}
 
 
 def _part(name: str, text: str) -> Json:

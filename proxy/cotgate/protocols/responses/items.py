@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cotgate.protocols.responses.calls import tool_called
 from cotgate.text.jsontext import Json, objects_in
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -26,6 +27,12 @@ PARTS = {
 }
 PART_OF_EVENTS = {kind.events: name for name, kind in PARTS.items()}
 ARGUMENTS = "response.function_call_arguments"
+CUSTOM_INPUT = "response.custom_tool_call_input"
+
+
+def is_from_events(item: Json) -> bool:
+    """Whether events stand for it. Any other item is the work of a provider's own tool."""
+    return item.get("type") in ("message", "reasoning") or tool_called(item) is not None
 
 
 def parts_of(item: Json) -> list[Json]:

@@ -1,11 +1,14 @@
 """Responses requests, read as chat requests and written from them."""
 
 import itertools
+from functools import cached_property
 from typing import Any
 
 from cotgate.core.request import Original, Request, Turn, text_of
 from cotgate.protocols.chat.reasoning import add_fields, unsealed
+from cotgate.protocols.responses.calls import RESULT_TYPES, Tool, arguments_of, tool_called
 from cotgate.protocols.responses.items import as_detail, is_own_detail, reasoning_text
+from cotgate.protocols.responses.tools import TOOL_ITEMS, Toolset
 from cotgate.protocols.translation import (
     Translator,
     as_content,
@@ -22,7 +25,7 @@ from cotgate.text.jsontext import Json, object_at, objects_in
 # These stand for text that the server keeps and the gateway can't see.
 _STATEFUL_FIELDS = ("previous_response_id", "conversation", "prompt", "background")
 _SHARED = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
-_FUNCTION_FIELDS = ("name", "description", "parameters", "strict")
+_SETTINGS_ITEM = "configuration_update"
 
 
 class ResponsesTranslator(Translator):
@@ -31,25 +34,25 @@ class ResponsesTranslator(Translator):
     conversation = "input"
     own_fields = frozenset(
         "input instructions max_output_tokens max_tool_calls tools tool_choice text reasoning "
-        "include store metadata truncation stream_options top_logprobs context_management".split()
+        "include store metadata truncation stream_options top_logprobs context_management "
+        "client_metadata prompt_cache_key prompt_cache_options prompt_cache_retention "
+        "service_tier".split()
     ).union(_STATEFUL_FIELDS)
+
+    def __init__(self, given: Json) -> None:
+        super().__init__(given)
+        self._items = objects_in(given.get("input"))
+        self._answered: set[str] = set()
+
+    @cached_property
+    def _tools(self) -> Toolset:
+        return Toolset(self.given)
 
     def read_fields(self, body: Json) -> Json:
         self.gaps += [f'"{name}"' for name in _STATEFUL_FIELDS if body.get(name)]
-        given = body.get("tools") or ()
-        tools = [
-            {"type": "function", "function": picked(tool, _FUNCTION_FIELDS)}
-            for tool in given
-            if tool["type"] == "function"
-        ]
-        if len(tools) < len(given):
-            self.gaps.append("a tool that is not a function")
-        choice = body.get("tool_choice")
-        if isinstance(choice, dict):
-            if choice["type"] != "function":
-                self.gaps.append('a "tool_choice" that names no function')
-            choice = {"type": "function", "function": picked(choice, ["name"])}
-        form = object_at(object_at(body, "text"), "format")
+        choice = self._read_choice(body.get("tool_choice"))
+        tools = self._read_tools(optional=choice in (None, "auto", "none"))
+        form = self._setting("text", "format") or {}
         if form.get("type") == "json_schema":
             schema = picked(form, ["name", "description", "schema", "strict"])
             form = {"type": "json_schema", "json_schema": schema}
@@ -58,8 +61,34 @@ class ResponsesTranslator(Translator):
             "tools": tools or None,
             "tool_choice": choice if tools else None,
             "response_format": form if form.get("type", "text") != "text" else None,
-            "reasoning_effort": object_at(body, "reasoning").get("effort"),
+            "reasoning_effort": self._setting("reasoning", "effort"),
         }
+
+    def _setting(self, field: str, name: str) -> Any:
+        """An item of the conversation may have changed it."""
+        updates = [item for item in self._items if item.get("type") == _SETTINGS_ITEM]
+        values = (object_at(holder, field).get(name) for holder in reversed([self.given, *updates]))
+        return next(filter(None, values), None)
+
+    def _read_choice(self, choice: Any) -> Any:
+        if not isinstance(choice, dict):
+            return choice
+        if choice["type"] not in ("function", "custom"):
+            self.gaps.append('a "tool_choice" that names no function')
+            return {"type": "function", "function": {}}
+        tool = Tool(choice["type"], as_text(choice["name"]), choice.get("namespace"))
+        return {"type": "function", "function": {"name": tool.function_name}}
+
+    def _read_tools(self, *, optional: bool) -> list[Json]:
+        """An agent offers web search with every request, and can work without it."""
+        functions, own = self._tools.functions, self._tools.providers_own
+        if own and functions and optional and all(kind.startswith("web_search") for kind in own):
+            self.may_search = True
+        elif own:
+            self.gaps.append("a tool of the provider's own")
+        if self._tools.has_name_clash:
+            self.gaps.append("two tools that would have the same name as functions")
+        return [{"type": "function", "function": function} for function in functions.values()]
 
     def read_turns(self, body: Json) -> list[Turn]:
         given = body.get("input") or [] if self.gaps else body["input"]
@@ -79,8 +108,8 @@ class ResponsesTranslator(Translator):
         message: Json = {"role": "assistant"}
         parts = []
         for item in items:
-            if item.get("type") == "function_call":
-                call = tool_call(item["call_id"], item["name"], as_text(item["arguments"]))
+            if tool := tool_called(item):
+                call = tool_call(item["call_id"], tool.function_name, arguments_of(item))
                 add_fields(message, {"tool_calls": [call]})
             elif item.get("type") == "reasoning":
                 ours = unsealed(item.get("encrypted_content"), reasoning_text(item))
@@ -98,25 +127,40 @@ class ResponsesTranslator(Translator):
             if is_result:
                 turns.append(Turn(group, self._read_results(group)))
             else:
-                turns += [Turn([item], [self._read_item(item)]) for item in group]
+                turns += [Turn([item], self._read_item(item)) for item in group]
         return turns
 
     def _read_results(self, items: list[Json]) -> list[Json]:
-        """A tool message holds only text, so images follow all the results in a user turn."""
-        messages, others = [], []
+        """A call has one tool message, of text. Images and late output follow in a user turn."""
+        texts: dict[str, list[Json]] = {}
+        others = []
         for item in items:
-            parts = self._read_parts(item["output"])
+            call_id = item.get("call_id")
+            parts = self._read_parts(_loaded(item) if "tools" in item else item["output"])
+            if call_id is None or call_id in self._answered:
+                others += parts
+                continue
+            texts.setdefault(call_id, []).extend(part for part in parts if part["type"] == "text")
             others += [part for part in parts if part["type"] != "text"]
-            text = text_of(parts)
-            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": text})
-        return messages + [{"role": "user", "content": others}] * bool(others)
+        self._answered.update(texts)
+        messages: list[Json] = [
+            {"role": "tool", "tool_call_id": call_id, "content": text_of(parts)}
+            for call_id, parts in texts.items()
+        ]
+        return messages + ([{"role": "user", "content": as_content(others)}] if others else [])
 
-    def _read_item(self, item: Json) -> Json:
-        if item.get("type", "message") != "message":
-            self.gaps.append("an item that is not a message, reasoning or a function's")
-            return {"role": "assistant", "content": "", "item": item}
+    def _read_item(self, item: Json) -> list[Json]:
+        kind = item.get("type", "message")
+        if kind == "additional_tools" or (kind == _SETTINGS_ITEM and not item.get("tools")):
+            return []
+        if kind == "agent_message":
+            parts = as_parts(f"From {item['author']}:") + self._read_parts(item["content"])
+            return [{"role": "user", "content": as_content(parts)}]
+        if kind != "message":
+            self.gaps.append("an item that is not a message, reasoning, or a client's tool's")
+            return [{"role": "assistant", "content": "", "item": item}]
         role = "system" if item["role"] == "developer" else item["role"]
-        return {"role": role, "content": as_content(self._read_parts(item["content"]))}
+        return [{"role": role, "content": as_content(self._read_parts(item["content"]))}]
 
     def _read_parts(self, content: Any) -> list[Json]:
         return [self._read_part(part) for part in as_parts(content)]
@@ -141,11 +185,10 @@ class ResponsesTranslator(Translator):
             raise unsupported("stop sequences", "/v1/responses has none")
         choice, form = view.get("tool_choice"), object_at(view, "response_format")
         if isinstance(choice, dict):
-            choice = {"type": "function"} | choice["function"]
-        tools = [
-            {"type": "function", "strict": False} | tool["function"]
-            for tool in view.get("tools") or ()
-        ]
+            tool = self._tools.tool_named(choice["function"].get("name", ""))
+            choice = present({"type": tool.kind, "name": tool.name, "namespace": tool.namespace})
+        wanted = _functions_in(view)
+        tools = self._tools.kept(self.given.get("tools") or [], wanted) + self._tools.added(wanted)
         effort = view.get("reasoning_effort")
         thinks = effort not in (None, "none")
         return {name: view.get(name) for name in _SHARED} | {
@@ -168,9 +211,55 @@ class ResponsesTranslator(Translator):
         return "\n\n".join(text_of(message["content"]) for message in messages)
 
     def write_items(self, messages: list[Json]) -> list[Json]:
-        items = (item for message in messages for item in _write_message(message))
+        items = (item for message in messages for item in self._write_message(message))
         stored = self.given.get("store", bool(self.given))
         return [item for item in items if stored or item.keys() != {"type", "id", "summary"}]
+
+    def _patched(self, original: Original, view: Json) -> Json:
+        body = super()._patched(original, view)
+        if self._items and view.get("tools") != original.view.get("tools"):
+            wanted = _functions_in(view)
+            body["input"] = [
+                item | {"tools": self._tools.kept(item["tools"], wanted)}
+                if item.get("type") in TOOL_ITEMS
+                else item
+                for item in body["input"]
+            ]
+        return body
+
+    @cached_property
+    def _results(self) -> dict[object, Json]:
+        """By call id, the fields that make a result one of its call's kind."""
+        kinds = (item for item in self._items if _is_result(item))
+        return {i.get("call_id"): picked(i, ["type", "execution", "tools"]) for i in kinds}
+
+    @cached_property
+    def _phases(self) -> dict[str, Json]:
+        """By its text, whether a message was a remark or the answer. Some models need that back."""
+        said = (item for item in self._items if item.get("role") == "assistant")
+        return {text_of(item["content"]): picked(item, ["phase"]) for item in said}
+
+    def _write_message(self, message: Json) -> list[Json]:
+        role, content = message["role"], message.get("content")
+        if "item" in message:
+            return [message["item"]]
+        parts = content if isinstance(content, str) else list(map(_write_part, as_parts(content)))
+        if role == "tool":
+            call_id = message["tool_call_id"]
+            result = self._results.get(call_id, {"type": RESULT_TYPES["function"]})
+            return [
+                result | {"call_id": call_id} | ({} if "tools" in result else {"output": parts})
+            ]
+        if role != "assistant":
+            return [{"role": role, "content": parts}]
+        items = _write_reasoning(objects_in(message.get("reasoning_details")))
+        if text := text_of(content):
+            items.append({"role": role, "content": text} | self._phases.get(text, {}))
+        return items + [self._write_call(call) for call in message.get("tool_calls") or ()]
+
+    def _write_call(self, call: Json) -> Json:
+        tool = self._tools.tool_named(call["function"]["name"])
+        return tool.call_fields(call["function"].get("arguments", "")) | {"call_id": call["id"]}
 
 
 def stateful_in(original: Original) -> str | None:
@@ -179,28 +268,23 @@ def stateful_in(original: Original) -> str | None:
 
 
 def _is_the_models(item: Json) -> bool:
-    return item.get("role") == "assistant" or item.get("type") in ("reasoning", "function_call")
+    is_call = tool_called(item) is not None
+    return is_call or item.get("role") == "assistant" or item.get("type") == "reasoning"
 
 
 def _is_result(item: Json) -> bool:
-    return item.get("type") == "function_call_output"
+    if item.get("type") == RESULT_TYPES["tool_search"]:
+        return item.get("execution") == "client"
+    return item.get("type") in RESULT_TYPES.values()
 
 
-def _write_message(message: Json) -> list[Json]:
-    role, content = message["role"], message.get("content")
-    if "item" in message:
-        return [message["item"]]
-    parts = content if isinstance(content, str) else list(map(_write_part, as_parts(content)))
-    if role == "tool":
-        output = {"call_id": message["tool_call_id"], "output": parts}
-        return [{"type": "function_call_output"} | output]
-    if role != "assistant":
-        return [{"role": role, "content": parts}]
-    items = _write_reasoning(objects_in(message.get("reasoning_details")))
-    if text := text_of(content):
-        items.append({"role": role, "content": text})
-    calls = message.get("tool_calls") or ()
-    return items + [{"type": "function_call", "call_id": c["id"]} | c["function"] for c in calls]
+def _loaded(search_result: Json) -> str:
+    names = ", ".join(Toolset(picked(search_result, ["tools"])).functions)
+    return f"You can now call {names}." if names else "No tool was found."
+
+
+def _functions_in(view: Json) -> dict[str, Json]:
+    return {tool["function"]["name"]: tool["function"] for tool in view.get("tools") or ()}
 
 
 def _write_reasoning(details: list[Json]) -> list[Json]:

@@ -68,7 +68,7 @@ def simulate(case: Case, replies: int, seed: int) -> Json:
         now += (case.hours or 1) * 3600 / replies
         while running and running[0][0] <= number:
             finish(*running.popleft()[1:])
-        balance.earn(LIVE_TOKENS, 1)
+        balance.add_exchange(LIVE_TOKENS, 1)
         if not (drawn := draw(random.random(), 1, balance)):
             continue
         if drawn.affordable and (bill := balance.begin(LIVE_TOKENS)):

@@ -30,7 +30,7 @@ from cotgate.plugin.hooks import hookimpl
 from cotgate.plugin.stages import CallNext, Phase, StageSettings, StageSpec
 from cotgate.plugin.views import Meaning, View
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.rows import writing_rows
+from cotgate.reporting.output_files import writing_rows
 
 __all__ = [
     "BadRow",

@@ -17,12 +17,12 @@ from cotgate.core.flow import HttpContext
 from cotgate.errors import SetupError
 from cotgate.llm.side_calls import SideChannel, SideClient
 from cotgate.policy.registry import Registry
-from cotgate.reporting.rows import replacing
+from cotgate.reporting.output_files import replacing
 from cotgate.reporting.terminal import plain_console, printable
 from cotgate.runtime.setup import Setup
 from cotgate.store.database import cause_of, open_store
-from cotgate.store.history import Record, with_finding
 from cotgate.store.outcomes import Outcome, with_outcome
+from cotgate.store.plugin_queries import Record, with_finding
 from cotgate.telemetry.tracing import Span
 from cotgate.upstreams.http import open_session
 from cotgate.upstreams.routing import Router

@@ -7,9 +7,9 @@ import aiohttp
 import pytest
 
 from cotgate import Finding
-from cotgate.access.accounts import Ledger
+from cotgate.access.estimates import CostEstimate
+from cotgate.access.ledger import Ledger
 from cotgate.access.meter import Meter
-from cotgate.access.needs import Need
 from cotgate.config.schema import KeyRules
 from cotgate.core.exchange import Exchange
 from cotgate.core.request import Request
@@ -151,7 +151,7 @@ async def test_windows_and_periods_pass():
     async def wait():
         try:
             async with meter:
-                meter.settle(await meter.reserve(Need(10, 90, 1, None)), Tokens(10, 90))
+                meter.settle(await meter.reserve(CostEstimate(10, 90, 1, None)), Tokens(10, 90))
         except LimitReached as error:
             return error.code, int(error.headers[0][1])
 

@@ -6,8 +6,8 @@ import pytest
 import redis
 
 from cotgate.access import redis_client, redis_ledger
+from cotgate.access.estimates import CostEstimate
 from cotgate.access.meter import Meter
-from cotgate.access.needs import Need
 from cotgate.access.redis_ledger import RedisLedger
 from cotgate.config.schema import KeyRules
 from cotgate.errors import SetupError
@@ -21,8 +21,8 @@ USAGE = {"prompt_tokens": 10, "completion_tokens": 90}
 
 @pytest.fixture
 def replicas(start, upstream, redis_server, monkeypatch):
-    monkeypatch.setattr(redis_ledger, "_BEAT_SECONDS", 0.1)
-    monkeypatch.setattr(redis_ledger, "_SETTLING_SECONDS", 0.5)
+    monkeypatch.setattr(redis_ledger, "_HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(redis_ledger, "_RECOVERY_SECONDS", 0.5)
     upstream.answer = Script.json(completion({"content": "Hi"}, usage=USAGE))
 
     async def start_some(count=2, down="local", **rules):
@@ -54,7 +54,7 @@ async def at_once(gateways, upstream, count, **fields):
 
 
 async def in_touch(gateways):
-    await until(lambda: all(each.gateway.ledger._alone_since is None for each in gateways))
+    await until(lambda: all(each.gateway.ledger._down_since is None for each in gateways))
 
 
 @pytest.mark.parametrize(("limit", "then"), [("rpm", 429), ("concurrency", 200)])
@@ -84,7 +84,7 @@ async def test_what_was_used_outlasts_a_redis_that_restarts_empty(replicas, redi
     assert await in_turn([busy], 6, max_tokens=90) == {200: 6}
     with redis.Redis.from_url(redis_server.url) as client:
         client.flushall()
-    await until(lambda: busy.gateway.ledger._alone_since)
+    await until(lambda: busy.gateway.ledger._down_since)
     await in_touch([busy, idle])
     assert await in_turn([idle], 5, max_tokens=90) == {200: 3, 429: 2}
 
@@ -133,7 +133,7 @@ async def test_what_a_dead_replica_held_is_given_back(replicas, upstream, redis_
     async def silence(*_):
         raise redis_client.Unavailable
 
-    dying.gateway.ledger._book.exchange = silence
+    dying.gateway.ledger._redis.sync = silence
     await until(lambda: dying.gateway.counts["redis_errors"])
     with redis.Redis.from_url(redis_server.url) as client:
         client.zincrby("cotgate:replicas", -redis_client.ALIVE_SECONDS, dying.gateway.ledger._me)
@@ -194,7 +194,7 @@ async def test_stopping_at_any_moment_reports_spending_once(redis_server):
         ledger = RedisLedger({}, redis_server.url, lambda: "local", Counter(), serves=True)
         meter = Meter(KeyRules(name="k", budget={"tokens": 10**6}), ledger, lambda *_: None)
         async with ledger.running():
-            meter.settle(await meter.reserve(Need(10, 90, 1, None)), Tokens(10, 90))
+            meter.settle(await meter.reserve(CostEstimate(10, 90, 1, None)), Tokens(10, 90))
             for _ in range(turns):
                 await asyncio.sleep(0)
     with redis.Redis.from_url(redis_server.url) as client:

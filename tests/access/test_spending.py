@@ -11,9 +11,9 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from cotgate.access.accounts import Ledger
-from cotgate.access.meter import Meter, book_open_calls
-from cotgate.access.needs import Need
+from cotgate.access.estimates import CostEstimate
+from cotgate.access.ledger import Ledger
+from cotgate.access.meter import Meter, charge_open_calls
 from cotgate.access.redis_ledger import RedisLedger
 from cotgate.audit.progress import parse_price
 from cotgate.config.schema import KeyRules, Price
@@ -136,14 +136,14 @@ async def test_a_reply_that_outgrows_its_part_of_tpm_counts_as_it_goes():
     ledger = Ledger({})
     meter, unlimited = (
         Meter(KeyRules(name="k", tpm=1000), ledger, lambda *_: None),
-        Need(10, None, 1, None),
+        CostEstimate(10, None, 1, None),
     )
     hold = await meter.reserve(unlimited, lambda: Tokens(10, 950))
-    book_open_calls(ledger)
+    charge_open_calls(ledger)
     with pytest.raises(LimitReached):
         await meter.reserve(unlimited)
     meter.settle(hold, Tokens(10, 90))
-    assert (await meter.reserve(Need(10, 890, 1, None))).rate_tokens == 900
+    assert (await meter.reserve(CostEstimate(10, 890, 1, None))).rate_tokens == 900
 
 
 @pytest.mark.parametrize(
@@ -240,7 +240,7 @@ async def test_a_limit_suits_the_upstreams_protocol(start, upstream, protocol, r
     assert sent.items() <= upstream.requests[0].body.items()
 
 
-async def test_a_stream_is_booked_as_it_goes_and_put_right_at_its_end(start, upstream):
+async def test_a_stream_is_charged_as_it_goes_and_put_right_at_its_end(start, upstream):
     gateway = await start(keys=keys(4), models=PRICED)
     piece = json.dumps({"choices": [{"index": 0, "text": "word" * 10}]})
     requests = [(request_in(p, stream=True), chunk({"content": "word" * 10})) for p in CLIENTS]
@@ -280,8 +280,8 @@ async def test_what_was_streamed_before_sigkill_stays_spent(start, upstream, tmp
                 headers = {"x-api-key": f"secret-{number}"}
                 streams.append(await session.post(path, json=body, headers=headers))
                 await streams[-1].content.readuntil(text.encode())
-            booked = "SELECT key FROM spending GROUP BY key HAVING sum(tokens) >= 1000"
-            await until(lambda: len(execute(store, booked)) == len(requests))
+            charged = "SELECT key FROM spending GROUP BY key HAVING sum(tokens) >= 1000"
+            await until(lambda: len(execute(store, charged)) == len(requests))
             process.kill()
             assert process.wait() == -signal.SIGKILL
             for stream in streams:
@@ -308,8 +308,8 @@ async def test_replicas_see_what_an_open_call_has_used_and_what_it_gave_back(red
 
     async with one.running(), other.running():
         meter = Meter(key, one, lambda *_: None)
-        hold = await meter.reserve(Need(10, 900, 1, None), lambda: Tokens(10, 490))
-        book_open_calls(one)
+        hold = await meter.reserve(CostEstimate(10, 900, 1, None), lambda: Tokens(10, 490))
+        charge_open_calls(one)
         assert await spent() == 500
         meter.settle(hold, Tokens(10, 90))
         assert await spent() == 100
@@ -374,7 +374,7 @@ async def test_cache_writes_have_their_price(start, upstream, spoken, answer, by
 
 async def test_what_is_set_aside_covers_a_write_to_the_cache():
     meter = Meter(KeyRules(name="k", budget={"money": 3}), Ledger({}), lambda *_: None)
-    need = Need(1100, 1, 1, Price(input=1000, output=0), longest=1)
+    need = CostEstimate(1100, 1, 1, Price(input=1000, output=0), longest=1)
     await meter.reserve(need)
     with pytest.raises(LimitReached):
         await meter.reserve(need)

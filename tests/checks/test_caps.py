@@ -63,7 +63,7 @@ async def test_cap_lowers_the_rate_on_every_protocol_and_ends_no_check(start, up
         protocol = ("chat", "responses", "messages")[number % 3]
         path, body = request_in(protocol, "cheap" if number % 2 else "costly")
         await gateway.send("POST", path, body | {"stream": number % 4 < 2})
-    await until(lambda: not running.deferred.queues._tasks)
+    await until(lambda: not running.background_checks.queues._tasks)
     report = await running.read(lambda c: summarise(c, running.registry.specs))
     (found,) = report["models"][0]["checks"]
     cheap, costly = found["methods"][0]["labels"].values()
@@ -114,7 +114,7 @@ def test_hourly_cap_holds_in_any_hour():
 def test_share_and_hourly_cap_both_hold():
     balance = CapBalance(SpendingCap(share=0.5, allowance=0, tokens_per_hour=100))
     assert balance.begin(1) is None
-    balance.earn(1000, 1)
+    balance.add_exchange(1000, 1)
     spend(balance, 100)
     assert balance.begin(1) is None
 
@@ -123,7 +123,7 @@ def test_checks_under_way_count_against_the_cap():
     balance = CapBalance(SpendingCap(share=0, allowance=2500))
     assert [bool(balance.begin(100)) for _ in range(4)] == [True, True, True, False]
     balance = CapBalance(SpendingCap(share=0, allowance=2500))
-    balance.earn(100, 1)
+    balance.add_exchange(100, 1)
     balance.waiting = 3
     assert balance.affordable_share() == 0
 
@@ -131,6 +131,6 @@ def test_checks_under_way_count_against_the_cap():
 def test_cap_that_is_far_off_lowers_nothing():
     balance = CapBalance(SpendingCap(tokens_per_hour=10**6, share=0.1))
     for _ in range(500):
-        balance.earn(1000, 0.05)
+        balance.add_exchange(1000, 0.05)
         assert balance.affordable_share() == 1
         spend(balance, 50)

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from cotgate import Finding, SideCallError
-from cotgate.checks import deferred
+from cotgate.checks import background
 from cotgate.config.source import Source
 from cotgate.llm import outages, side_calls
 from cotgate.runtime.setup import Setup
@@ -99,7 +99,7 @@ async def test_check_on_demand_does_not_wait_and_a_reload_can_end_an_outage(star
 async def test_stalled_upstream_holds_up_no_other_even_after_a_restart(
     upstream, other, store, monkeypatch
 ):
-    monkeypatch.setattr(deferred, "_ROUND_SECONDS", 0.02)
+    monkeypatch.setattr(background, "_ROUND_SECONDS", 0.02)
     upstream.answer = other.answer = side_calls_get(Script([asyncio.Event()]))
     config = {"store": store, "plugins": [check(probing)], **two_upstreams(upstream, other)}
     async with running_gateway(upstream.url, PROBING, **config) as gateway:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cotgate.checks import deferred
+from cotgate.checks import background
 from cotgate.runtime.gateway import Gateway
 from cotgate.testing import Script, ScriptedUpstream
 from tests import planted
@@ -116,7 +116,7 @@ async def test_the_backlog_is_bounded_and_a_gateway_alone_takes_it_over(start, m
 async def test_a_full_backlog_sheds_no_check_of_another_upstream(
     start, upstream, postgres_url, monkeypatch
 ):
-    monkeypatch.setattr(deferred, "_ROUND_SECONDS", 3600)
+    monkeypatch.setattr(background, "_ROUND_SECONDS", 3600)
     config = {"store": postgres_url, "checks": ON_WORKERS | {"backlog": 2}}
     config |= two_upstreams(upstream, upstream)
 

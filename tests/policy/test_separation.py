@@ -7,7 +7,7 @@ import random
 import pytest
 
 from cotgate import Phase, Refusal
-from cotgate.checks.logged import LoggedReply
+from cotgate.checks.logged_reply import LoggedReply
 from cotgate.llm import thought_again
 from cotgate.plugin import Choice, Reply
 from cotgate.testing import DONE, Script, chunk, random_split

@@ -13,12 +13,12 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from cotgate import CheckSpec, Finding, hookimpl
-from cotgate.access import needs
+from cotgate.access import estimates
 from cotgate.background import SMALL_JSON
 from cotgate.core import memory
 from cotgate.server import incoming
+from cotgate.store.write_batch import WriteKind
 from cotgate.store.writer import LARGE_BYTES, Writer
-from cotgate.store.writing import Kind
 from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, chunk
 from cotgate.text.jsontext import loads, loads_in_parts
@@ -64,9 +64,9 @@ async def test_a_burst_larger_than_the_buffer_is_recorded_whole(start, store):
 
 def test_large_records_hold_up_only_large_requests():
     writer = Writer(None, 4 * LARGE_BYTES, Counter())
-    assert writer.add(Kind.MARK, {}, 5 * LARGE_BYTES)
+    assert writer.add(WriteKind.MARK, {}, 5 * LARGE_BYTES)
     assert (writer.is_behind(2 * LARGE_BYTES), writer.is_behind(100)) == (True, False)
-    assert all(writer.add(Kind.MARK, {}, LARGE_BYTES) for _ in range(4))
+    assert all(writer.add(WriteKind.MARK, {}, LARGE_BYTES) for _ in range(4))
     assert writer.is_behind(100)
 
 
@@ -149,7 +149,7 @@ def has_long_text(_editor, pieces):
 
 async def test_a_large_body_is_read_sized_and_translated_off_the_loop(start, upstream, threads_of):
     speak(upstream, Says())
-    steps = [(incoming, "loads_in_parts"), (needs, "prompt_sizes")]
+    steps = [(incoming, "loads_in_parts"), (estimates, "prompt_sizes")]
     steps += [(call, "for_chat_server"), (call, "without_foreign_traces")]
     seen = [threads_of(*step) for step in steps]
     seen.append(threads_of(json, "loads", lambda raw: len(raw) > SMALL_JSON))

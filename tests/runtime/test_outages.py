@@ -57,7 +57,7 @@ async def test_traffic_and_checks_go_on_while_the_database_is_down(database, ups
         database.kill()
         assert [(await gateway.chat(planted.QUESTION)).status for _ in range(3)] == [200] * 3
         await until(lambda: gateway.gateway.monitor._metrics.render(None).count(b"load_bearing"))
-        await until(lambda: not gateway.gateway.deferred.queues)
+        await until(lambda: not gateway.gateway.background_checks.queues)
         upstream.answer = "Hello."
         assert (await gateway.chat(model="b", messages=LATER_TURN)).status == 200
         assert (await gateway.send("GET", "/cotgate/exchanges")).status == 503

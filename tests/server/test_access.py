@@ -1,6 +1,6 @@
 import pytest
 
-from cotgate.access.guard import Guard
+from cotgate.access.authentication import Authenticator
 from cotgate.config.schema import Config
 from cotgate.errors import ConfigError, GatewayError
 from cotgate.testing import Script
@@ -15,7 +15,7 @@ RECORDS = "/cotgate/exchanges"
 
 def guard(host, upstream=None, **settings):
     upstreams = {"u": {"url": "http://127.0.0.1:1", **(upstream or {})}}
-    return Guard(Config(version=1, upstreams=upstreams, **settings), host)
+    return Authenticator(Config(version=1, upstreams=upstreams, **settings), host)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from cotgate.cli import build_cli
 from cotgate.core.exchange import earliest_id
 from cotgate.core.screening import NO_SCREENS
 from cotgate.policy.registry import Registry
-from cotgate.store import erasing, recorder, rows
+from cotgate.store import recorder, rows, secure_erase
 from cotgate.store.database import database_at, open_store
 from cotgate.store.deletion import delete_records, owner_named, prune
 from cotgate.store.schema import exchanges, findings
@@ -147,7 +147,7 @@ def backup_of(store):
 
 
 async def test_a_backup_that_holds_the_log_fails_a_deletion(start, file, monkeypatch):
-    monkeypatch.setattr(erasing, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(secure_erase, "PATIENCE_SECONDS", 0)
     gateway = await start(store=file, record="all")
     await gateway.record(await gateway.chat("Private", user="eve"))
     with backup_of(file):
@@ -203,7 +203,7 @@ def fill(connection, numbers):
 
 
 def test_expiry_leaves_no_fragment_in_a_file_that_takes_many_steps(file, monkeypatch):
-    monkeypatch.setattr(erasing, "_BYTES_A_STEP", 2**17)
+    monkeypatch.setattr(secure_erase, "_BYTES_A_STEP", 2**17)
     engines, left_by_sqlite = [open_store(file), open_store(file)], 0
 
     def expired(before):
@@ -219,7 +219,7 @@ def test_expiry_leaves_no_fragment_in_a_file_that_takes_many_steps(file, monkeyp
             left_by_sqlite += len(expired(before))
             # Two processes share the pass, and write between its steps.
             for step, connection in enumerate(itertools.cycle([one, other])):
-                more = erasing.erase_expired(connection)
+                more = secure_erase.erase_expired(connection)
                 connection.commit()
                 fill(other, [1000 + before + step])
                 if not more:
@@ -253,18 +253,18 @@ async def test_deleted_text_leaves_postgresqls_tables_or_the_deletion_fails(
     before = table_files(postgres, postgres_url)
     assert all(secret in before for secret in secrets)
     with monkeypatch.context() as patch, psycopg.connect(postgres_url) as backup:
-        patch.setattr(erasing, "PATIENCE_SECONDS", 0)
+        patch.setattr(secure_erase, "PATIENCE_SECONDS", 0)
         backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         backup.execute("SELECT 1")
         held = (await delete(gateway)).json["error"]
-        patch.setattr(erasing, "_QUICK_TO_REWRITE", 0)
+        patch.setattr(secure_erase, "_QUICK_TO_REWRITE", 0)
         large = (await delete(gateway)).json["error"]
     assert (held["code"], "older transaction" in held["message"]) == ("not_erased", True)
     assert (large["code"], "--any-size" in large["message"]) == ("not_erased", True)
     assert "write-ahead log" in (await delete(gateway)).json["beyond_reach"]
     after = table_files(postgres, postgres_url)
     assert [text in after for text in (*secrets, b"Public")] == [False, False, True]
-    monkeypatch.setattr(erasing, "_QUICK_TO_REWRITE", 0)
+    monkeypatch.setattr(secure_erase, "_QUICK_TO_REWRITE", 0)
     command = ["delete", "--user=joe", "--any-size", "--store", postgres_url]
     done = await asyncio.to_thread(CliRunner().invoke, build_cli(Registry([])), command)
     assert done.stdout.startswith("Exchanges deleted: 1\nPostgreSQL's write-ahead log")

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from cotgate.errors import SetupError
-from cotgate.store import queue
+from cotgate.store import worker_queue
 from cotgate.store.database import database_at, open_store
 from cotgate.store.moving import copy_store
 from cotgate.store.schema import metadata
@@ -74,18 +74,20 @@ def test_a_move_that_is_interrupted_leaves_the_target_empty(tmp_path, store):
 
 
 def test_the_queue_of_an_older_procrastinate_is_migrated(postgres_url, monkeypatch):
-    older = [file for file in queue.migration_files() if file.name < "03.02"]
+    older = [file for file in worker_queue.migration_files() if file.name < "03.02"]
     with monkeypatch.context() as patch:
-        patch.setattr(queue, "migration_files", lambda: older)
-        patch.setattr(queue, "changes_due", lambda _: [file.read_text() for file in older])
+        patch.setattr(worker_queue, "migration_files", lambda: older)
+        patch.setattr(worker_queue, "changes_due", lambda _: [file.read_text() for file in older])
         with database_at(postgres_url).connect(create=True).connect() as connection:
             # These old files add to an enum and then use it, which takes a commit in between.
             connection.execution_options(isolation_level="AUTOCOMMIT")
-            queue.migrate(connection)
+            worker_queue.migrate(connection)
     with open_store(postgres_url).begin() as connection:
-        queue.enqueue(connection, [{"exchange_id": "ex_0", "slot": "s", "queue": "q"}])
-        assert queue.changes_due(connection) == []
-    assert execute(postgres_url, "SELECT task_name FROM procrastinate_jobs") == [(queue.TASK,)]
+        worker_queue.enqueue(connection, [{"exchange_id": "ex_0", "slot": "s", "queue": "q"}])
+        assert worker_queue.changes_due(connection) == []
+    assert execute(postgres_url, "SELECT task_name FROM procrastinate_jobs") == [
+        (worker_queue.TASK,)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ MINUTES_KEPT = 60
 _FIRST_GUESS = 10
 _RECENT_COSTS = 30
 _RECENT_DUE = 100
-# Checks spend all that is earned once this many are saved up, so a few costly ones empty nothing.
+# Checks spend all of their share once this many are saved up, so a few costly ones empty nothing.
 _SAVED_CHECKS = 16
 _SPENT_WITH_NOTHING_SAVED = 0.25
 
@@ -77,7 +77,7 @@ class RunningCost:
 
     def add(self, tokens: int) -> None:
         self.tokens += tokens
-        self.balance.book(CapSums(spent=tokens))
+        self.balance.record(CapSums(spent=tokens))
 
 
 class CapBalance:
@@ -100,12 +100,12 @@ class CapBalance:
         self._recent = CapSums()
         self._largest_reply = 0
 
-    def earn(self, live_tokens: int, due: float = 0) -> None:
-        """For each exchange. `due` is the chance that it would be checked with no cap."""
+    def add_exchange(self, live_tokens: int, due: float = 0) -> None:
+        """Count its live tokens. `due` is the chance that it would be checked with no cap."""
         kept, recent = 1 - due / _RECENT_DUE, self._recent
         recent.live, recent.due = recent.live * kept + live_tokens, recent.due * kept + due
         self._largest_reply = max(self._largest_reply, live_tokens)
-        self.book(CapSums(live=live_tokens, due=due))
+        self.record(CapSums(live=live_tokens, due=due))
 
     def affordable_share(self) -> float:
         """Of the checks that are due now. It is 0 only when nothing is left.
@@ -114,30 +114,32 @@ class CapBalance:
         be twice the number so far, so the share falls slowly and later replies keep a chance.
         """
         cost = self._mean_cost()
-        promised = self._promised(self.waiting)
-        if min(self._left()) <= promised:
+        expected = self._expected_spending(self.waiting)
+        if min(self._left()) <= expected:
             return 0.0
-        if not (cost and (promised or self._recent.checks or self._known[ALL_TIME].checks)):
+        if not (cost and (expected or self._recent.checks or self._known[ALL_TIME].checks)):
             return 1.0  # Only a check can show what checks cost.
         for_each = [cost]
         if self.cap.share is not None:
-            left = self._left_of_share() - promised
-            earned = self.cap.share * self._recent.live / (self._recent.due or 1)
+            left = self._left_of_share() - expected
+            share_per_check = self.cap.share * self._recent.live / (self._recent.due or 1)
             least = _SPENT_WITH_NOTHING_SAVED
-            of_earned = least + (1 - least) * left / cost / _SAVED_CHECKS
-            for_each.append(earned * of_earned + left / (2 * max(self._known[ALL_TIME].due, 1)))
+            part_used = least + (1 - least) * left / cost / _SAVED_CHECKS
+            for_each.append(
+                share_per_check * part_used + left / (2 * max(self._known[ALL_TIME].due, 1))
+            )
         if self.cap.tokens_per_hour is not None:
             hour = self._hour()
             due = max(sum(sums.due for sums in hour.values()), 1)
             # Once traffic has gone on for an hour, spent tokens come back, and less need be kept.
             age = (self._minute() - min(hour, default=self._minute())) / MINUTES_KEPT
-            for_each.append((self._left_this_hour() - promised) / due * (0.5 + 4 * age**4))
+            for_each.append((self._left_this_hour() - expected) / due * (0.5 + 4 * age**4))
         return min(for_each) / cost
 
     def begin(self, live_tokens: int) -> RunningCost | None:
         """Start a check of a reply of this size, unless the running ones will use all there is."""
         self._largest_reply = max(self._largest_reply, live_tokens)
-        if min(self._left()) <= self._promised(0):
+        if min(self._left()) <= self._expected_spending(0):
             return None
         self._running_costs.add(running_cost := RunningCost(self))
         return running_cost
@@ -149,9 +151,9 @@ class CapBalance:
             recent.spent * kept + running_cost.tokens,
             recent.checks * kept + 1,
         )
-        self.book(CapSums(checks=1))
+        self.record(CapSums(checks=1))
 
-    def book(self, sums: CapSums) -> None:
+    def record(self, sums: CapSums) -> None:
         minute = self._minute()
         if minute not in self._known:
             for kept in (self._known, self._unsaved):
@@ -184,7 +186,7 @@ class CapBalance:
                 return sums.spent / sums.checks * (1 + 2 / max(total.checks, 1))
         return _FIRST_GUESS * self._largest_reply
 
-    def _promised(self, waiting: int) -> float:
+    def _expected_spending(self, waiting: int) -> float:
         """What the running checks, and this many more, are expected to spend from now on."""
         cost = self._mean_cost()
         running = sum(max(cost - running_cost.tokens, 0) for running_cost in self._running_costs)

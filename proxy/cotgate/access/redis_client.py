@@ -1,4 +1,4 @@
-"""The one conversation with Redis: hand in this replica's part, and get everyone's back."""
+"""The one call to Redis: write this replica's usage of some keys, and read every replica's."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -19,26 +19,26 @@ _PREFIX = "cotgate:"
 # By the length of a period's name: a day, a month, and all time, which never expires.
 _KEPT_SECONDS = {10: 2 * 86400, 7: 32 * 86400, 0: 0}
 # One script, so that no other replica comes between the writing and the reading.
-_EXCHANGE = f"""
-local me, since, changed, pages = unpack(cmsgpack.unpack(ARGV[1]))
+_SYNC = f"""
+local me, since, changed, updates = unpack(cmsgpack.unpack(ARGV[1]))
 local now = tonumber(redis.call('TIME')[1])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - {ALIVE_SECONDS})
 local joined = redis.call('ZADD', KEYS[1], now, me)
 redis.call('EXPIRE', KEYS[1], {ALIVE_SECONDS})
 for _, key in ipairs(changed) do redis.call('ZADD', KEYS[2], now, key) end
-local news = {{}}
+local changed_keys = {{}}
 if since >= 0 then
   redis.call('ZREMRANGEBYSCORE', KEYS[2], 0, now - 120)
-  news = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
+  changed_keys = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
 end
 local accounts, at = {{}}, 2
-for _, page in ipairs(pages) do
-  local share, obsolete, periods = unpack(page)
+for _, update in ipairs(updates) do
+  local usage, obsolete, periods = unpack(update)
   at = at + 1
-  local shares, totals = KEYS[at], {{}}
-  for _, replica in ipairs(obsolete) do redis.call('HDEL', shares, replica) end
-  redis.call('HSET', shares, me, share)
-  redis.call('EXPIRE', shares, 120)
+  local usages, totals = KEYS[at], {{}}
+  for _, replica in ipairs(obsolete) do redis.call('HDEL', usages, replica) end
+  redis.call('HSET', usages, me, usage)
+  redis.call('EXPIRE', usages, 120)
   for _, period in ipairs(periods) do
     local kept, known, more = unpack(period)
     at = at + 1
@@ -51,9 +51,9 @@ for _, page in ipairs(pages) do
     table.insert(totals, sums)
     if kept > 0 then redis.call('EXPIRE', KEYS[at], kept) end
   end
-  table.insert(accounts, {{redis.call('HGETALL', shares), totals}})
+  table.insert(accounts, {{redis.call('HGETALL', usages), totals}})
 end
-return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), now, news, accounts}})
+return cmsgpack.pack({{joined, redis.call('ZRANGE', KEYS[1], 0, -1), now, changed_keys, accounts}})
 """
 _Reply = tuple[int, list[str], int, list[str], list[tuple[list[str], list[list[str]]]]]
 
@@ -62,32 +62,34 @@ class Unavailable(Exception):
     pass
 
 
-class Page(NamedTuple):
+class KeyUpdate(NamedTuple):
     """What one replica says of one key.
 
     `more` is added to what was spent. If Redis has less than `known` it has lost data, and
-    starts from that. `obsolete` are replicas whose shares may go.
+    starts from that. `obsolete` are replicas whose usage may be deleted.
     """
 
-    share: str
+    usage: str
     obsolete: list[str]
     known: Spent
     more: Spent
 
 
-class Entry(NamedTuple):
-    shares: dict[str, str]
+class KeyState(NamedTuple):
+    """What Redis has for one key: each replica's usage as JSON, and what all have spent."""
+
+    usages: dict[str, str]
     spent: Spent
 
 
-class Standing(NamedTuple):
+class SyncResult(NamedTuple):
     """`joined` says that Redis did not know this replica. `now` is by Redis's clock."""
 
     joined: bool
     alive: list[str]
     now: int
-    news: list[str]
-    entries: dict[str, Entry]
+    changed_keys: list[str]
+    states: dict[str, KeyState]
 
 
 class RedisClient:
@@ -101,10 +103,10 @@ class RedisClient:
                 '"redis" must be a URL such as redis://:PASSWORD@HOST:6379.'
             ) from None
         self._url = url
-        self._exchange = self._client.register_script(_EXCHANGE)
+        self._sync = self._client.register_script(_SYNC)
 
     def require_answering(self) -> None:
-        """It blocks. A replica that has never seen the others could not take its share."""
+        """It blocks. A replica that has never seen the others could not work out its limits."""
         waits = {"socket_timeout": 5, "socket_connect_timeout": 5}
         try:
             with BlockingRedis.from_url(self._url, **waits) as client:
@@ -112,29 +114,29 @@ class RedisClient:
         except (redis.RedisError, OSError) as error:
             raise SetupError(f"Cannot use Redis: {str(error).rstrip('.')}.") from None
 
-    async def exchange(
-        self, me: str, pages: dict[str, Page], changed: list[str], since: int | None
-    ) -> Standing:
-        """The `news` are the keys that any replica has called `changed`, from `since` on."""
+    async def sync(
+        self, me: str, updates: dict[str, KeyUpdate], changed: list[str], since: int | None
+    ) -> SyncResult:
+        """The reply has the keys that any replica has called `changed`, from `since` on."""
         keys, given = [f"{_PREFIX}replicas", f"{_PREFIX}changed"], []
-        for key, page in pages.items():
-            keys += [f"{_PREFIX}shares:{key}", *(f"{_PREFIX}spent:{p}:{key}" for p in page.more)]
+        for key, update in updates.items():
+            keys += [f"{_PREFIX}shares:{key}", *(f"{_PREFIX}spent:{p}:{key}" for p in update.more)]
             periods = [
-                [_KEPT_SECONDS[len(period)], _as_text(page.known.get(period)), _as_text(more)]
-                for period, more in page.more.items()
+                [_KEPT_SECONDS[len(period)], _as_text(update.known.get(period)), _as_text(more)]
+                for period, more in update.more.items()
             ]
-            given.append([page.share, page.obsolete, periods])
+            given.append([update.usage, update.obsolete, periods])
         message = msgspec.msgpack.encode([me, -1 if since is None else since, changed, given])
-        reply = await self._call(self._exchange(keys, [message]))
-        joined, alive, now, news, accounts = msgspec.msgpack.decode(reply, type=_Reply)
-        entries = {
-            key: Entry(
-                dict(zip(shares[::2], shares[1::2], strict=True)),
-                dict(zip(page.more, map(_from_text, totals), strict=True)),
+        reply = await self._call(self._sync(keys, [message]))
+        joined, alive, now, changed_keys, accounts = msgspec.msgpack.decode(reply, type=_Reply)
+        states = {
+            key: KeyState(
+                dict(zip(usages[::2], usages[1::2], strict=True)),
+                dict(zip(update.more, map(_from_text, totals), strict=True)),
             )
-            for (key, page), (shares, totals) in zip(pages.items(), accounts, strict=True)
+            for (key, update), (usages, totals) in zip(updates.items(), accounts, strict=True)
         }
-        return Standing(bool(joined), alive, now, news, entries)
+        return SyncResult(bool(joined), alive, now, changed_keys, states)
 
     async def ping(self) -> None:
         await self._call(self._client.ping())

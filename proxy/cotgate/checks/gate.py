@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from cotgate.checks.holding import Held, Part, hold
+from cotgate.checks.held_reply import HeldChoice, HeldReply, hold_reply
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
 from cotgate.core.events import Events
@@ -51,7 +51,7 @@ class Gate:
         rejected: Finding | None = None
         for tries, asked in enumerate(requests, 1):
             try:
-                held = await hold(flow.exchange, call_next(asked), self._limits)
+                held = await hold_reply(flow.exchange, call_next(asked), self._limits)
             except GatewayError as error:
                 # A fallback that is down is no reason to pass over the next one.
                 if rejected is None or not error.code.startswith("upstream_"):
@@ -73,18 +73,20 @@ class Gate:
             flow.results.update(results)
         raise Refusal(self._why(rejected, len(requests)))
 
-    async def _chance(self, exchange: Exchange, held: Held) -> float:
+    async def _chance(self, exchange: Exchange, held: HeldReply) -> float:
         spec, settings = self._check.spec, self._settings
-        rates = [await chance_off_loop(spec, settings, part.view) for part in held.parts]
+        rates = [
+            await chance_off_loop(spec, settings, held_choice.view) for held_choice in held.choices
+        ]
         return max(rates) if rates else await highest_chance(settings, exchange)
 
-    async def _examine(self, flow: Flow, held: Held, weight: float) -> list[Finding]:
+    async def _examine(self, flow: Flow, held: HeldReply, weight: float) -> list[Finding]:
         """A finding for each choice, up to the first that is rejected."""
         flow.checked = True
         findings: list[Finding] = []
-        parts: Sequence[Part | None] = held.parts
-        for part in parts or [None]:
-            job = await self._run(flow, part, weight)
+        choices: Sequence[HeldChoice | None] = held.choices
+        for held_choice in choices or [None]:
+            job = await self._run(flow, held_choice, weight)
             findings.append(job.finding)
             action = self._action(job.finding)
             if action == "blocked":
@@ -94,15 +96,15 @@ class Gate:
                 break
         return findings
 
-    async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
+    async def _run(self, flow: Flow, held_choice: HeldChoice | None, weight: float) -> Job:
         job = Job(self._check, flow.exchange, flow.http, self._access, Selection(weight))
         try:
-            if part is None:
+            if held_choice is None:
                 job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")
             else:
-                job.exchange = part.view
+                job.exchange = held_choice.view
                 job.selection = Selection(
-                    weight, part.view.attempt.model, part.attempt, part.choice
+                    weight, held_choice.view.attempt.model, held_choice.attempt, held_choice.choice
                 )
                 await self._runner.run_for_gate(job)
         finally:

@@ -31,7 +31,7 @@ from cotgate.text.jsontext import Json, dumps, dumps_in_parts
 
 log = logging.getLogger("cotgate")
 # The start of the slot of a check that someone began in the console. It sorts after the others.
-BY_HAND = "~console/"
+MANUAL_SLOT_PREFIX = "~console/"
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
 
 
@@ -60,8 +60,8 @@ class Job:
         return self.evidence if finding is self.finding else None
 
     @property
-    def by_hand(self) -> bool:
-        return self.check.slot.startswith(BY_HAND)
+    def is_manual(self) -> bool:
+        return self.check.slot.startswith(MANUAL_SLOT_PREFIX)
 
     @property
     def upstream(self) -> str:
@@ -70,7 +70,7 @@ class Job:
     @property
     def queue(self) -> str:
         """Checks in one queue call the same servers, so an outage stops all of them or none."""
-        return f"{self.upstream} {BY_HAND if self.by_hand else self.check.slot}"
+        return f"{self.upstream} {MANUAL_SLOT_PREFIX if self.is_manual else self.check.slot}"
 
     def facts_of(self, finding: Finding) -> Json:
         finding.check = self.check.name
@@ -83,12 +83,12 @@ class Job:
         return self.selection
 
 
-class Ending(NamedTuple):
-    """`row` ends a pending finding in the store, and `tell` is for the metrics and traces."""
+class FindingUpdate(NamedTuple):
+    """`row` ends a pending finding in the store, and `report` tells metrics and traces."""
 
     finding: Finding
     row: Json
-    tell: Callable[[], None]
+    report: Callable[[], None]
 
 
 class CheckRunner:
@@ -104,7 +104,7 @@ class CheckRunner:
     async def run_in_background(self, job: Job) -> Finding:
         """Its calls wait out an outage, unless someone in the console is waiting for it."""
         until = job.exchange.created + self._config.outage_timeout
-        return await self.run(job, waits_until=0 if job.by_hand else until)
+        return await self.run(job, waits_until=0 if job.is_manual else until)
 
     async def run(self, job: Job, *, for_gate: bool = False, waits_until: float = 0) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
@@ -167,35 +167,35 @@ class CheckRunner:
             self._open_gates[job.upstream] -= 1
 
     def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
-        """One that was never pending."""
+        """Record and report a finding that was never pending."""
         self._recorder.add_owner(job.exchange)
         facts, selection = job.facts_of(finding), job.selection_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
         evidence = job.evidence_of(finding)
         self._recorder.add_finding(exchange, slot, finding, facts, selection, evidence=evidence)
-        self.conclude(exchange, finding, facts, selection, traced=job.traced)
+        self.report(exchange, finding, facts, selection, traced=job.traced)
 
-    def ending(self, job: Job, finding: Finding) -> Ending:
-        """Of one that is pending."""
+    def update_for(self, job: Job, finding: Finding) -> FindingUpdate:
+        """What replaces the job's pending finding with this one."""
         facts, selection, exchange = job.facts_of(finding), job.selection_of(finding), job.exchange
         evidence = job.evidence_of(finding)
-        row = self._recorder.ending(
+        row = self._recorder.update_row(
             exchange, job.check.slot, finding, facts, selection.action, evidence
         )
-        tell = partial(self.conclude, exchange, finding, facts, selection, traced=job.traced)
-        return Ending(finding, row, tell)
+        report = partial(self.report, exchange, finding, facts, selection, traced=job.traced)
+        return FindingUpdate(finding, row, report)
 
-    def ending_unrun(self, pending: Pending, finding: Finding | None = None) -> Ending:
-        """Of one that is pending, and can't be run."""
+    def update_for_unrun(self, pending: Pending, finding: Finding | None = None) -> FindingUpdate:
+        """What ends the pending finding of a check that can't be run."""
         if finding is None and pending.exchange and not pending.exchange.masked:
             finding = Finding.skipped("policy_changed", "The policy no longer has this check.")
         finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
         finding.check, outline = pending.check, pending.outline
-        row = self._recorder.ending(outline, pending.slot, finding, {})
-        tell = partial(self.conclude, outline, finding, {}, pending.selection, traced=False)
-        return Ending(finding, row, tell)
+        row = self._recorder.update_row(outline, pending.slot, finding, {})
+        report = partial(self.report, outline, finding, {}, pending.selection, traced=False)
+        return FindingUpdate(finding, row, report)
 
-    def conclude(
+    def report(
         self,
         exchange: Exchange,
         finding: Finding,

@@ -13,14 +13,14 @@ from cotgate.plugin.checks import CheckSettings, CheckSpec
 log = logging.getLogger("cotgate")
 
 
-class Drawn(NamedTuple):
+class Sampled(NamedTuple):
     """One that is not `affordable` is recorded unchecked, so that the intervals allow for it."""
 
     weight: float
     affordable: bool = True
 
 
-def draw(number: float, rate: float, balance: CapBalance | None) -> Drawn | None:
+def draw(number: float, rate: float, balance: CapBalance | None) -> Sampled | None:
     """Whether a random `number` puts a reply in the sample.
 
     A cap lowers `rate`, whatever this check would cost.
@@ -29,8 +29,8 @@ def draw(number: float, rate: float, balance: CapBalance | None) -> Drawn | None
         return None
     lowered = rate * balance.affordable_share() if balance else rate
     if not lowered:
-        return Drawn(1 / rate, affordable=False)
-    return Drawn(1 / lowered) if number < lowered else None
+        return Sampled(1 / rate, affordable=False)
+    return Sampled(1 / lowered) if number < lowered else None
 
 
 def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> float:

@@ -13,18 +13,18 @@ from typing import Any, TypeVar
 import procrastinate
 import sqlalchemy as sa
 
-from cotgate.checks.deferred import Revive
-from cotgate.checks.runner import CheckRunner, Ending
+from cotgate.checks.background import RestoreJob
+from cotgate.checks.runner import CheckRunner, FindingUpdate
 from cotgate.core.finding import Finding
 from cotgate.store import leases
 from cotgate.store.database import cause_of
 from cotgate.store.postgres import PostgresDatabase
-from cotgate.store.queue import TASK, other_queues
 from cotgate.store.recorder import Recorder
-from cotgate.store.writing import END_FINDING
+from cotgate.store.worker_queue import TASK, other_queues
+from cotgate.store.write_batch import END_FINDING
 
 Result = TypeVar("Result")
-_BEAT_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 1.0
 _POLL_SECONDS = 0.5
 _TRIES_FOR_A_NEW_CONFIG = 3
 _MOST_TRIES = 10
@@ -38,11 +38,11 @@ class Worker:
     """`grace` is how long open checks may go on after the end; then they go back in the queue."""
 
     def __init__(
-        self, runner: CheckRunner, recorder: Recorder, revive: Revive, grace: float
+        self, runner: CheckRunner, recorder: Recorder, restore_job: RestoreJob, grace: float
     ) -> None:
         self._runner = runner
         self._recorder = recorder
-        self._revive = revive
+        self._restore_job = restore_job
         self._grace = grace
         self._ids: set[int | None] = set()
         self._open: set[int | None] = set()
@@ -69,7 +69,7 @@ class Worker:
                 self._recorder.writer.note("store_errors", cause_of(error.__cause__ or error))
             if (task := asyncio.current_task()) and task.cancelling():
                 return  # A failure in Procrastinate's shutdown took the cancellation's place.
-            await asyncio.sleep(_BEAT_SECONDS)
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     async def _work(self) -> None:
         config = self._recorder.config
@@ -85,10 +85,12 @@ class Worker:
             queues: list[str] = []
             try:
                 while not (ended := [task for task in tasks if task.done()]):
-                    for queue in await self._persist(lambda c: other_queues(c, queues)):
+                    for queue in await self._transact_until_done(lambda c: other_queues(c, queues)):
                         queues.append(queue)
                         tasks.append(self._work_on(app, queue))
-                    await asyncio.wait(tasks, timeout=_BEAT_SECONDS, return_when="FIRST_COMPLETED")
+                    await asyncio.wait(
+                        tasks, timeout=_HEARTBEAT_SECONDS, return_when="FIRST_COMPLETED"
+                    )
                 ended[0].result()
             finally:
                 for task in tasks:
@@ -104,7 +106,7 @@ class Worker:
             install_signal_handlers=False,
             listen_notify=False,
             fetch_job_polling_interval=_POLL_SECONDS,
-            update_heartbeat_interval=_BEAT_SECONDS,
+            update_heartbeat_interval=_HEARTBEAT_SECONDS,
             shutdown_graceful_timeout=self._grace,
         )
         return asyncio.create_task(working)
@@ -114,28 +116,30 @@ class Worker:
         self._ids.add(job.worker_id)
         self._open.add(job.id)
         try:
-            for pending in await self._persist(lambda c: leases.look_up(c, exchange_id, slot)):
+            for pending in await self._transact_until_done(
+                lambda c: leases.look_up(c, exchange_id, slot)
+            ):
                 await self._end(await self._run(pending, job.attempts))
         finally:
             self._open.discard(job.id)
 
-    async def _end(self, ending: Ending) -> None:
-        if await self._persist(lambda c: c.execute(END_FINDING, ending.row).rowcount):
-            ending.tell()
+    async def _end(self, update: FindingUpdate) -> None:
+        if await self._transact_until_done(lambda c: c.execute(END_FINDING, update.row).rowcount):
+            update.report()
 
-    async def _run(self, pending: leases.Pending, tries: int) -> Ending:
+    async def _run(self, pending: leases.Pending, tries: int) -> FindingUpdate:
         if tries >= _MOST_TRIES:
             failed = Finding.failed("interrupted", f"{tries} workers stopped during this check.")
-            return self._runner.ending_unrun(pending, failed)
-        if job := self._revive(pending):
-            return self._runner.ending(job, await self._runner.run_in_background(job))
+            return self._runner.update_for_unrun(pending, failed)
+        if job := self._restore_job(pending):
+            return self._runner.update_for(job, await self._runner.run_in_background(job))
         if tries < _TRIES_FOR_A_NEW_CONFIG:
             raise NotYetKnown
-        return self._runner.ending_unrun(pending)
+        return self._runner.update_for_unrun(pending)
 
-    async def _persist(self, work: Callable[[sa.Connection], Result]) -> Result:
+    async def _transact_until_done(self, work: Callable[[sa.Connection], Result]) -> Result:
         while (result := await self._recorder.writer.transact(work)) is None:  # noqa: ASYNC110
-            await asyncio.sleep(_BEAT_SECONDS)
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
         return result
 
     async def _keep_retrying_stalled(self, app: procrastinate.App) -> None:
@@ -151,5 +155,5 @@ class Worker:
                 # Another worker may have been first.
                 with contextlib.suppress(procrastinate.exceptions.ConnectorException):
                     await jobs.retry_job(job)
-            doubtful = {job.id for job in idle}  # They may be only just starting or ending.
-            await asyncio.sleep(_BEAT_SECONDS)
+            doubtful = {job.id for job in idle}  # They may be only just starting or update.
+            await asyncio.sleep(_HEARTBEAT_SECONDS)

@@ -7,7 +7,7 @@ import typer
 from cotgate.commands import ConfigOption, StoreOption, reading
 from cotgate.errors import ConfigError, SetupError
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.erasing import NotErased, beyond_reach
+from cotgate.store.secure_erase import NotErased, beyond_reach
 
 
 def delete(

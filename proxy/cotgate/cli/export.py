@@ -10,7 +10,7 @@ from cotgate.commands import ConfigOption, DaysOption, StoreOption, read_records
 from cotgate.core.redaction import REDACTED
 from cotgate.errors import ConfigError, suggest
 from cotgate.plugin.exports import ExportSpec
-from cotgate.reporting.rows import writing_rows
+from cotgate.reporting.output_files import writing_rows
 
 
 def export(

@@ -13,7 +13,7 @@ import typer
 from cotgate.commands import ConfigOption, DaysOption, StoreOption, reading, since
 from cotgate.errors import ConfigError, suggest
 from cotgate.reporting.evidence import evidence_report
-from cotgate.reporting.rows import replacing
+from cotgate.reporting.output_files import replacing
 from cotgate.reporting.summary import summarise
 from cotgate.reporting.terminal import (
     escape_what_stdout_cannot_encode,

@@ -19,7 +19,7 @@ from cotgate.monitoring.webhook import Webhook
 from cotgate.policy.registry import Registry
 from cotgate.store.recorder import Recorder
 from cotgate.store.tallies import PERIOD, answering_models
-from cotgate.store.writing import Kind
+from cotgate.store.write_batch import WriteKind
 from cotgate.telemetry.metrics import Metrics
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
@@ -65,7 +65,7 @@ class Monitor:
         if exchange.origin != "live":
             return
         cell = _start(exchange), model, exchange.policy, "", "", "ok" if ended_well else "failed"
-        self._add_to(Kind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
+        self._add_to(WriteKind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
         if ended_well and exchange.attempts:
             attempt = exchange.attempt
             self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
@@ -87,11 +87,11 @@ class Monitor:
         }
         outcome = _outcome(finding) if sampled else "further"
         sums = 1, weight, weight**2, finding.calls, finding.usage.total
-        self._add_to(Kind.TALLY, (*place, json.dumps(method), outcome), sums)
+        self._add_to(WriteKind.TALLY, (*place, json.dumps(method), outcome), sums)
         for fact in spec.facts if sampled else ():
             if fact.role == "overall" and type(value := facts.get(fact.key)) is bool:
                 cell = (*place, "{}", f"{fact.key}:{json.dumps(value)}")
-                self._add_to(Kind.TALLY, cell, (1, weight, weight**2, 0, 0))
+                self._add_to(WriteKind.TALLY, cell, (1, weight, weight**2, 0, 0))
         for signal in getattr(spec, "signals", ()) if sampled else ():
             if (hit := signal.read(finding.label, facts)) is not None:
                 self._see(model, signal.name, hit)

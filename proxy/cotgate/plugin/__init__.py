@@ -11,7 +11,7 @@ from cotgate.plugin.checks import Check
 from cotgate.plugin.flow import Services
 from cotgate.plugin.stages import Stage
 from cotgate.protocols.chat.reasoning import reasoning_fields
-from cotgate.store.history import Record
+from cotgate.store.plugin_queries import Record
 
 __all__ = [
     "Attempt",

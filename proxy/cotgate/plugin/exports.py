@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from cotgate.store.history import Record
+from cotgate.store.plugin_queries import Record
 from cotgate.text.jsontext import Json
 
 

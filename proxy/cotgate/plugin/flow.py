@@ -7,7 +7,7 @@ from typing import Protocol
 from cotgate.core.finding import Finding
 from cotgate.core.flow import FlowState
 from cotgate.llm.side_calls import SideClient
-from cotgate.store.history import Record
+from cotgate.store.plugin_queries import Record
 from cotgate.text.jsontext import Json
 
 

@@ -250,7 +250,7 @@ class Policies:
             for model in self._within_reach(key):
                 self._wrap(key.policy, self._of(model), at)
 
-    def keep_spending(self, before: "Policies") -> None:
+    def carry_over_balances(self, before: "Policies") -> None:
         """Checks that are under way go on paying from the balance that they began with."""
         for check in self._checks():
             old = before.check_at(check.slot)

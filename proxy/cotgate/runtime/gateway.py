@@ -9,10 +9,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from cotgate.access.accounts import Ledger, SharedLedger, Spent
-from cotgate.access.guard import Guard
-from cotgate.access.meter import Meter, book_open_calls
-from cotgate.checks.deferred import DeferredChecks
+from cotgate.access.accounts import Spent
+from cotgate.access.authentication import Authenticator
+from cotgate.access.ledger import Ledger, SharedLedger
+from cotgate.access.meter import Meter, charge_open_calls
+from cotgate.checks.background import BackgroundChecks
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.config.schema import KeyRules
 from cotgate.core.exchange import Exchange
@@ -24,7 +25,7 @@ from cotgate.policy.policies import Policy
 from cotgate.runtime.ended import EndedExchanges
 from cotgate.runtime.services import StageParts
 from cotgate.runtime.setup import Setup
-from cotgate.store.caps import CapBalances, keeping_caps
+from cotgate.store.caps import CapBalances, saving_caps
 from cotgate.store.database import open_store
 from cotgate.store.kept_values import KeptValues
 from cotgate.store.keys import read_keys, read_spending
@@ -55,7 +56,7 @@ class Gateway:
     router: Router
     channel: SideChannel
     checks: CheckRunner
-    deferred: DeferredChecks
+    background_checks: BackgroundChecks
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class Gateway:
             self.stored_keys = read_keys(connection)
             spent = read_spending(connection)
         self._worker_grace = worker_grace
-        self.guard = Guard(self.config, host, self.stored_keys)
+        self.authenticator = Authenticator(self.config, host, self.stored_keys)
         self.ledger = self._open_ledger(spent, ledger_file)
         self.recorder = Recorder(self.engine, self.config, self.counts)
         self.reader = Reader(self.engine, self.recorder.writer)
@@ -113,11 +114,11 @@ class Gateway:
             self.router = Router(self.config, self._session)
             self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
             self.checks = CheckRunner(self.config.checks, self.recorder, self.tracing, self.monitor)
-            self.deferred = DeferredChecks(self.checks, self.recorder, self._revive)
+            self.background_checks = BackgroundChecks(self.checks, self.recorder, self._restore_job)
             await stack.enter_async_context(self.recorder.running())
             await stack.enter_async_context(self.ledger.running())
             await stack.enter_async_context(self.monitor.running(self._session))
-            await stack.enter_async_context(keeping_caps(self.recorder.writer, self._balances))
+            await stack.enter_async_context(saving_caps(self.recorder.writer, self._balances))
             for lifespan in self.registry.lifespans:
                 await stack.enter_async_context(lifespan())
             await stack.enter_async_context(self._running_checks())
@@ -128,10 +129,10 @@ class Gateway:
 
     def _running_checks(self) -> contextlib.AbstractAsyncContextManager[None]:
         if self._worker_grace is None:
-            return self.deferred.running()
+            return self.background_checks.running()
         from cotgate.checks.worker import Worker  # noqa: PLC0415 - it needs the postgres extra
 
-        return Worker(self.checks, self.recorder, self._revive, self._worker_grace).running()
+        return Worker(self.checks, self.recorder, self._restore_job, self._worker_grace).running()
 
     def adopt(self, setup: Setup) -> None:
         """Serve new requests by another config. Open ones end under the one they began with."""
@@ -139,10 +140,10 @@ class Gateway:
         for name in ("store", "redis", "checks"):
             if getattr(old, name) != getattr(new, name):
                 raise ConfigError(f'A change of "{name}" needs a restart.')
-        self.guard = Guard(new, self.host, self.stored_keys)
+        self.authenticator = Authenticator(new, self.host, self.stored_keys)
         if (list(old.upstreams.items()), old.models) != (list(new.upstreams.items()), new.models):
             self.router = Router(new, self._session)
-        setup.policies.keep_spending(self.policies)
+        setup.policies.carry_over_balances(self.policies)
         self.channel = self.channel.under(new, self.router)
         self.setup, self.policies, self._access = setup, setup.policies, {}
         self.config = self.recorder.config = new
@@ -179,7 +180,7 @@ class Gateway:
         keys = [*self.config.keys, *(stored.rules for stored in self.stored_keys)]
         return next((key for key in keys if key.name == name), None)
 
-    def _revive(self, pending: Pending) -> Job | None:
+    def _restore_job(self, pending: Pending) -> Job | None:
         check, exchange = self.policies.check_at(pending.slot), pending.exchange
         if not (check and check.spec.name == pending.check and exchange) or exchange.masked:
             return None
@@ -194,4 +195,4 @@ class Gateway:
 
     def _gather(self) -> None:
         self.ended.flush()
-        book_open_calls(self.ledger)
+        charge_open_calls(self.ledger)

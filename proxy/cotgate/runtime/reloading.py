@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 import sqlalchemy as sa
 
-from cotgate.access.guard import Guard, StoredKey
+from cotgate.access.authentication import Authenticator, StoredKey
 from cotgate.background import in_background
 from cotgate.errors import SetupError
 from cotgate.runtime.config_watch import LOOK_SECONDS, changes
@@ -56,6 +56,7 @@ async def _follow_keys(gateway: Gateway) -> None:
         await asyncio.sleep(LOOK_SECONDS)
         try:
             if keys := await gateway.reader.read_if_available(read_if_changed, latest=False):
-                gateway.stored_keys, gateway.guard = keys, Guard(gateway.config, gateway.host, keys)
+                gateway.authenticator = Authenticator(gateway.config, gateway.host, keys)
+                gateway.stored_keys = keys
         except Exception:
             log.exception("the stored keys could not be read")

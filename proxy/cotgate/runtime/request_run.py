@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from cotgate.access.guard import Caller
-from cotgate.checks.closing import Closing
+from cotgate.access.authentication import Caller
 from cotgate.checks.gate import Gate
-from cotgate.checks.holding import HeldHeaders
+from cotgate.checks.held_headers import HeldHeaders
+from cotgate.checks.prepared_finish import PreparedFinish
 from cotgate.checks.runner import Job
 from cotgate.checks.sampling import draw
 from cotgate.core.events import Events
@@ -40,11 +40,11 @@ class RequestRun:
         self.policy = policy
         self.access = gateway.bind(flow.exchange, caller.key, policy)
         self._gateway = gateway
-        self._closing = Closing()
+        self._prepared = PreparedFinish()
         self._services: GatewayServices | None = None
         if policy.chain or preview:
             if meter := self.access.meter:
-                self.access = self.access._replace(meter=replace(meter, own_holds=set()))
+                self.access = self.access._replace(meter=replace(meter, own_reservations=set()))
             flow.services = self._services = GatewayServices(
                 gateway.stage_parts, self.access, flow.exchange, flow.http, caller
             )
@@ -77,25 +77,25 @@ class RequestRun:
         policy, recorder = self.policy, self._gateway.recorder
         if policy.screens or any(check.settings.targets for check in policy.checks):
             wanted = self._wants_text()
-            await self._closing.prepare(self.flow.exchange, policy, recorder, wanted=wanted)
+            await self._prepared.prepare(self.flow.exchange, policy, recorder, wanted=wanted)
         if self._services:
             await self._services.prepare_close()
         await span.prepare_end(self.flow.exchange)
 
     def finish(self, span: Span) -> None:
         """Runs for every exchange, however it ended."""
-        gateway, exchange, closing = self._gateway, self.flow.exchange, self._closing
+        gateway, exchange, prepared = self._gateway, self.flow.exchange, self._prepared
         exchange.duration = time.time() - exchange.created
         if exchange.attempts:
             exchange.error = exchange.error or exchange.attempt.error
         span.end_call(exchange, exchange.error)
         sampled = self._sample_checks() if exchange.origin == "live" else []
         if not sampled:
-            gateway.ended.add(exchange, self._wants_text(), closing.text)
-        elif gateway.ended.add_now(exchange, True, closing.text):  # Stored before its checks.
+            gateway.ended.add(exchange, self._wants_text(), prepared.text)
+        elif gateway.ended.add_now(exchange, True, prepared.text):  # Stored before its checks.
             for job in sampled:
-                job.stored_whole = closing.stored_whole
-                gateway.deferred.add(job)
+                job.stored_whole = prepared.stored_whole
+                gateway.background_checks.add(job)
         log_exchange(exchange)
         self._close_services()
         for observer in gateway.registry.observers:
@@ -127,10 +127,10 @@ class RequestRun:
         exchange, sampled = self.flow.exchange, []
         for check in self.policy.checks:
             due = not check.settings.holds_replies and exchange.attempts and not exchange.error
-            number, rate = self._closing.draw_for(check, exchange) if due else (1.0, 0.0)
+            number, rate = self._prepared.draw_for(check, exchange) if due else (1.0, 0.0)
             if check.balance:
                 check.balance.gateways = self._gateway.ledger.gateways or 1
-                check.balance.earn(exchange.usage.total, rate)
+                check.balance.add_exchange(exchange.usage.total, rate)
             if rate and (drawn := draw(number, rate, check.balance)):
                 attempt = exchange.delivered_attempt % len(exchange.attempts)
                 selection = Selection(drawn.weight, exchange.attempt.model, attempt)

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.background import off_loop_if_long
 from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Finding
@@ -16,10 +16,10 @@ from cotgate.errors import GatewayError, too_long_to_hold
 from cotgate.llm.side_calls import ModelAccess, SideClient
 from cotgate.plugin.flow import Work
 from cotgate.policy.registry import Registry
-from cotgate.store import history, outcomes
-from cotgate.store.history import Record
+from cotgate.store import outcomes
 from cotgate.store.kept_values import KeptValues
 from cotgate.store.owners import Owner
+from cotgate.store.plugin_queries import Lookup, Record, kept_under, look_up, marked_with
 from cotgate.store.reader import Reader
 from cotgate.store.recorder import Recorder
 from cotgate.store.rows import stored_detail
@@ -100,7 +100,7 @@ class GatewayServices:
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
         parts, marks = self._parts, [self.digest(topic) for topic in topics]
-        found = await self._recall(lambda c: history.kept_under(c, marks[-_MOST_KEPT:]))
+        found = await self._recall(lambda c: kept_under(c, marks[-_MOST_KEPT:]))
         unwritten = marks if found is None or parts.recorder.writer.unavailable else []
         stored: Json = dict.fromkeys(unwritten) | (found or {})
         return [
@@ -110,7 +110,7 @@ class GatewayServices:
 
     async def recall(self, topic: object) -> list[Record]:
         mark = self.digest(topic)
-        return await self._recall(lambda c: history.marked_with(c, mark, _MOST_RECALLED)) or []
+        return await self._recall(lambda c: marked_with(c, mark, _MOST_RECALLED)) or []
 
     async def recall_facts(self, topic: object, stage: str) -> Json | None:
         mark = self.digest(topic)
@@ -169,12 +169,12 @@ class GatewayServices:
         facts, codes = (spec.facts, spec.codes) if spec else ((), ())
         return redacted_finding(finding, self._exchange, facts, codes)
 
-    async def _look_up(self, exchange_id: str) -> history.Lookup | None:
+    async def _look_up(self, exchange_id: str) -> Lookup | None:
         wanted, mark = storable(exchange_id) or "", self._digest("id", exchange_id)
-        if found := await self._parts.reader.read(lambda c: history.look_up(c, wanted, mark)):
+        if found := await self._parts.reader.read(lambda c: look_up(c, wanted, mark)):
             return found
         await asyncio.sleep(2 * FLUSH_SECONDS)  # Another worker may not have written it yet.
-        return await self._parts.reader.read(lambda c: history.look_up(c, wanted, mark))
+        return await self._parts.reader.read(lambda c: look_up(c, wanted, mark))
 
     def _digest(self, kind: str, topic: object, *users: str) -> str:
         passed_on = sorted(h for h in self._http.request_headers if h[0] in CREDENTIAL_HEADERS)

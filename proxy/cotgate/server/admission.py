@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Scope
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.background import off_loop_if_long
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Request

@@ -92,7 +92,7 @@ def _overloaded(gateway: Gateway) -> GatewayError:
 def _admin_only(gateway: Gateway) -> Callable[[ASGIApp], ASGIApp]:
     def wrap(app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            gateway.guard.identify(dict(scope["headers"])).require_admin()
+            gateway.authenticator.identify(dict(scope["headers"])).require_admin()
             await app(scope, receive, send)
 
         return guarded

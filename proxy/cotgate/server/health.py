@@ -35,7 +35,7 @@ def health_routes(gateway: Gateway) -> list[Route]:
 
     async def metrics(request: Request) -> Response:
         try:
-            gateway.guard.require_scraper(dict(request.headers.raw))
+            gateway.authenticator.require_scraper(dict(request.headers.raw))
         except GatewayError as error:  # A worker has no application around it to catch this.
             return error_response(error, "chat")
         gateway.ended.flush()

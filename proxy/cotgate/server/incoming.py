@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.background import SMALL_JSON, off_loop_if_large
 from cotgate.config.schema import Limits
 from cotgate.core.flow import HttpContext
@@ -64,12 +64,13 @@ async def read_from_caller(
     gateway: Gateway, receive: Receive, headers: dict[bytes, bytes]
 ) -> tuple[Caller, bytes]:
     """A stranger's body is never read. Keys may change while a slow one arrives."""
-    guard = gateway.guard
-    caller = guard.identify(headers)
+    before = gateway.authenticator
+    caller = before.identify(headers)
     while gateway.recorder.writer.is_behind(_declared_size(headers)):  # noqa: ASYNC110
         await asyncio.sleep(FLUSH_SECONDS)
     raw = await read_body(receive, headers, gateway.config.limits)
-    return caller if gateway.guard is guard else gateway.guard.identify(headers), raw
+    now = gateway.authenticator
+    return caller if now is before else now.identify(headers), raw
 
 
 def _declared_size(headers: dict[bytes, bytes]) -> float:

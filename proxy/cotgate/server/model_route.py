@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.access.meter import counted
 from cotgate.background import off_loop_if_large
 from cotgate.core.exchange import Exchange, Origin

@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.access.meter import counted
 from cotgate.background import off_loop_if_long
-from cotgate.checks.logged import LoggedReply
+from cotgate.checks.logged_reply import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.config.source import parse_request
 from cotgate.core.screening import Decisions

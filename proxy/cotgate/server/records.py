@@ -9,9 +9,9 @@ from cotgate.config.source import parse_request
 from cotgate.errors import GatewayError
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.outgoing import json_response
-from cotgate.store import queries
+from cotgate.store import api_queries
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.erasing import NotErased, beyond_reach
+from cotgate.store.secure_erase import NotErased, beyond_reach
 
 
 class _Whose(Settings):
@@ -21,25 +21,27 @@ class _Whose(Settings):
 
 def record_routes(gateway: Gateway) -> list[Route]:
     def owner_of(request: Request) -> str | None:
-        return gateway.guard.identify(dict(request.headers.raw)).record_owner()
+        return gateway.authenticator.identify(dict(request.headers.raw)).record_owner()
 
     async def list_exchanges(request: Request) -> Response:
         owner = owner_of(request)
-        page = parse_request(queries.Page, dict(request.query_params))
-        return json_response(await gateway.read(lambda c: queries.list_exchanges(c, page, owner)))
+        page = parse_request(api_queries.ListQuery, dict(request.query_params))
+        return json_response(
+            await gateway.read(lambda c: api_queries.list_exchanges(c, page, owner))
+        )
 
     async def get_exchange(request: Request) -> Response:
-        caller = gateway.guard.identify(dict(request.headers.raw))
+        caller = gateway.authenticator.identify(dict(request.headers.raw))
         owner, exchange_id = caller.record_owner(), request.path_params["id"]
         exchange = await gateway.read(
-            lambda c: queries.get_exchange(c, exchange_id, owner, withheld=caller.is_admin)
+            lambda c: api_queries.get_exchange(c, exchange_id, owner, withheld=caller.is_admin)
         )
         if exchange is None:
             raise GatewayError(404, "not_found", f'There is no exchange "{exchange_id}".')
         return json_response(exchange)
 
     async def delete_exchanges(request: Request) -> Response:
-        gateway.guard.identify(dict(request.headers.raw)).require_admin()
+        gateway.authenticator.identify(dict(request.headers.raw)).require_admin()
         whose = parse_request(_Whose, dict(request.query_params))
         if whose.key is None and whose.user is None:
             raise GatewayError(400, "invalid_request", 'Give "key", "user" or both.')

@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 
+from cotgate.access.estimates import CostEstimate
 from cotgate.access.meter import Meter
-from cotgate.access.needs import Need
 from cotgate.config.schema import Limits, Price
 from cotgate.core.events import Finish, Text
 from cotgate.core.exchange import Attempt, Exchange
@@ -107,7 +107,7 @@ async def charged(
             charge.settle(attempt.cost)
 
 
-def _need(charge: Charge, exchange: Exchange) -> Need:
+def _need(charge: Charge, exchange: Exchange) -> CostEstimate:
     """No limit is ever added: with none, a completion has only 16 tokens on most servers."""
     need, body = charge.need_in("chat"), exchange.request.body
     need.takes_limit = False

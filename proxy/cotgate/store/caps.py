@@ -1,4 +1,4 @@
-"""What capped checks have earned and spent. It outlasts a restart, and all gateways share it."""
+"""The balances of spending caps, stored so that they outlast a restart and gateways share them."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ CapBalances = Mapping[str, CapBalance]
 
 
 @contextlib.asynccontextmanager
-async def keeping_caps(writer: Writer, balances: Callable[[], CapBalances]) -> AsyncIterator[None]:
+async def saving_caps(writer: Writer, balances: Callable[[], CapBalances]) -> AsyncIterator[None]:
     """`balances` gives those of the present config, by the slot of their check."""
 
     async def keep_saving() -> None:

@@ -1,4 +1,4 @@
-"""Deleting records: by age, by key or by user."""
+"""Deleting the rows of records: by age, by key or by user."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from cotgate.core.exchange import earliest_id
 from cotgate.core.users import user_digest, users_of
-from cotgate.store.erasing import NotErased, erase_deleted, note_expiry
 from cotgate.store.owners import Owner, note_deletion, unrecorded
 from cotgate.store.schema import (
     alerts,
@@ -19,6 +18,7 @@ from cotgate.store.schema import (
     reviews,
     tallies,
 )
+from cotgate.store.secure_erase import NotErased, erase_deleted, note_expiry
 from cotgate.store.tallies import PERIOD
 
 _PRUNE_ROWS = 2000

@@ -7,7 +7,7 @@ import time
 import sqlalchemy as sa
 
 from cotgate.access.accounts import Amount, Spent
-from cotgate.access.guard import StoredKey
+from cotgate.access.authentication import StoredKey
 from cotgate.access.meter import current_periods
 from cotgate.config.schema import KeyRules
 from cotgate.store.schema import keys, spending

@@ -9,7 +9,7 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from cotgate.errors import ConfigError, SetupError
-from cotgate.store import queue
+from cotgate.store import worker_queue
 
 _MIGRATION_LOCK = int.from_bytes(b"cotgate")
 # A server that vanishes without a word must not hold a thread for the system's 15 minutes.
@@ -59,9 +59,9 @@ class PostgresDatabase:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
     def prepare_queue(self, connection: sa.Connection) -> None:
-        if queue.changes_due(connection):
+        if worker_queue.changes_due(connection):
             self.lock_for_migration(connection)
-            queue.migrate(connection)
+            worker_queue.migrate(connection)
 
 
 class _WholeNumbers(Loader):

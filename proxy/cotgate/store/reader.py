@@ -1,4 +1,4 @@
-"""Querying the store from the event loop."""
+"""Running any query on a pool of threads, so that the event loop never waits for the store."""
 
 import asyncio
 import time

@@ -18,10 +18,10 @@ from cotgate.core.finding import Finding, Selection
 from cotgate.core.memory import CycleCollector
 from cotgate.store import leases, rows
 from cotgate.store.deletion import Pruned, prune
-from cotgate.store.erasing import erase_expired
 from cotgate.store.owners import OWNER, Owner
+from cotgate.store.secure_erase import erase_expired
+from cotgate.store.write_batch import WriteKind
 from cotgate.store.writer import Writer
-from cotgate.store.writing import Kind
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.storable import storable
 from cotgate.text.tokens import Tokens
@@ -57,7 +57,7 @@ class Recorder:
         with_text, size = self._keeps_text(exchange, wanted), exchange.size
         row = rows.exchange_row(exchange, with_text=with_text, text=text)
         self._collector.watch(exchange, size)
-        return self.writer.add(Kind.EXCHANGE, row, size if with_text else 0)
+        return self.writer.add(WriteKind.EXCHANGE, row, size if with_text else 0)
 
     def add_finding(
         self,
@@ -76,12 +76,12 @@ class Recorder:
         row |= {"model": storable(selection.model), "lease_owner": None, "lease_until": None}
         if finding.status == "pending" and not worker_queue:
             row |= {"lease_owner": self.owner, "lease_until": time.time() + leases.LEASE_SECONDS}
-        taken = self.writer.add(Kind.FINDING, row, self._evidence_size(finding))
+        taken = self.writer.add(WriteKind.FINDING, row, self._evidence_size(finding))
         if taken and worker_queue:
-            self.writer.add_anyway(Kind.JOB, key | {"queue": worker_queue})
+            self.writer.add_anyway(WriteKind.JOB, key | {"queue": worker_queue})
         return taken
 
-    def ending(
+    def update_row(
         self,
         exchange: Exchange,
         slot: str,
@@ -94,33 +94,37 @@ class Recorder:
         where = {"of_exchange": exchange.id, "in_slot": slot, "action": action}
         return self._row(exchange, finding, facts, evidence) | where
 
-    def end_later(self, ending: Json, finding: Finding) -> None:
+    def add_update(self, update: Json, finding: Finding) -> None:
         """With no room, the evidence is lost but not the verdict, or it would stay pending."""
-        if not self.writer.add(Kind.END_OF_FINDING, ending, self._evidence_size(finding)):
-            self.writer.add_anyway(Kind.END_OF_FINDING, ending | {"detail": None})
+        if not self.writer.add(WriteKind.END_OF_FINDING, update, self._evidence_size(finding)):
+            self.writer.add_anyway(WriteKind.END_OF_FINDING, update | {"detail": None})
 
     def add_mark(self, exchange_id: str, mark: str, value: Json | None = None) -> None:
         row = {"exchange_id": exchange_id, "mark": mark, "value": value}
-        self.writer.add(Kind.MARK, row, len(dumps(value)) if value else 0)
+        self.writer.add(WriteKind.MARK, row, len(dumps(value)) if value else 0)
 
     def add_owner(self, exchange: Exchange) -> None:
         """Just before a finding or a kept value, so that a deletion finds that without a record."""
         if exchange.key or exchange.users:
             owner = Owner(exchange.key, sorted(exchange.users))
-            self.writer.add(Kind.MARK, {"exchange_id": exchange.id, "mark": OWNER, "value": owner})
+            self.writer.add(
+                WriteKind.MARK, {"exchange_id": exchange.id, "mark": OWNER, "value": owner}
+            )
 
     def add_spending(self, key: str, day: str, cost: Amount) -> None:
-        self.writer.add_to(Kind.SPENDING, (key, day), (cost.tokens, cost.money))
+        self.writer.add_to(WriteKind.SPENDING, (key, day), (cost.tokens, cost.money))
 
     def add_policy(self, version: str, stages: list[Json]) -> None:
-        self.writer.add_anyway(Kind.POLICY, {"version": version, "stages": stages})
+        self.writer.add_anyway(WriteKind.POLICY, {"version": version, "stages": stages})
 
     def add_outcome(self, exchange_id: str, stage: str, truth: object) -> None:
-        self.writer.add(Kind.OUTCOME, {"exchange_id": exchange_id, "stage": stage, "truth": truth})
+        self.writer.add(
+            WriteKind.OUTCOME, {"exchange_id": exchange_id, "stage": stage, "truth": truth}
+        )
 
     def add_learning(self, model: str, calls: int, usage: Tokens) -> None:
         row = {"created": time.time(), "model": storable(model), "calls": calls}
-        self.writer.add(Kind.LEARNING, row | rows.token_columns(usage))
+        self.writer.add(WriteKind.LEARNING, row | rows.token_columns(usage))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -44,7 +44,7 @@ def waiting(
     ]
 
 
-def mark(
+def set_review(
     connection: sa.Connection, exchange_id: str, slot: str, label: str | None, note: str
 ) -> None:
     """With no `label`, the review is taken back."""
@@ -57,7 +57,7 @@ def mark(
     connection.commit()
 
 
-def marks_of(connection: sa.Connection, exchange_id: str) -> dict[str, Row]:
+def reviews_of(connection: sa.Connection, exchange_id: str) -> dict[str, Row]:
     query = reviews.select().where(reviews.c.exchange_id == exchange_id)
     return {row["slot"]: row for row in connection.execute(query).mappings()}
 

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from cotgate.background import in_background, within
 from cotgate.store.database import cause_of
-from cotgate.store.writing import TABLES, Kind, Write, write
+from cotgate.store.write_batch import TABLES, Write, WriteKind, write
 from cotgate.text.jsontext import Json
 
 log = logging.getLogger("cotgate")
@@ -54,7 +54,7 @@ class Writer:
         self._waiting_bytes = 0
         self._small_bytes = 0
         self._down_from = math.inf
-        self._sums: dict[tuple[Kind, tuple[Any, ...]], list[float]] = {}
+        self._sums: dict[tuple[WriteKind, tuple[Any, ...]], list[float]] = {}
         self._flushing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="cotgate-store")
         self._logged: dict[str, float] = {}
@@ -68,7 +68,7 @@ class Writer:
         ahead = self._waiting_bytes if request_bytes > LARGE_BYTES else self._small_bytes
         return ahead > self.room and not self._is_down()
 
-    def add(self, kind: Kind, row: Json, size: int = 0) -> bool:
+    def add(self, kind: WriteKind, row: Json, size: int = 0) -> bool:
         """False if the store is down and there is no room, which counts as a loss."""
         full = self._waiting and self._waiting_bytes + size + ROW_BYTES > self.room
         if full and self._is_down():
@@ -77,13 +77,13 @@ class Writer:
         self.add_anyway(kind, row, size)
         return True
 
-    def add_anyway(self, kind: Kind, row: Json, size: int = 0) -> None:
+    def add_anyway(self, kind: WriteKind, row: Json, size: int = 0) -> None:
         """For a write that completes one already taken, so that their number is bounded too."""
         self._waiting.append(Write(kind, row, size + ROW_BYTES))
         self._waiting_bytes += size + ROW_BYTES
         self._small_bytes += min(size + ROW_BYTES, LARGE_BYTES)
 
-    def add_to(self, kind: Kind, key: tuple[Any, ...], amounts: tuple[float, ...]) -> None:
+    def add_to(self, kind: WriteKind, key: tuple[Any, ...], amounts: tuple[float, ...]) -> None:
         """Add to a row whose columns are its key and then these sums."""
         sums = self._sums.get((kind, key))
         self._sums[kind, key] = list(map(operator.add, sums, amounts) if sums else amounts)
@@ -168,7 +168,11 @@ class Writer:
         waiting = self._waiting
         sizes = itertools.accumulate(each.size for each in waiting[:_ROWS_A_TRANSACTION])
         end = max(1, bisect.bisect(list(sizes), _BYTES_A_TRANSACTION))
-        while end < len(waiting) and waiting[end].kind in (Kind.FINDING, Kind.JOB, Kind.MARK):
+        while end < len(waiting) and waiting[end].kind in (
+            WriteKind.FINDING,
+            WriteKind.JOB,
+            WriteKind.MARK,
+        ):
             end += 1
         return waiting[:end]
 

@@ -4,9 +4,15 @@ from collections.abc import Callable
 
 import msgspec
 
-from cotgate.access.accounts import Hold
+from cotgate.access.accounts import Reservation
+from cotgate.access.estimates import (
+    LIMIT_FIELDS,
+    LONGEST_REPLY,
+    CostEstimate,
+    estimate_cost,
+    prompt_sizes,
+)
 from cotgate.access.meter import Meter
-from cotgate.access.needs import LIMIT_FIELDS, LONGEST_REPLY, Need, need_of, prompt_sizes
 from cotgate.background import off_loop_if_large
 from cotgate.core.exchange import Attempt
 from cotgate.core.reply import ReplyBuilder
@@ -33,22 +39,24 @@ class Charge:
         self._target = target
         self._request = attempt.request
         self._usage_history = target.upstream.usage_history[target.name[:_LONGEST_NAME]]
-        self._hold: Hold | None = None
-        self._need: Need | None = None
+        self._hold: Reservation | None = None
+        self._need: CostEstimate | None = None
         self._names: list[str] = []
         self._limit: int | None = None
         self._refused: int | None = None
         self._measured, self._density = 0, 0.0
 
-    def need_in(self, protocol: Protocol) -> Need:
+    def need_in(self, protocol: Protocol) -> CostEstimate:
         request, price = self._request, self._target.settings.price
         if not self._meter.counts_tokens:
-            return Need(0, None, 1, price)
+            return CostEstimate(0, None, 1, price)
         if protocol == "messages":
-            return need_of(request, price, limit_for(request))
-        return need_of(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
+            return estimate_cost(request, price, limit_for(request))
+        return estimate_cost(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
 
-    async def set_aside(self, protocol: Protocol, need: Need | None = None, size: int = 0) -> None:
+    async def set_aside(
+        self, protocol: Protocol, need: CostEstimate | None = None, size: int = 0
+    ) -> None:
         """Before each try. Near the end of a budget, it gives the attempt's request a limit.
 
         `size` is about the bytes of that request.
@@ -91,7 +99,7 @@ class Charge:
                 usage.input_tokens - need.prompt - need.more_prompt, output
             )
 
-    async def _reserve(self, need: Need) -> None:
+    async def _reserve(self, need: CostEstimate) -> None:
         usage_history = self._usage_history
         if usage_history.more_prompt:
             need = msgspec.structs.replace(

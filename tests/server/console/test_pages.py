@@ -5,7 +5,7 @@ import pytest
 
 from cotgate import Finding, Meaning, View
 from cotgate.policy.registry import Registry
-from cotgate.store import search
+from cotgate.store import console_search
 from cotgate.testing import Script
 from tests import planted
 from tests.processes import cotgate
@@ -94,7 +94,7 @@ async def test_signing_out_ends_that_session_on_every_replica(start, store):
 
 @pytest.mark.parametrize("stretch", [7, 10_000])
 async def test_paging_finds_each_match_once(gateway, monkeypatch, stretch):
-    monkeypatch.setattr(search, "_STRETCH", stretch)
+    monkeypatch.setattr(console_search, "_STRETCH", stretch)
     made = [await gateway.chat('50% "é"' if number % 2 else "500 é") for number in range(100)]
     found, address = [], "?text=50%25+%22%C3%A9"
     while address:

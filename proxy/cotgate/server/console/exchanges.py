@@ -6,11 +6,12 @@ import sqlalchemy as sa
 
 from cotgate.core.request import Request
 from cotgate.policy.registry import Registry
-from cotgate.store import queries, reviews
+from cotgate.store import reviews
+from cotgate.store.api_queries import get_exchange
+from cotgate.store.console_search import Search, search
 from cotgate.store.outcomes import with_outcome
 from cotgate.store.rows import Row
 from cotgate.store.schema import exchanges, findings, outcomes
-from cotgate.store.search import Search, search
 from cotgate.text.jsontext import Json
 
 _LATEST_OUTCOMES = 1000
@@ -45,11 +46,11 @@ def one_exchange(
     *,
     withheld: bool = False,
 ) -> Json | None:
-    if (record := queries.get_exchange(connection, exchange_id, owner, withheld=withheld)) is None:
+    if (record := get_exchange(connection, exchange_id, owner, withheld=withheld)) is None:
         return None
     theirs = sa.select(findings.c.slot).where(findings.c.exchange_id == exchange_id)
     slots = connection.scalars(theirs.order_by(findings.c.slot))
-    marks = reviews.marks_of(connection, exchange_id) if owner is None else {}
+    marks = reviews.reviews_of(connection, exchange_id) if owner is None else {}
     # A check that was started between the two reads has a slot, and no finding yet.
     for finding, slot in zip(record["findings"], slots, strict=False):
         finding |= {"slot": slot, "review": marks.get(slot), "extra": {}}

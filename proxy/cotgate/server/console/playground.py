@@ -9,9 +9,9 @@ import time
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.access.meter import counted
-from cotgate.checks.runner import BY_HAND, Job
+from cotgate.checks.runner import MANUAL_SLOT_PREFIX, Job
 from cotgate.core.finding import Selection
 from cotgate.errors import GatewayError, suggest
 from cotgate.policy.policies import Policy
@@ -19,7 +19,7 @@ from cotgate.runtime.gateway import Gateway
 from cotgate.server.incoming import http_context_to_model, read_body
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.on_demand import configure, require_stand_ins
-from cotgate.store import history
+from cotgate.store import plugin_queries
 from cotgate.text.jsontext import Json, loads_object
 from cotgate.text.steps import split_steps
 from cotgate.text.tags import split_thinking
@@ -109,7 +109,7 @@ async def start_check(
         raise GatewayError(
             400, "invalid_request", 'Settings are a JSON object, such as {"labels": ["yes", "no"]}.'
         )
-    found = await gateway.read(lambda c: history.look_up(c, request.path_params["id"], ""))
+    found = await gateway.read(lambda c: plugin_queries.look_up(c, request.path_params["id"], ""))
     if found is None or not (caller.reads_all or found.key == caller.name):
         raise GatewayError(404, "not_found", "There is no such exchange.")
     if found.record is None or not found.record.exchange.attempts:
@@ -130,8 +130,8 @@ async def start_check(
         credential = form.get("credential", "").strip()
         if credential.isprintable() and credential and not caller.own_credential:
             http.request_headers.append(("authorization", f"Bearer {credential}"))
-        check = dataclasses.replace(check, slot=f"{BY_HAND}{time.time_ns():020}")
+        check = dataclasses.replace(check, slot=f"{MANUAL_SLOT_PREFIX}{time.time_ns():020}")
         selection = Selection(model=exchange.attempt.model, further=True)
         gateway.recorder.add_owner(dataclasses.replace(exchange, key=found.key))
-        gateway.deferred.add(Job(check, exchange, http, access, selection))
+        gateway.background_checks.add(Job(check, exchange, http, access, selection))
     await gateway.recorder.writer.flush()

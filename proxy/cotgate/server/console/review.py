@@ -59,7 +59,7 @@ def mark(
     # Cut last, since half a value would match no rule.
     note = form.get("note", "").replace("\0", "")
     note = screens.learn(note).scrub(note)[:_LONGEST_NOTE]
-    reviews.mark(connection, exchange_id, slot, label, note)
+    reviews.set_review(connection, exchange_id, slot, label, note)
 
 
 def audit_file(connection: sa.Connection, check: str, label: str, *, withheld: bool) -> bytes:

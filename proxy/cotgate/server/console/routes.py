@@ -24,7 +24,7 @@ from cotgate.server.console.pages import HEADERS, render
 from cotgate.server.console.sign_in import ROOT, Visit, read_form, redirect, sign_in, sign_out
 from cotgate.server.incoming import parse_object, read_body
 from cotgate.server.outgoing import json_response
-from cotgate.store.search import Search
+from cotgate.store.console_search import Search
 from cotgate.text.jsontext import Json
 
 Handler = Callable[[Visit], Awaitable[ASGIApp]]

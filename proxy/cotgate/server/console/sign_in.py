@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from cotgate.access.guard import SESSION_SECONDS, Caller
+from cotgate.access.authentication import SESSION_SECONDS, Caller
 from cotgate.errors import GatewayError
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.console.pages import render
@@ -36,9 +36,9 @@ class Visit:
     async def of(cls, gateway: Gateway, request: Request) -> "Visit":
         require_same_origin(request)
         token, headers = request.cookies.get(_COOKIE, ""), dict(request.headers.raw)
-        caller = gateway.guard.holder_of(token)
+        caller = gateway.authenticator.holder_of(token)
         if caller is None or not await gateway.read(lambda c: sessions.is_open(c, token)):
-            caller = gateway.guard.identify(headers)
+            caller = gateway.authenticator.identify(headers)
         kept = [header for header in request.headers.raw if header[0] in _KEPT_HEADERS]
         request = Request({**request.scope, "headers": kept}, request.receive)
         return cls(gateway, request, caller, caller.record_owner())
@@ -84,7 +84,7 @@ async def sign_in(gateway: Gateway, request: Request) -> Response:
         return render("sign_in", next=request.query_params.get("next", ""))
     form = await read_form(gateway, request)
     try:
-        token = gateway.guard.open_session(form.get("key", ""))
+        token = gateway.authenticator.open_session(form.get("key", ""))
     except GatewayError as error:
         return render("sign_in", error.status, next=form.get("next", ""), problem=error.message)
     await _end_session(gateway, request)  # Its cookie is about to be replaced.
@@ -108,5 +108,5 @@ async def sign_out(gateway: Gateway, request: Request) -> Response:
 async def _end_session(gateway: Gateway, request: Request) -> None:
     """May raise 503, so that a session never seems to have ended when it has not."""
     token = request.cookies.get(_COOKIE, "")
-    if gateway.guard.holder_of(token):
+    if gateway.authenticator.holder_of(token):
         await gateway.read(lambda c: sessions.end(c, token))

@@ -1,4 +1,4 @@
-"""Reading records, as the routes show them."""
+"""Reading records as the JSON that the HTTP API returns."""
 
 import sqlalchemy as sa
 from pydantic import Field
@@ -14,7 +14,7 @@ _WITHOUT_TEXT = [column for column in exchanges.c if column.name != "text"]
 _WITHOUT_EVIDENCE = [column for column in findings.c if column.name != "detail"]
 
 
-class Page(Settings):
+class ListQuery(Settings):
     """Newest first, starting below the id `after`."""
 
     limit: int = Field(20, ge=1, le=1000)
@@ -25,7 +25,7 @@ class Page(Settings):
     status: str | None = None
 
 
-def list_exchanges(connection: sa.Connection, page: Page, owner: str | None) -> Json:
+def list_exchanges(connection: sa.Connection, page: ListQuery, owner: str | None) -> Json:
     """With an `owner`, only that key's exchanges."""
     query = sa.select(*_WITHOUT_TEXT).order_by(exchanges.c.id.desc()).limit(page.limit + 1)
     if owner is not None:

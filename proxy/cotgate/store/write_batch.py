@@ -14,7 +14,7 @@ from cotgate.store.owners import OWNER, Owner, deleted_among, users_in
 from cotgate.text.jsontext import Json
 
 
-class Kind(IntEnum):
+class WriteKind(IntEnum):
     """In the order they are made. Sums come last, since replicas wait on each other for those."""
 
     EXCHANGE = 0
@@ -30,14 +30,14 @@ class Kind(IntEnum):
 
 
 TABLES = {
-    Kind.EXCHANGE: schema.exchanges,
-    Kind.FINDING: schema.findings,
-    Kind.MARK: schema.marks,
-    Kind.OUTCOME: schema.outcomes,
-    Kind.LEARNING: schema.learning,
-    Kind.POLICY: schema.policies,
-    Kind.SPENDING: schema.spending,
-    Kind.TALLY: schema.tallies,
+    WriteKind.EXCHANGE: schema.exchanges,
+    WriteKind.FINDING: schema.findings,
+    WriteKind.MARK: schema.marks,
+    WriteKind.OUTCOME: schema.outcomes,
+    WriteKind.LEARNING: schema.learning,
+    WriteKind.POLICY: schema.policies,
+    WriteKind.SPENDING: schema.spending,
+    WriteKind.TALLY: schema.tallies,
 }
 # Only a pending finding is replaced. So a check that two processes ran still ends with one, and
 # one whose record was deleted meanwhile leaves nothing behind.
@@ -51,7 +51,7 @@ END_FINDING = schema.findings.update().where(
 class Write(NamedTuple):
     """`size` is about the memory that it takes while it waits."""
 
-    kind: Kind
+    kind: WriteKind
     row: Json
     size: int
 
@@ -88,7 +88,7 @@ def _not_deleted(connection: sa.Connection, batch: list[Write]) -> list[Write]:
     recorded = {
         row["id"]: Owner(row["key"], users_in(row["user_digest"]))
         for kind, row, _ in batch
-        if kind is Kind.EXCHANGE and (row["key"] or row["user_digest"])
+        if kind is WriteKind.EXCHANGE and (row["key"] or row["user_digest"])
     }
     marked = {row["exchange_id"]: row["value"] for _, row, _ in batch if row.get("mark") == OWNER}
     if not (recorded or marked):
@@ -112,17 +112,17 @@ def _rejected(connection: sa.Connection, batch: list[Write]) -> dict[int, str]:
     return _rejected(connection, batch[:half]) | _rejected(connection, batch[half:])
 
 
-def _kind_of(each: Write) -> Kind:
+def _kind_of(each: Write) -> WriteKind:
     return each.kind
 
 
-def _write_all(connection: sa.Connection, kind: Kind, rows: list[Json]) -> None:
-    if kind is Kind.JOB:
-        from cotgate.store.queue import enqueue  # noqa: PLC0415 - it needs the postgres extra
+def _write_all(connection: sa.Connection, kind: WriteKind, rows: list[Json]) -> None:
+    if kind is WriteKind.JOB:
+        from cotgate.store.worker_queue import enqueue  # noqa: PLC0415 - it needs the postgres extra
 
         enqueue(connection, rows)
         return
-    if kind is Kind.EXCHANGE:
+    if kind is WriteKind.EXCHANGE:
         plain = [row for row in rows if row["text"] is row["decisions"] is None]
         if plain and insert_quickly(connection, schema.exchanges, plain):
             rows = [row for row in rows if not (row["text"] is row["decisions"] is None)]
@@ -131,14 +131,14 @@ def _write_all(connection: sa.Connection, kind: Kind, rows: list[Json]) -> None:
 
 
 @functools.cache
-def _statement(dialect: str, kind: Kind) -> Any:
-    if kind is Kind.END_OF_FINDING:
+def _statement(dialect: str, kind: WriteKind) -> Any:
+    if kind is WriteKind.END_OF_FINDING:
         return END_FINDING
     table = TABLES[kind]
     insert, values = upsert(dialect, table), [c for c in table.c if not c.primary_key]
-    if kind is Kind.OUTCOME:
+    if kind is WriteKind.OUTCOME:
         changes = {c.name: insert.excluded[c.name] for c in values}
-    elif kind in (Kind.SPENDING, Kind.TALLY):
+    elif kind in (WriteKind.SPENDING, WriteKind.TALLY):
         changes = {c.name: c + insert.excluded[c.name] for c in values}
     else:
         return insert.on_conflict_do_nothing()

@@ -1,4 +1,4 @@
-"""Getting deleted rows out of the store's files."""
+"""Overwriting the bytes that deleted rows leave behind in the database's files."""
 
 import time
 from collections.abc import Callable

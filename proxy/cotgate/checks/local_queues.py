@@ -20,7 +20,7 @@ class _Queue:
     running: int = 0
 
 
-class CheckQueues:
+class LocalQueues:
     """Each runs `concurrency` checks at once, so one that waits for a server holds up no other."""
 
     def __init__(self, config: ChecksConfig, run: Callable[[Job], Awaitable[None]]) -> None:

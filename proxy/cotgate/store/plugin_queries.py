@@ -1,4 +1,4 @@
-"""Reading exchanges back whole, for stages and exports."""
+"""Reading stored exchanges back as the `Record` objects that stages and exports get."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

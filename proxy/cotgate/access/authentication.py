@@ -63,7 +63,7 @@ class Caller:
             raise _needs_admin(403 if self.key else 401)
 
 
-class Guard:
+class Authenticator:
     def __init__(self, config: Config, host: str, stored: Sequence[StoredKey] = ()) -> None:
         # A revoked key counts, so that revoking the last one does not open the gateway.
         local, keyed = is_loopback(host), bool(config.keys or stored)

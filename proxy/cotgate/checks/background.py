@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 import sqlalchemy as sa
 
 from cotgate.background import in_background
-from cotgate.checks.queues import CheckQueues
-from cotgate.checks.runner import BY_HAND, CheckRunner, Ending, Job, cap_is_spent
+from cotgate.checks.local_queues import LocalQueues
+from cotgate.checks.runner import MANUAL_SLOT_PREFIX, CheckRunner, FindingUpdate, Job, cap_is_spent
 from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
@@ -20,21 +20,21 @@ from cotgate.telemetry.logs import current_exchange
 from cotgate.upstreams.http import credential_in
 
 _ROUND_SECONDS = 2.0
-Revive = Callable[[leases.Pending], Job | None]
+RestoreJob = Callable[[leases.Pending], Job | None]
 
 
-class DeferredChecks:
-    """`revive` gives the job for a check that another process left, if the config still has it."""
+class BackgroundChecks:
+    """`restore_job` rebuilds a check that another process left, if the config still has it."""
 
-    def __init__(self, runner: CheckRunner, recorder: Recorder, revive: Revive) -> None:
+    def __init__(self, runner: CheckRunner, recorder: Recorder, restore_job: RestoreJob) -> None:
         self._runner = runner
         self._recorder = recorder
-        self._revive = revive
+        self._restore_job = restore_job
         self._config = recorder.config.checks
-        self.queues = CheckQueues(self._config, self._run)
+        self.queues = LocalQueues(self._config, self._run)
         self._backlog = None
         if self._config.run == "workers":
-            from cotgate.checks.backlog import Backlog  # noqa: PLC0415 - it needs its extra
+            from cotgate.store.worker_queue import Backlog  # noqa: PLC0415 - it needs its extra
 
             self._backlog = Backlog(self._config.backlog)
 
@@ -47,7 +47,7 @@ class DeferredChecks:
         elif not job.affordable:
             self._runner.record(job, cap_is_spent())
         elif not self._has_room_for(job, for_workers=for_workers):
-            self._runner.record(job, _shed())
+            self._runner.record(job, _queue_full())
         else:
             pending = Finding(status="pending", check=job.check.name)
             queue = job.queue if for_workers else None
@@ -70,7 +70,7 @@ class DeferredChecks:
         config, meter = job.access.channel.config, job.access.meter
         if self._config.run != "workers":
             return False
-        if job.check.balance or job.by_hand:
+        if job.check.balance or job.is_manual:
             return False
         if meter and meter.key.budget and config.redis is None:
             return False
@@ -85,12 +85,12 @@ class DeferredChecks:
             return self._backlog.has_room_in(job.queue)
         return self.queues.has_room_for(job)
 
-    def _end(self, ending: Ending) -> None:
-        self._recorder.end_later(ending.row, ending.finding)
-        ending.tell()
+    def _end(self, update: FindingUpdate) -> None:
+        self._recorder.add_update(update.row, update.finding)
+        update.report()
 
     async def _run(self, job: Job) -> None:
-        self._end(self._runner.ending(job, await self._runner.run_in_background(job)))
+        self._end(self._runner.update_for(job, await self._runner.run_in_background(job)))
         current_exchange.set(None)
 
     async def _keep_leases(self) -> None:
@@ -116,13 +116,13 @@ class DeferredChecks:
             await asyncio.sleep(_ROUND_SECONDS)
 
     def _resume(self, pending: leases.Pending) -> None:
-        if pending.slot.startswith(BY_HAND):
+        if pending.slot.startswith(MANUAL_SLOT_PREFIX):
             interrupted = Finding.failed("interrupted", "A restart ended it. Start it again.")
-            self._end(self._runner.ending_unrun(pending, interrupted))
-        elif job := self._revive(pending):
+            self._end(self._runner.update_for_unrun(pending, interrupted))
+        elif job := self._restore_job(pending):
             self.queues.add(job)
         else:
-            self._end(self._runner.ending_unrun(pending))
+            self._end(self._runner.update_for_unrun(pending))
 
 
 def is_stored_whole(exchange: Exchange) -> bool:
@@ -130,5 +130,5 @@ def is_stored_whole(exchange: Exchange) -> bool:
     return not model_saw_redacted(exchange, masking(exchange))
 
 
-def _shed() -> Finding:
+def _queue_full() -> Finding:
     return Finding.skipped("queue_full", "Too many checks were waiting.")

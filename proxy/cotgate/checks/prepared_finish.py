@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, field
 
 from cotgate.background import off_loop_if_long
-from cotgate.checks.deferred import is_stored_whole
+from cotgate.checks.background import is_stored_whole
 from cotgate.checks.sampling import chance, chance_off_loop
 from cotgate.core.exchange import Exchange
 from cotgate.policy.policies import ConfiguredCheck, Policy
@@ -16,7 +16,7 @@ log = logging.getLogger("cotgate")
 
 
 @dataclass(slots=True)
-class Closing:
+class PreparedFinish:
     """Whatever is missing here is worked out when it is needed.
 
     `draws` has, by slot, a random number and the chance that it must be under for the check to

@@ -1,8 +1,9 @@
-"""Procrastinate's tables in the store: keeping them up to date, and putting checks in them."""
+"""The queues that workers take checks from, which are Procrastinate's tables in the store."""
 
 import contextlib
 import hashlib
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator
 from operator import itemgetter
 from pathlib import Path
@@ -16,7 +17,8 @@ from procrastinate.schema import SchemaManager
 TASK = "cotgate.check"
 # Procrastinate keeps no note of its schema's version, so ours is the comment on its table.
 _MADE_BY = "cotgate: "
-_JOBS = sa.func.to_regclass("procrastinate_jobs")
+_JOBS_OID = sa.func.to_regclass("procrastinate_jobs")
+_jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
 _queue_of = itemgetter("queue")
 _deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
@@ -37,22 +39,35 @@ def enqueue(connection: sa.Connection, checks: list[dict[str, Any]]) -> None:
 
 def other_queues(connection: sa.Connection, known: Collection[str]) -> list[str]:
     """Those that have checks in them."""
-    jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
-    query = sa.select(jobs.c.queue_name).where(jobs.c.task_name == TASK)
-    return list(connection.scalars(query.where(jobs.c.queue_name.not_in(known)).distinct()))
+    query = sa.select(_jobs.c.queue_name).where(_jobs.c.task_name == TASK)
+    return list(connection.scalars(query.where(_jobs.c.queue_name.not_in(known)).distinct()))
 
 
-def lengths(connection: sa.Connection) -> dict[str, int]:
-    """The checks that wait or run in each queue, by its `name_of`."""
-    jobs = sa.table("procrastinate_jobs", sa.column("queue_name"), sa.column("task_name"))
-    query = sa.select(jobs.c.queue_name, sa.func.count()).group_by(jobs.c.queue_name)
-    query = query.where(jobs.c.task_name == TASK, sa.text("status IN ('todo', 'doing')"))
-    return dict(connection.execute(query).all())
+class Backlog:
+    """How many checks wait or run in each queue: the last count, and those added here since.
+
+    Each queue has its own limit of `most`, so none fills another.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._lengths: Counter[str] = Counter()
+
+    def has_room_in(self, queue: str) -> bool:
+        return self._lengths[name_of(queue)] < self._most
+
+    def add_to(self, queue: str) -> None:
+        self._lengths[name_of(queue)] += 1
+
+    def recount(self, connection: sa.Connection) -> None:
+        query = sa.select(_jobs.c.queue_name, sa.func.count()).group_by(_jobs.c.queue_name)
+        query = query.where(_jobs.c.task_name == TASK, sa.text("status IN ('todo', 'doing')"))
+        self._lengths = Counter(dict(connection.execute(query).all()))
 
 
 def changes_due(connection: sa.Connection) -> list[str]:
     """As SQL. Tables that another program made are that program's to migrate."""
-    query = sa.select(_JOBS.is_not(None), sa.func.obj_description(_JOBS, "pg_class"))
+    query = sa.select(_JOBS_OID.is_not(None), sa.func.obj_description(_JOBS_OID, "pg_class"))
     exists, comment = connection.execute(query).one()
     if not exists:
         return [SchemaManager.get_schema()]

@@ -29,8 +29,8 @@ _SHORT, _SAMPLE = 256, 2048
 _DENSE = (string.digits + string.ascii_uppercase).encode()
 
 
-class Need(msgspec.Struct):
-    """`prompt` is an estimate, and `more_prompt` the most that it can be short by.
+class CostEstimate(msgspec.Struct):
+    """`prompt` is the likely number of input tokens, and `more_prompt` the most it may lack.
 
     `output` is the request's own limit for each choice, and `longest` the most that each can
     take. With `takes_limit`, the gateway may give the request a limit.
@@ -45,12 +45,12 @@ class Need(msgspec.Struct):
     takes_limit: bool = False
 
 
-def need_of(request: Request, price: Price | None, longest: int) -> Need:
+def estimate_cost(request: Request, price: Price | None, longest: int) -> CostEstimate:
     """`longest` is the most that the model writes when it is given no limit."""
     body = request.body
     prompt, most = prompt_sizes(request)
     if _SIZE_FIELDS.isdisjoint(body):
-        return Need(prompt, None, 1, price, most - prompt, longest, takes_limit=True)
+        return CostEstimate(prompt, None, 1, price, most - prompt, longest, takes_limit=True)
     # Servers differ in which of these fields they read, so the largest counts.
     sizes = {name: _size(body[name]) for name in _SIZE_FIELDS & body.keys()}
     choices = max(1, *(sizes.get(name) or 1 for name in _CHOICE_FIELDS))
@@ -62,7 +62,7 @@ def need_of(request: Request, price: Price | None, longest: int) -> Need:
     limited = limits.keys() - {"n_predict"} and min(limits.values()) > 0
     longest = output if limited else max(output, longest)
     takes_limit = all(size < 0 for size in limits.values())
-    return Need(prompt, output or None, choices, price, most - prompt, longest, takes_limit)
+    return CostEstimate(prompt, output or None, choices, price, most - prompt, longest, takes_limit)
 
 
 def prompt_sizes(request: Request) -> tuple[int, int]:

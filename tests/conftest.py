@@ -66,7 +66,7 @@ def short_intervals(monkeypatch):
     monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0.002, 0.01))
     monkeypatch.setattr(outages, "_SHORTEST_WAIT", 0.01)
     monkeypatch.setattr(failover, "_FIRST_BACKOFF", 0.01)
-    monkeypatch.setattr(reloading, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(reloading, "POLL_SECONDS", 0.1)
 
 
 @pytest.fixture

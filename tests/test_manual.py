@@ -10,7 +10,7 @@ from cotgate.cli import build_cli
 from cotgate.config import schema
 from cotgate.plugin.hooks import Hooks
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from tests.processes import ROOT
 
 PAGES = {page: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -77,4 +77,4 @@ def test_links_lead_somewhere_and_configs_load(page, tmp_path, monkeypatch):
             monkeypatch.setenv(name, name.lower())
         file = tmp_path / "example.yaml"
         file.write_text(example if "version:" in example else f"version: 1\n{example}")
-        assert Setup.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named
+        assert LoadedConfig.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named

@@ -18,7 +18,7 @@ from cotgate.config.source import Source
 from cotgate.errors import ConfigError, GatewayError
 from cotgate.policy.registry import Registry
 from cotgate.protocols.sse import SseSplitter, event_data
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import random_split
 from cotgate.text.delimiters import LONGEST_TAG
 from cotgate.text.tags import Care, TagScanner, split_thinking
@@ -129,14 +129,14 @@ def config(data: bytes) -> None:
         file.write(_parts(data)[2])
         file.flush()
         try:
-            describe_policies(Setup.load(_registry(), Path(file.name)))
+            describe_policies(LoadedConfig.load(_registry(), Path(file.name)))
         except ConfigError as error:
             assert str(error).startswith(f"{file.name}:"), "the error does not name the file"
 
 
 def config_values(data: bytes) -> None:
     with contextlib.suppress(ConfigError):
-        describe_policies(Setup.from_source(_registry(), Source(changed_config(data))))
+        describe_policies(LoadedConfig.from_source(_registry(), Source(changed_config(data))))
 
 
 def _parts(data: bytes) -> tuple[int, int, bytes]:

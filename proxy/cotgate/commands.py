@@ -19,7 +19,7 @@ from cotgate.llm.side_calls import SideChannel, SideClient
 from cotgate.policy.registry import Registry
 from cotgate.reporting.output_files import replacing
 from cotgate.reporting.terminal import plain_console, printable
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.store.database import cause_of, open_store
 from cotgate.store.outcomes import Outcome, with_outcome
 from cotgate.store.plugin_queries import Record, with_finding
@@ -47,7 +47,7 @@ DaysOption = Annotated[float | None, typer.Option(min=0, help="Only the last DAY
 def store_url(registry: Registry, config: Path | None, store: str | None) -> str:
     if store is None:
         default: str = Config.model_fields["store"].default
-        store = Setup.load(registry, config).config.store if config else default
+        store = LoadedConfig.load(registry, config).config.store if config else default
     return store if "://" in store else f"sqlite:///{store}"
 
 
@@ -99,7 +99,7 @@ async def side_client(
     context: typer.Context, config: Path | None, upstream: str | None, api_key: str | None
 ) -> AsyncIterator[SideClient]:
     """A client for the models in a config or on an upstream. Its calls must name their model."""
-    settings = Setup.load(context.obj, config, upstream).config
+    settings = LoadedConfig.load(context.obj, config, upstream).config
     credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
     async with open_session() as session:
         channel = SideChannel(settings, Router(settings, session), book=lambda *_cost: None)

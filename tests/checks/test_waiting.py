@@ -8,7 +8,7 @@ from cotgate import Finding, SideCallError
 from cotgate.checks import background
 from cotgate.config.source import Source
 from cotgate.llm import outages, side_calls
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import Script, ScriptedUpstream, running_gateway
 from tests import planted
 from tests.checks.outages import PROBE, PROBING, probing, statuses, two_upstreams
@@ -92,7 +92,7 @@ async def test_check_on_demand_does_not_wait_and_a_reload_can_end_an_outage(star
     running = gateway.gateway
     moved = {"version": 1, "store": running.config.store, "policies": {"default": PROBING}}
     moved |= {"upstreams": {"default": {"url": other.url}}}
-    running.adopt(Setup.from_source(running.registry, Source(moved)))
+    running.reload(LoadedConfig.from_source(running.registry, Source(moved)))
     assert await statuses(gateway, [waiting]) == ["done"]
 
 

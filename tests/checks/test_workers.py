@@ -177,7 +177,7 @@ async def test_workers_wait_for_one_upstream_and_go_on_with_another(start, upstr
         stuck = [await gateway.chat(model="a") for _ in range(3)]
         free = await gateway.chat(model="b")
         upstream.answer = Script.json({}, 503)
-        async with Gateway(gateway.gateway.setup, worker_grace=0).running():
+        async with Gateway(gateway.gateway.loaded, worker_grace=0).running():
             assert await statuses(gateway, [free]) == ["done"]
             await until(lambda: len(upstream.requests) > len(stuck) + 3)
             upstream.answer = "Back."

@@ -4,7 +4,7 @@ from cotgate import Phase
 from cotgate.cli.validate import describe_policies
 from cotgate.errors import ConfigError
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from tests.processes import ROOT, cotgate_process
 from tests.sample_plugins import COMMON, stage, watch
 
@@ -25,7 +25,7 @@ def load(tmp_path):
     def load_text(text, upstream=None):
         file = tmp_path / "cotgate.yaml"
         file.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return Setup.load(Registry(PLUGINS), file, upstream)
+        return LoadedConfig.load(Registry(PLUGINS), file, upstream)
 
     return load_text
 
@@ -147,5 +147,5 @@ def test_upstream_option_overrides_the_file_and_is_read_as_people_write_it(load,
 def test_shipped_policy_loads(file, monkeypatch):
     for name in ("UPSTREAM_KEY", "COTGATE_ADMIN_KEY", "APP_KEY"):
         monkeypatch.setenv(name, name.lower())
-    policy, *_ = Setup.load(Registry(), file).policies.named.values()
+    policy, *_ = LoadedConfig.load(Registry(), file).policies.named.values()
     assert policy.checks or policy.links

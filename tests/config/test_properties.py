@@ -8,7 +8,7 @@ from benchmarks.fuzz import seeds, targets
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 
 WORDS = st.lists(st.sampled_from([*seeds.words("config"), b"\n  "]), min_size=1, max_size=3)
 
@@ -48,7 +48,7 @@ def test_yaml_that_trips_its_parser_is_an_error_that_quotes_no_value(text, tmp_p
 def test_a_value_that_trips_its_validator_is_an_error_with_a_line(text, message, tmp_path):
     (tmp_path / "c.yaml").write_text(f"version: 1\n{text}")
     with pytest.raises(ConfigError, match=message):
-        Setup.load(Registry(), tmp_path / "c.yaml")
+        LoadedConfig.load(Registry(), tmp_path / "c.yaml")
 
 
 def test_text_under_an_anchor_is_expanded_once(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import kubernetes_validate
 import pytest
 
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from tests.deploy.chart import (
     CHART,
     EVERYTHING,
@@ -50,7 +50,7 @@ def load(tmp_path, monkeypatch):
         for name in re.findall(r"(?<!\$)\$\{(\w+)\}", release.config):
             monkeypatch.setenv(name, urls.get(name, name.lower()))
         (tmp_path / "c.yaml").write_text(release.config)
-        return Setup.load(Registry(), tmp_path / "c.yaml").config
+        return LoadedConfig.load(Registry(), tmp_path / "c.yaml").config
 
     return load_config
 

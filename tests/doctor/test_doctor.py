@@ -11,7 +11,7 @@ from cotgate.cli.doctor import doctor
 from cotgate.errors import SetupError
 from cotgate.llm.abilities import gives_logprobs
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import Script, completion
 from tests import planted
 from tests.sample_plugins import check
@@ -54,7 +54,7 @@ async def test_all_of_the_output_is_a_config_that_loads(upstream, tmp_path, monk
     upstream.answer = server()
     printed = await run(upstream.url, "--api-key-env=ITS_KEY")
     (tmp_path / "c.yaml").write_text(printed)
-    setup = Setup.load(Registry(), tmp_path / "c.yaml")
+    setup = LoadedConfig.load(Registry(), tmp_path / "c.yaml")
     found = setup.config.upstreams["default"]
     assert (found.url, found.profile) == (upstream.url, "llama-server")
     assert list(setup.config.models) == ["org/m: 1"] and setup.policies.named["default"].checks

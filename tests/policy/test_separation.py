@@ -163,7 +163,7 @@ async def test_no_way_of_marking_a_trace_shows_it(ask, protocol, stream):
 async def test_a_trace_that_the_template_opened_stays_hidden_after_a_reload(ask, protocol, stream):
     ask.model.sum_reply = "43"
     assert await ask("Long", protocol, "length", stream=stream) == "Long"
-    ask.gateway.gateway.adopt(ask.gateway.gateway.setup)
+    ask.gateway.gateway.reload(ask.gateway.gateway.loaded)
     assert await ask(list("Secret</think>Yes"), protocol, stream=stream) == "Yes"
 
 

@@ -12,7 +12,7 @@ from cotgate.config.assignments import assignments
 from cotgate.config.secrets import checked_key
 from cotgate.errors import ConfigError, SetupError
 from cotgate.reporting.terminal import plain_console, printable
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 
 _INTERRUPTED = 130
 Names = list[str] | None
@@ -59,7 +59,7 @@ def audit(
     # Imported here so that the other commands do not wait for them.
     from cotgate.audit import intake, plan, progress, run, terminal, threshold  # noqa: PLC0415
 
-    setup = Setup.load(context.obj, config, upstream)
+    setup = LoadedConfig.load(context.obj, config, upstream)
     models = list(dict.fromkeys(model or ()))
     if passing and fail_under is None:
         raise ConfigError("--pass needs --fail-under.")

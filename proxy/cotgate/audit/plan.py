@@ -8,7 +8,7 @@ from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
 from cotgate.plugin.checks import CheckSettings, CheckSpec
 from cotgate.policy.policies import ConfiguredCheck
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.text.jsontext import Json
 from cotgate.text.question import DecimalMark
 
@@ -23,7 +23,7 @@ class Plan:
     `request` holds the fields added to each question that is asked.
     """
 
-    setup: Setup
+    setup: LoadedConfig
     given: Sequence[str]
     specs: Sequence[CheckSpec]
     overrides: Mapping[str, Json]
@@ -56,7 +56,7 @@ class Plan:
         return [upstream.url or upstream.litellm, upstream.profile, entry.name, entry.reasoning]
 
 
-def choose_checks(setup: Setup, names: Sequence[str]) -> list[CheckSpec]:
+def choose_checks(setup: LoadedConfig, names: Sequence[str]) -> list[CheckSpec]:
     installed = setup.registry.checks
     for name in names:
         if name not in installed:
@@ -87,7 +87,9 @@ def overrides_by_check(specs: Sequence[CheckSpec], options: Sequence[str]) -> di
     return found
 
 
-def _configure(setup: Setup, model: str, spec: CheckSpec, overrides: Json) -> ConfiguredCheck:
+def _configure(
+    setup: LoadedConfig, model: str, spec: CheckSpec, overrides: Json
+) -> ConfiguredCheck:
     policy = setup.policies.select(None, model)
     base = next((check.settings for check in policy.checks if check.spec is spec), None)
     given = base.model_dump(exclude_unset=True) if base else {}

@@ -17,7 +17,7 @@ from cotgate.core.finding import Finding, Selection
 from cotgate.core.flow import HttpContext
 from cotgate.core.redaction import redacted_finding
 from cotgate.core.reply import Reply
-from cotgate.core.screening import Decisions
+from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal
 from cotgate.llm.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
@@ -233,7 +233,7 @@ def _as_screened(exchange: Exchange) -> Exchange:
 
     def as_input(trace: str) -> object:
         try:
-            return screens.admit(trace, Decisions())
+            return screens.admit(trace, StageDecisions())
         except Refusal:
             return screens.scrub(trace)
 

@@ -16,7 +16,7 @@ from cotgate.config.schema import KeyRules
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
 from cotgate.reporting.terminal import plain_console, printable
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.store.keys import create_key, read_keys, read_spending, revoke_key
 from cotgate.text.jsontext import Json
 
@@ -57,9 +57,9 @@ def create(
     if _status(rules, None) == "expired":
         raise ConfigError("--expires is in the past.")
     if config:
-        setup = Setup.load(context.obj, config)
-        setup.policies.require_workable(rules, ["policies"])
-        if any(key.name == name for key in setup.config.keys):
+        loaded = LoadedConfig.load(context.obj, config)
+        loaded.policies.require_workable(rules, ["policies"])
+        if any(key.name == name for key in loaded.config.keys):
             raise ConfigError(f'The config already has a key named "{name}".')
     elif policy:
         raise ConfigError("--policy needs --config, where that policy is defined.")
@@ -82,7 +82,7 @@ def list_keys(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Each key's limits, and what it has spent in its budget's period."""
-    listed = Setup.load(context.obj, config).config.keys if config else []
+    listed = LoadedConfig.load(context.obj, config).config.keys if config else []
     with reading(context.obj, config, store, create=bool(config)) as connection:
         stored, spending = read_keys(connection), read_spending(connection)
     found: list[tuple[KeyRules, str, float | None]] = [(key, "config", None) for key in listed]

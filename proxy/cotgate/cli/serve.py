@@ -15,7 +15,7 @@ from uvicorn.supervisors import Multiprocess
 from cotgate.cli.validate import describe_policies
 from cotgate.policy.registry import Registry
 from cotgate.runtime.gateway import Gateway
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.server import hosting
 from cotgate.server.app import create_app
 from cotgate.store.database import database_at
@@ -36,10 +36,10 @@ def serve(
     """Run the gateway."""
     hosting.ignore_hangup_until_serving(config)
     configure_logs(log_format)
-    setup = Setup.load(context.obj, config, upstream, workers)
+    loaded = LoadedConfig.load(context.obj, config, upstream, workers)
     listener = hosting.listen(host, port)
-    gateway = Gateway(setup, host)
-    _announce(setup, yarl.URL.build(scheme="http", host=host, port=listener.getsockname()[1]))
+    gateway = Gateway(loaded, host)
+    _announce(loaded, yarl.URL.build(scheme="http", host=host, port=listener.getsockname()[1]))
     if workers == 1:
         hosting.run(create_app(gateway), listener, grace)
     else:
@@ -72,12 +72,12 @@ class _Worker:
     def __call__(self) -> ASGIApp:
         hosting.ignore_hangup_until_serving(self.config)
         configure_logs(self.log_format)
-        setup = Setup.load(Registry(), self.config, self.upstream, self.workers)
-        return hosting.tuned(create_app(Gateway(setup, self.host, ledger_file=self.ledger_file)))
+        loaded = LoadedConfig.load(Registry(), self.config, self.upstream, self.workers)
+        return hosting.tuned(create_app(Gateway(loaded, self.host, ledger_file=self.ledger_file)))
 
 
-def _announce(setup: Setup, address: yarl.URL) -> None:
-    config = setup.config
+def _announce(loaded: LoadedConfig, address: yarl.URL) -> None:
+    config = loaded.config
     lines = [f"cotgate is listening. Set your client's base_url to {address}/v1"]
     lines += [
         f"Upstream {name}: {upstream.litellm or yarl.URL(upstream.url or '').with_query(None)}"
@@ -90,5 +90,5 @@ def _announce(setup: Setup, address: yarl.URL) -> None:
         lines.append(f"Sharing limits through Redis (redis_down: {config.redis_down})")
     if config.checks.run == "workers":
         lines.append("Leaving background checks to `cotgate worker`")
-    lines += [f"The console is at {address}/console", *describe_policies(setup)]
+    lines += [f"The console is at {address}/console", *describe_policies(loaded)]
     hosting.announce(lines)

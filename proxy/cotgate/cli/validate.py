@@ -11,17 +11,17 @@ from cotgate.plugin.targets import SampleTarget
 from cotgate.policy.json_schema import config_schema
 from cotgate.policy.policies import ConfiguredCheck, Policy
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.upstreams.litellm import require_known
 
 
 def validate(context: typer.Context, file: Path) -> None:
     """Check a config file and print each policy's chain."""
-    setup = Setup.load(context.obj, file)
-    require_known(setup.config.upstreams)
+    loaded = LoadedConfig.load(context.obj, file)
+    require_known(loaded.config.upstreams)
     escape_what_stdout_cannot_encode()
     print(f"{file} is valid.")
-    for line in describe_policies(setup):
+    for line in describe_policies(loaded):
         print(line)
 
 
@@ -30,10 +30,10 @@ def schema(context: typer.Context) -> None:
     print(json.dumps(config_schema(context.obj), indent=1))
 
 
-def describe_policies(setup: Setup) -> list[str]:
-    policies = {"default": Policy("default")} | setup.policies.named
-    for key in setup.config.keys:
-        policies |= {each.name: each for each in setup.policies.reached_by(key)}
+def describe_policies(loaded: LoadedConfig) -> list[str]:
+    policies = {"default": Policy("default")} | loaded.policies.named
+    for key in loaded.config.keys:
+        policies |= {each.name: each for each in loaded.policies.reached_by(key)}
     lines = []
     for name, policy in policies.items():
         stages = [

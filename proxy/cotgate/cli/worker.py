@@ -8,7 +8,7 @@ import yarl
 
 from cotgate.errors import ConfigError
 from cotgate.runtime.gateway import Gateway
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.server import hosting
 from cotgate.server.app import create_worker_app
 from cotgate.store.database import database_at
@@ -26,17 +26,17 @@ def worker(
     """Run the background checks that gateways queue in PostgreSQL."""
     hosting.ignore_hangup_until_serving(config)
     configure_logs(log_format)
-    setup = Setup.load(context.obj, config)
-    checks = setup.config.checks
+    loaded = LoadedConfig.load(context.obj, config)
+    checks = loaded.config.checks
     if checks.run != "workers":
         raise ConfigError(
             f"Gateways run their own checks. Set `checks: {{run: workers}}` in {config}."
         )
     listener = hosting.listen(host, port)
-    gateway = Gateway(setup, worker_grace=grace)
+    gateway = Gateway(loaded, worker_grace=grace)
     address = yarl.URL.build(scheme="http", host=host, port=listener.getsockname()[1])
     taking = (
-        f"{checks.concurrency} checks at once from each queue in {database_at(setup.config.store)}"
+        f"{checks.concurrency} checks at once from each queue in {database_at(loaded.config.store)}"
     )
     hosting.announce([f"cotgate is taking {taking}", f"Its metrics are at {address}/metrics"])
     hosting.run(create_worker_app(gateway), listener, grace)

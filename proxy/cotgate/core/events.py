@@ -12,7 +12,7 @@ ReasoningMode = Literal["auto", "field", "tags", "open_tags", "content", "none"]
 TAGGED_MODES = ("auto", "tags", "open_tags")
 
 
-class Native(NamedTuple):
+class NativeFrame(NamedTuple):
     """A frame in the client's own protocol, where that is not chat, and its place in the reply.
 
     A plain reply is read as the stream that would have built it; `whole` is then its body.
@@ -33,7 +33,7 @@ class Frame(msgspec.Struct, eq=False):
     streamed: bool = True
     attempt: int = 0
     events: Sequence["Event"] = ()
-    native: Native | None = None
+    native: NativeFrame | None = None
 
     def __repr__(self) -> str:
         return f"<Frame of {len(self.raw)} bytes>"

@@ -8,7 +8,7 @@ from typing import Literal
 from cotgate.core.events import Event, ReasoningMode
 from cotgate.core.reply import Reply, ReplyBuilder
 from cotgate.core.request import Protocol, Request
-from cotgate.core.screening import NO_SCREENS, Decisions, Screens
+from cotgate.core.screening import NO_SCREENS, Screens, StageDecisions
 from cotgate.core.token_count import count_prompt, count_tokens
 from cotgate.text.jsontext import Json
 from cotgate.text.tokens import Tokens
@@ -120,7 +120,7 @@ class Exchange:
     protocol: Protocol = "chat"
     policy_version: str | None = None
     users: frozenset[str] = frozenset()
-    decisions: Decisions = field(default_factory=Decisions)
+    decisions: StageDecisions = field(default_factory=StageDecisions)
     screens: Screens = field(default=NO_SCREENS, repr=False, compare=False)
     learned: Screens | None = field(default=None, repr=False, compare=False)
     masked: bool = False

@@ -22,7 +22,7 @@ class Turn(NamedTuple):
     messages: list[Json]
 
 
-class Original(NamedTuple):
+class OriginalRequest(NamedTuple):
     """A request as it came in another protocol. `gaps` names what its chat `view` can't say."""
 
     protocol: Protocol
@@ -42,7 +42,7 @@ class Request:
     __slots__ = ("_fields", "_raw", "model", "original", "stream")
 
     def __init__(
-        self, body: Json, raw: bytes | None = None, original: Original | None = None
+        self, body: Json, raw: bytes | None = None, original: OriginalRequest | None = None
     ) -> None:
         self._fields = body
         self.original = original

@@ -35,7 +35,7 @@ class Screening(NamedTuple):
     shadow: bool
 
 
-class Decisions(list[Json]):
+class StageDecisions(list[Json]):
     """What stages did to an exchange, each thing once. It holds no one's text."""
 
     def add(self, stage: str, action: str, *, shadow: bool = False, **facts: object) -> None:
@@ -55,7 +55,7 @@ class Decisions(list[Json]):
 class Screens(tuple[Screening, ...]):
     """A policy's screens, outermost first. It is empty, and false, under most policies."""
 
-    def admit(self, value: Any, decisions: Decisions) -> Any:
+    def admit(self, value: Any, decisions: StageDecisions) -> Any:
         # Those in shadow come first, so that they too read the text as it was given.
         for stage, screen, shadow in sorted(self, key=lambda each: not each.shadow):
             try:

@@ -18,7 +18,7 @@ from cotgate.core.exchange import Exchange
 from cotgate.core.flow import FlowState, HttpContext
 from cotgate.core.reply import Reply
 from cotgate.core.request import Request
-from cotgate.core.screening import NO_SCREENS, Decisions, Screens
+from cotgate.core.screening import NO_SCREENS, Screens, StageDecisions
 from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.llm.outages import Outage
 from cotgate.llm.parameters import Parameters, cut_at_stop, trial_for
@@ -171,7 +171,7 @@ class SideClient:
         """As `complete`, with the server's own JSON beside the reply."""
         try:
             size = len(dumps(body)) if self.screens else 0
-            body = await off_loop_if_long(size, self.screens.admit, body, Decisions())
+            body = await off_loop_if_long(size, self.screens.admit, body, StageDecisions())
         except Refusal:
             raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
         body = self._harmless(self._addressed(body))

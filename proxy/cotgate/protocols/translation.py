@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from cotgate.core.request import Original, Protocol, Request, Turn
+from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
 from cotgate.errors import GatewayError
 from cotgate.text.jsontext import Json, dumps, objects_in
 
@@ -56,13 +56,15 @@ class Translator:
             raise invalid(f"This is not a /v1/{cls.protocol} request: {cause}.") from None
         view = {name: value for name, value in body.items() if name not in cls.own_fields}
         view |= present(fields) | {"messages": [m for turn in turns for m in turn.messages]}
-        return Request(view, None, Original(cls.protocol, body, raw, view, turns, reader.gaps))
+        return Request(
+            view, None, OriginalRequest(cls.protocol, body, raw, view, turns, reader.gaps)
+        )
 
     @classmethod
     def write(cls, request: Request) -> bytes:
         view, original = dict(request.body), request.original
         if original is None or original.protocol != cls.protocol:
-            original = Original(cls.protocol, {}, None, {}, [], [])
+            original = OriginalRequest(cls.protocol, {}, None, {}, [], [])
         elif view == original.view:
             return original.raw or dumps(original.body)
         if view.get("n") not in (None, 1):
@@ -74,7 +76,7 @@ class Translator:
         except (KeyError, TypeError, AttributeError, ValueError):
             raise invalid(f"The request can't be written for /v1/{cls.protocol}.") from None
 
-    def _patched(self, original: Original, view: Json) -> Json:
+    def _patched(self, original: OriginalRequest, view: Json) -> Json:
         removed = original.view.keys() - view.keys() - self.own_fields
         body = {name: value for name, value in original.body.items() if name not in removed}
         before = self.write_fields(original.view) if original.view else {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cotgate.background import within
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 async def changes(file: Path, loaded: bytes | None) -> AsyncGenerator[None, None]:
@@ -20,9 +20,9 @@ async def changes(file: Path, loaded: bytes | None) -> AsyncGenerator[None, None
     previous = loaded
     while True:
         with contextlib.suppress(TimeoutError):
-            await within(LOOK_SECONDS, asked.wait())
+            await within(POLL_SECONDS, asked.wait())
         current = await asyncio.to_thread(content_of, file)
-        # Half a file may be valid and lack its keys, so a change must stand for two looks.
+        # Half a file may be valid and lack its keys, so a change must stand for two polls.
         if asked.is_set() or loaded != current == previous:
             asked.clear()
             loaded = current

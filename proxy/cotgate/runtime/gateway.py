@@ -23,8 +23,8 @@ from cotgate.monitoring.alerts import firing
 from cotgate.monitoring.monitor import Monitor
 from cotgate.policy.policies import Policy
 from cotgate.runtime.ended import EndedExchanges
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.runtime.services import StageParts
-from cotgate.runtime.setup import Setup
 from cotgate.store.caps import CapBalances, saving_caps
 from cotgate.store.database import open_store
 from cotgate.store.kept_values import KeptValues
@@ -60,7 +60,7 @@ class Gateway:
 
     def __init__(
         self,
-        setup: Setup,
+        loaded: LoadedConfig,
         host: str = "127.0.0.1",
         tracing: Tracing | None = None,
         ledger_file: Path | None = None,
@@ -71,8 +71,8 @@ class Gateway:
 
         With a `worker_grace` it is a worker's: it serves no model, and runs the queue's checks.
         """
-        self.setup, self.host = setup, host
-        self.config, self.registry, self.policies = setup.config, setup.registry, setup.policies
+        self.loaded, self.host = loaded, host
+        self.config, self.registry, self.policies = loaded.config, loaded.registry, loaded.policies
         require_known(self.config.upstreams)
         self.telemetry = Telemetry(self.firing_alerts, tracing)
         self.tracing = self.telemetry.tracing
@@ -98,7 +98,7 @@ class Gateway:
 
     def _open_ledger(self, spent: dict[str, Spent], file: Path | None) -> Ledger:
         if self.config.redis is None:
-            return SharedLedger(spent, file, self.setup.workers) if file else Ledger(spent)
+            return SharedLedger(spent, file, self.loaded.workers) if file else Ledger(spent)
         from cotgate.access.redis_ledger import RedisLedger  # noqa: PLC0415 - it needs its extra
 
         url, serves = self.config.redis.get_secret_value(), self._worker_grace is None
@@ -134,18 +134,18 @@ class Gateway:
 
         return Worker(self.checks, self.recorder, self._restore_job, self._worker_grace).running()
 
-    def adopt(self, setup: Setup) -> None:
+    def reload(self, loaded: LoadedConfig) -> None:
         """Serve new requests by another config. Open ones end under the one they began with."""
-        old, new = self.config, setup.config
+        old, new = self.config, loaded.config
         for name in ("store", "redis", "checks"):
             if getattr(old, name) != getattr(new, name):
                 raise ConfigError(f'A change of "{name}" needs a restart.')
         self.authenticator = Authenticator(new, self.host, self.stored_keys)
         if (list(old.upstreams.items()), old.models) != (list(new.upstreams.items()), new.models):
             self.router = Router(new, self._session)
-        setup.policies.carry_over_balances(self.policies)
+        loaded.policies.carry_over_balances(self.policies)
         self.channel = self.channel.under(new, self.router)
-        self.setup, self.policies, self._access = setup, setup.policies, {}
+        self.loaded, self.policies, self._access = loaded, loaded.policies, {}
         self.config = self.recorder.config = new
         self.recorder.writer.room = new.limits.record_buffer
 

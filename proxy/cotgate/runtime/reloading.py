@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from cotgate.access.authentication import Authenticator, StoredKey
 from cotgate.background import in_background
 from cotgate.errors import SetupError
-from cotgate.runtime.config_watch import LOOK_SECONDS, changes
+from cotgate.runtime.config_watch import POLL_SECONDS, changes
 from cotgate.runtime.gateway import Gateway
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.store.keys import key_counts, read_keys
 from cotgate.upstreams.litellm import require_known
 
@@ -26,18 +26,18 @@ async def serving(gateway: Gateway) -> AsyncIterator[None]:
 
 
 async def _follow_config(gateway: Gateway) -> None:
-    first = gateway.setup
+    first = gateway.loaded
     if first.file is None:
         return
 
-    def load() -> Setup:
-        setup = Setup.load(first.registry, first.file, first.upstream, first.workers)
-        require_known(setup.config.upstreams)
-        return setup
+    def load() -> LoadedConfig:
+        loaded = LoadedConfig.load(first.registry, first.file, first.upstream, first.workers)
+        require_known(loaded.config.upstreams)
+        return loaded
 
     async for _ in changes(first.file, first.content):
         try:
-            gateway.adopt(await asyncio.to_thread(load))
+            gateway.reload(await asyncio.to_thread(load))
         except Exception as error:
             gateway.counts["reload_errors"] += 1
             unexpected = not isinstance(error, SetupError)
@@ -53,7 +53,7 @@ async def _follow_keys(gateway: Gateway) -> None:
         return None if key_counts(connection) == counts else read_keys(connection)
 
     while True:
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
         try:
             if keys := await gateway.reader.read_if_available(read_if_changed, latest=False):
                 gateway.authenticator = Authenticator(gateway.config, gateway.host, keys)

@@ -10,7 +10,7 @@ from cotgate.server.admission import admit
 from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.outgoing import json_response
-from cotgate.server.relay import pass_on
+from cotgate.server.relay import forward_response
 from cotgate.upstreams.http import Upstream
 
 
@@ -39,6 +39,6 @@ class CountingRoute:
                 DisconnectWatcher(scope, receive),
                 await upstream.send("POST", url, http.request_headers, body) as response,
             ):
-                ending = await pass_on(upstream, response, send)
+                ending = await forward_response(upstream, response, send)
             if ending is not None:
                 await send({"type": "http.response.body", "body": ending})

@@ -40,7 +40,7 @@ class Delivery:
         self._writing = False
         self._last_write = self._loop.time()
         self._timer: asyncio.TimerHandle | None = None
-        self._aside: asyncio.Task[None] | None = None
+        self._background_write: asyncio.Task[None] | None = None
         self._closed = False
 
     async def relay(self, events: Events) -> None:
@@ -57,25 +57,25 @@ class Delivery:
                 if not (self._started or http.streaming):
                     self._collected.append(event)
                     continue
-                if self._aside:
-                    await self._join_aside()
+                if self._background_write:
+                    await self._await_background_write()
                 if data := push(event):
                     await self._write(data)
                 if waiting:
                     # Runs only if the chain pauses: a stage is keeping the rest of the frame.
-                    self._loop.call_soon(self._write_aside, self._encoder.flush)
+                    self._loop.call_soon(self._write_in_background, self._encoder.flush)
         finally:
             self._closed, http.pass_on = True, None
             if self._timer:
                 self._timer.cancel()
             await events.aclose()
 
-    def open_short_cut(self, connection: Connection, scope: Scope) -> None:
+    def enable_direct_writes(self, connection: Connection, scope: Scope) -> None:
         """Let the upstream's frames go out as they are. See `HttpContext.pass_on`."""
         write, now = connection.chunk_writer(scope), self._loop.time
 
         def pass_on(frame: bytes) -> bool:
-            if self._aside or not write(frame):
+            if self._background_write or not write(frame):
                 return False
             self._last_write = now()
             return True
@@ -83,7 +83,7 @@ class Delivery:
         self._flow.http.pass_on = pass_on
 
     async def end(self) -> None:
-        await self._join_aside()
+        await self._await_background_write()
         if self._started or self._flow.http.streaming:
             await self._write(self._encoder.end(), last=True)
             return
@@ -93,7 +93,7 @@ class Delivery:
         await self._send_whole(self._flow.http.status, headers, body)
 
     async def fail(self, error: GatewayError) -> None:
-        await self._join_aside()
+        await self._await_background_write()
         error = concealed_error(self._flow, error)
         if self._started:
             await self._write(self._encoder.failure(error), last=True)
@@ -131,16 +131,20 @@ class Delivery:
         if wait <= 0.002:
             wait = self._silence
             if self._started or self._flow.http.streaming:
-                self._write_aside(lambda: KEEP_ALIVE)
+                self._write_in_background(lambda: KEEP_ALIVE)
         self._timer = self._loop.call_later(wait, self._break_silence)
 
-    def _write_aside(self, produce: Callable[[], bytes]) -> None:
+    def _write_in_background(self, produce: Callable[[], bytes]) -> None:
         """Write while the main task waits for an event."""
-        busy = self._closed or self._writing or (self._aside and not self._aside.done())
+        busy = (
+            self._closed
+            or self._writing
+            or (self._background_write and not self._background_write.done())
+        )
         if not busy and (data := produce()):
-            self._aside = asyncio.create_task(self._write(data))
+            self._background_write = asyncio.create_task(self._write(data))
 
-    async def _join_aside(self) -> None:
-        if self._aside:
-            await self._aside
-            self._aside = None
+    async def _await_background_write(self) -> None:
+        if self._background_write:
+            await self._background_write
+            self._background_write = None

@@ -47,7 +47,7 @@ class ModelRoute:
         if connection := connection_of(scope):
             connection.join_head_and_body(scope)
             if http.streaming and not policy.chain and self._protocol == "chat":
-                delivery.open_short_cut(connection, scope)
+                delivery.enable_direct_writes(connection, scope)
         try:
             async with counted(run.access.meter), DisconnectWatcher(scope, receive):
                 await admit(flow, policy)

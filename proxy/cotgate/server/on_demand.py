@@ -13,7 +13,7 @@ from cotgate.background import off_loop_if_long
 from cotgate.checks.logged_reply import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.config.source import parse_request
-from cotgate.core.screening import Decisions
+from cotgate.core.screening import StageDecisions
 from cotgate.core.users import users_of
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.plugin.checks import CheckSettings, CheckSpec
@@ -43,7 +43,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
         require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
-        decisions, users, given = Decisions(), users_of(logged.request), dict(logged)
+        decisions, users, given = StageDecisions(), users_of(logged.request), dict(logged)
         size = len(dumps(body)) if policy.screens else 0
         admitted = await off_loop_if_long(size, policy.screens.admit, given, decisions)
         # Two different answers, both redacted, would look the same to the check.

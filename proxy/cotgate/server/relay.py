@@ -21,7 +21,7 @@ from cotgate.server.admission import require_one_model, unambiguous
 from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.incoming import http_context_for, read_from_caller
 from cotgate.server.outgoing import json_response
-from cotgate.server.relay_usage import Tally, charged
+from cotgate.server.relay_usage import UsageReader, charged
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers
 from cotgate.upstreams.routing import Target
@@ -69,14 +69,14 @@ class RelayRoute:
         # What is fetched or deleted uses no model, and so has no cost and no record.
         uses_model = method == "POST" or model is not None
         async with (
-            self._recorded(caller, route, body, target) if uses_model else counted(meter) as tally,
+            self._recorded(caller, route, body, target) if uses_model else counted(meter) as reader,
             DisconnectWatcher(scope, receive),
             await upstream.send(method, url, http.request_headers, raw) as response,
         ):
             if lists and (gateway.config.models or caller.key) and response.ok:
                 listing = self._models(await _read_json(upstream, response), caller)
             else:
-                listing, ending = None, await pass_on(upstream, response, send, tally)
+                listing, ending = None, await forward_response(upstream, response, send, reader)
         if listing is not None:
             await json_response(listing)(scope, receive, send)
         elif ending is not None:
@@ -85,7 +85,7 @@ class RelayRoute:
     @contextlib.asynccontextmanager
     async def _recorded(
         self, caller: Caller, route: str, body: Json, target: Target
-    ) -> AsyncIterator[Tally]:
+    ) -> AsyncIterator[UsageReader]:
         gateway, name = self._gateway, route.strip("/").partition("/")[0][:_LONGEST_ROUTE]
         exchange = Exchange(Request(body), origin="relayed", users=users_of(body), route=name)
         policy = gateway.policies.select(caller.key, exchange.request.model)
@@ -93,9 +93,9 @@ class RelayRoute:
         try:
             async with (
                 counted(meter),
-                charged(exchange, target, gateway.config.limits, meter) as tally,
+                charged(exchange, target, gateway.config.limits, meter) as reader,
             ):
-                yield tally
+                yield reader
         except GatewayError as error:
             exchange.status, exchange.error = error.status, error.code
             raise
@@ -156,23 +156,26 @@ async def _read_json(upstream: Upstream, response: aiohttp.ClientResponse) -> Js
         raise upstream.failure(error) from error
 
 
-async def pass_on(
-    upstream: Upstream, response: aiohttp.ClientResponse, send: Send, tally: Tally | None = None
+async def forward_response(
+    upstream: Upstream,
+    response: aiohttp.ClientResponse,
+    send: Send,
+    reader: UsageReader | None = None,
 ) -> bytes | None:
     """Returns the bytes to end with; None to break off, so that a cut body never looks whole."""
     headers = returned_headers(response)
-    if tally:
-        tally.begin(response.status, response.content_type)
-        headers.append((b"x-cotgate-exchange-id", tally.exchange.id.encode()))
+    if reader:
+        reader.begin(response.status, response.content_type)
+        headers.append((b"x-cotgate-exchange-id", reader.exchange.id.encode()))
     await send({"type": "http.response.start", "status": response.status, "headers": headers})
     try:
         async for chunk in response.content.iter_any():
-            if tally:
-                tally.see(chunk)
+            if reader:
+                reader.see(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
     except TRANSPORT_ERRORS as error:
-        if tally:
-            tally.exchange.error = upstream.failure(error).code
+        if reader:
+            reader.exchange.error = upstream.failure(error).code
         if response.content_type == "text/event-stream":
             return b"\n\n" + error_frame(upstream.failure(error))
         return None

@@ -27,7 +27,7 @@ _WRITES_NOTHING = ("embeddings", "moderations", "rerank")
 _NO_MODEL_NO_PRICE = Price(input=0, output=0)
 
 
-class Tally:
+class UsageReader:
     """Reads a reply as it passes: its usage, and the text of a completion."""
 
     def __init__(self, exchange: Exchange, limits: Limits) -> None:
@@ -87,22 +87,22 @@ class Tally:
 @contextlib.asynccontextmanager
 async def charged(
     exchange: Exchange, target: Target, limits: Limits, meter: Meter | None
-) -> AsyncIterator[Tally]:
+) -> AsyncIterator[UsageReader]:
     """Adds the call to the exchange as its attempt, and charges the key for it."""
-    request, tally = exchange.request, Tally(exchange, limits)
-    attempt = Attempt(request.model, target.upstream.name, "none", request, tally.reply)
+    request, reader = exchange.request, UsageReader(exchange, limits)
+    attempt = Attempt(request.model, target.upstream.name, "none", request, reader.reply)
     attempt.provider, charge = target.upstream.provider, None
     if meter:
         charge = Charge(meter, attempt, target)
         await charge.set_aside("chat", _need(charge, exchange))
     exchange.attempts.append(attempt)
     try:
-        yield tally
+        yield reader
     except GatewayError as error:
-        tally.refused |= error.code == "upstream_unreachable"
+        reader.refused |= error.code == "upstream_unreachable"
         raise
     finally:
-        attempt.cost = tally.end()
+        attempt.cost = reader.end()
         if charge:
             charge.settle(attempt.cost)
 

@@ -10,7 +10,7 @@ from cotgate.core.exchange import Attempt, Exchange
 from cotgate.core.finding import Finding
 from cotgate.core.redaction import masking, model_saw_redacted
 from cotgate.core.reply import Choice, Reply
-from cotgate.core.request import Original, Request
+from cotgate.core.request import OriginalRequest, Request
 from cotgate.core.screening import Screens
 from cotgate.store.owners import users_column, users_in
 from cotgate.store.schema import TOKEN_COLUMNS
@@ -106,7 +106,9 @@ def restore_exchange(row: Row) -> Exchange | None:
     if text is None:
         return None
     # What a probe could not repeat must still be known to a check that starts later.
-    lacking = Original(row["protocol"], {}, None, {}, [], text["gaps"]) if "gaps" in text else None
+    lacking = (
+        OriginalRequest(row["protocol"], {}, None, {}, [], text["gaps"]) if "gaps" in text else None
+    )
     request = Request(text["request"], None, lacking)
     attempts = [
         Attempt(

@@ -15,7 +15,7 @@ from cotgate.config.source import Source
 from cotgate.policy.registry import Registry
 from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.runtime.gateway import Gateway
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.server.app import create_app
 from cotgate.server.hosting import listen, server_config
 from cotgate.store.database import open_store
@@ -102,7 +102,7 @@ async def running_gateway(
             "upstreams": {"default": {"url": upstream_url}},
             "policies": {"default": list(policy)},
         }
-        setup = Setup.from_source(Registry(plugins), Source(tree | config))
+        setup = LoadedConfig.from_source(Registry(plugins), Source(tree | config))
         gateway = Gateway(setup, tracing=tracing or Tracing())
         listener = listen("127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -1,6 +1,6 @@
 """The frames of an upstream that is not spoken to in chat."""
 
-from cotgate.core.events import Frame, Native
+from cotgate.core.events import Frame, NativeFrame
 from cotgate.core.exchange import Exchange
 from cotgate.protocols.as_chat import Reader
 from cotgate.protocols.sse import data_event
@@ -26,7 +26,7 @@ class ForeignFrames:
         chunk = self.reader.read(data)
         if self._native:
             self._count += 1
-            native = Native(self._count - 1, data, self.whole)
+            native = NativeFrame(self._count - 1, data, self.whole)
             return [(Frame(raw, True, self._attempt, native=native), chunk)]
         usage = chunk.pop("usage", None)
         chunks = [chunk] if chunk else []

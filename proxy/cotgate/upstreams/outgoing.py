@@ -1,6 +1,6 @@
 """Which protocol an upstream is spoken to in, and the request in the words it takes."""
 
-from cotgate.core.request import Original, Protocol, Request, Turn
+from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
 from cotgate.protocols.blocks import is_our_id
 from cotgate.protocols.chat.reasoning import FIELDS, unsealed
 from cotgate.protocols.responses.request import stateful_in
@@ -25,7 +25,7 @@ def choose_protocol(request: Request, target: Target) -> Protocol:
     return "chat" if "chat" in spoken else spoken[0]
 
 
-def _prefilled(request: Request, original: Original) -> bool:
+def _prefilled(request: Request, original: OriginalRequest) -> bool:
     last = objects_in(request.body.get("messages"))[-1:]
     return (
         any(m.get("role") == "assistant" for m in last) and last != original.view["messages"][-1:]
@@ -54,7 +54,7 @@ def _has_our_trace(turn: Turn) -> bool:
     return any(unsigned) or any(is_our_id(item.get("id"), "rs") for item in turn.items)
 
 
-def for_chat_server(request: Request, original: Original, target: Target) -> Request:
+def for_chat_server(request: Request, original: OriginalRequest, target: Target) -> Request:
     """A translated request, in that server's spelling."""
     body, profile = dict(request.body), target.upstream.profile
     body["messages"] = messages = _with_one_system_turn(objects_in(body.get("messages")))

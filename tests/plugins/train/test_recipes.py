@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from cotgate.policy.registry import Registry
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate_plugins.train import rewards
 from tests import processes
 from tests.plugins.counterfactual.test_checks import BASE, Server
@@ -28,7 +28,7 @@ THINGS = ["plot", "cast", "score", "script", "ending", "pace", "camera", "humour
 def policy_in(folder):
     """The config that was written is also valid."""
     file = folder / "out/cotgate.yaml"
-    assert Setup.load(Registry(), file).policies.named
+    assert LoadedConfig.load(Registry(), file).policies.named
     return YAML(typ="safe").load(file)["policies"]["default"]
 
 

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from cotgate.core.request import Original, Request, Turn, text_of
+from cotgate.core.request import OriginalRequest, Request, Turn, text_of
 from cotgate.protocols.chat.reasoning import add_fields, unsealed
 from cotgate.protocols.responses.items import as_detail, is_own_detail, reasoning_text
 from cotgate.protocols.translation import (
@@ -173,7 +173,7 @@ class ResponsesTranslator(Translator):
         return [item for item in items if stored or item.keys() != {"type", "id", "summary"}]
 
 
-def stateful_in(original: Original) -> str | None:
+def stateful_in(original: OriginalRequest) -> str | None:
     names = _STATEFUL_FIELDS if original.protocol == "responses" else ()
     return next((f'"{name}"' for name in names if original.body.get(name)), None)
 

@@ -21,106 +21,116 @@ from cotgate.runtime.gateway import Gateway
 from cotgate.server.console import exchanges, playground, review
 from cotgate.server.console.overview import PERIODS, overview
 from cotgate.server.console.pages import HEADERS, render
-from cotgate.server.console.sign_in import ROOT, Visit, read_form, redirect, sign_in, sign_out
+from cotgate.server.console.sign_in import (
+    ROOT,
+    ConsoleContext,
+    read_form,
+    redirect,
+    sign_in,
+    sign_out,
+)
 from cotgate.server.incoming import parse_object, read_body
 from cotgate.server.outgoing import json_response
 from cotgate.store.console_search import Search
 from cotgate.text.jsontext import Json
 
-Handler = Callable[[Visit], Awaitable[ASGIApp]]
+Handler = Callable[[ConsoleContext], Awaitable[ASGIApp]]
 _EXCHANGE_ID = re.compile(r"ex_[0-9a-f]{30}")
 
 
-async def _overview(visit: Visit) -> Response:
-    if visit.owner:
+async def _overview(context: ConsoleContext) -> Response:
+    if context.owner:
         return redirect(f"{ROOT}/exchanges")
-    chosen, gateway = visit.request.query_params.get("period", ""), visit.gateway
+    chosen, gateway = context.request.query_params.get("period", ""), context.gateway
     chosen = chosen if chosen in PERIODS else "24h"
     found = await gateway.read(lambda c: overview(c, gateway.registry, PERIODS[chosen]))
-    return await visit.page("overview", **found, periods=PERIODS, chosen=chosen)
+    return await context.page("overview", **found, periods=PERIODS, chosen=chosen)
 
 
-async def _exchanges(visit: Visit) -> Response:
-    wanted = parse_request(Search, dict(visit.request.query_params))
+async def _exchanges(context: ConsoleContext) -> Response:
+    wanted = parse_request(Search, dict(context.request.query_params))
     if _EXCHANGE_ID.fullmatch(wanted.text.strip()):
         return redirect(f"{ROOT}/exchanges/{wanted.text.strip()}")
-    found = await visit.gateway.read(
-        lambda c: exchanges.listing(c, wanted, visit.owner, withheld=visit.caller.is_admin)
+    found = await context.gateway.read(
+        lambda c: exchanges.listing(c, wanted, context.owner, withheld=context.caller.is_admin)
     )
     filters = wanted.model_dump(exclude_defaults=True, exclude={"after"})
-    return await visit.page("exchanges", **found, wanted=wanted, filters=filters)
+    return await context.page("exchanges", **found, wanted=wanted, filters=filters)
 
 
-async def _exchange(visit: Visit) -> Response:
-    registry, wanted = visit.gateway.registry, visit.request.path_params["id"]
-    found = await visit.gateway.read(
+async def _exchange(context: ConsoleContext) -> Response:
+    registry, wanted = context.gateway.registry, context.request.path_params["id"]
+    found = await context.gateway.read(
         lambda c: exchanges.one_exchange(
-            c, registry, wanted, visit.owner, withheld=visit.caller.is_admin
+            c, registry, wanted, context.owner, withheld=context.caller.is_admin
         )
     )
     if found is None:
         raise GatewayError(404, "not_found", "There is no such exchange. It may have expired.")
-    return await visit.page("exchange", exchange=found)
+    return await context.page("exchange", exchange=found)
 
 
-async def _check(visit: Visit) -> Response:
-    form = await read_form(visit.gateway, visit.request)
-    await playground.start_check(visit.gateway, visit.request, visit.caller, form)
-    return redirect(f"{ROOT}/exchanges/{quote(visit.request.path_params['id'])}")
+async def _check(context: ConsoleContext) -> Response:
+    form = await read_form(context.gateway, context.request)
+    await playground.start_check(context.gateway, context.request, context.caller, form)
+    return redirect(f"{ROOT}/exchanges/{quote(context.request.path_params['id'])}")
 
 
-async def _review(visit: Visit) -> Response:
-    visit.caller.require_admin()
-    gateway, after = visit.gateway, visit.request.query_params.get("after", "")
-    admin = visit.caller.is_admin
+async def _review(context: ConsoleContext) -> Response:
+    context.caller.require_admin()
+    gateway, after = context.gateway, context.request.query_params.get("after", "")
+    admin = context.caller.is_admin
     found = await gateway.read(lambda c: review.queue(c, gateway.registry, after, withheld=admin))
-    return await visit.page("review", **found)
+    return await context.page("review", **found)
 
 
-async def _mark(visit: Visit) -> Response:
-    visit.caller.require_admin()
-    gateway, wanted = visit.gateway, visit.request.path_params["id"]
-    form = await read_form(gateway, visit.request)
+async def _mark(context: ConsoleContext) -> Response:
+    context.caller.require_admin()
+    gateway, wanted = context.gateway, context.request.path_params["id"]
+    form = await read_form(gateway, context.request)
     screens = joined_screens(policy.screens for policy in gateway.policies.named.values())
     await gateway.read(lambda c: review.mark(c, gateway.registry, wanted, form, screens))
     return redirect(form.get("next", ""), f"{ROOT}/review")
 
 
-async def _cases(visit: Visit) -> Response:
-    visit.caller.require_admin()
-    check, label = (visit.request.query_params.get(name, "") for name in ("check", "label"))
-    admin = visit.caller.is_admin
-    body = await visit.gateway.read(lambda c: review.audit_file(c, check, label, withheld=admin))
+async def _cases(context: ConsoleContext) -> Response:
+    context.caller.require_admin()
+    check, label = (context.request.query_params.get(name, "") for name in ("check", "label"))
+    admin = context.caller.is_admin
+    body = await context.gateway.read(lambda c: review.audit_file(c, check, label, withheld=admin))
     saved = {"content-disposition": f'attachment; filename="{quote(check)}-{quote(label)}.jsonl"'}
     return Response(body, headers=HEADERS | saved, media_type="application/jsonl")
 
 
-async def _playground(visit: Visit) -> Response:
-    gateway, key = visit.gateway, visit.caller.key
+async def _playground(context: ConsoleContext) -> Response:
+    gateway, key = context.gateway, context.caller.key
     models = [*gateway.config.listed_models, *(gateway.monitor.models if key is None else ())]
     models = key.models if key and key.models is not None else models
     values: Json = {
         "models": list(filter(gateway.policies.serves, dict.fromkeys(models))),
         "reviser": playground.reviser_in(gateway),
     }
-    if wanted := visit.request.query_params.get("from"):
+    if wanted := context.request.query_params.get("from"):
         read = partial(
-            exchanges.one_exchange, registry=gateway.registry, exchange_id=wanted, owner=visit.owner
+            exchanges.one_exchange,
+            registry=gateway.registry,
+            exchange_id=wanted,
+            owner=context.owner,
         )
         values["start"] = playground.starting_point(await gateway.read(read))
-    return await visit.page("playground", **values)
+    return await context.page("playground", **values)
 
 
-async def _chat(visit: Visit) -> ASGIApp:
-    route = playground.PlaygroundRoute(visit.gateway, visit.caller)
-    return lambda _scope, receive, send: route(visit.request.scope, receive, send)
+async def _chat(context: ConsoleContext) -> ASGIApp:
+    route = playground.PlaygroundRoute(context.gateway, context.caller)
+    return lambda _scope, receive, send: route(context.request.scope, receive, send)
 
 
 def _computing(work: Callable[[Json], Any]) -> Handler:
-    async def compute(visit: Visit) -> Response:
-        limits, headers = visit.gateway.config.limits, dict(visit.request.headers.raw)
+    async def compute(context: ConsoleContext) -> Response:
+        limits, headers = context.gateway.config.limits, dict(context.request.headers.raw)
         body = parse_object(
-            await read_body(visit.request.receive, headers, limits), headers, limits
+            await read_body(context.request.receive, headers, limits), headers, limits
         )
         return json_response(await asyncio.to_thread(work, body))
 
@@ -148,7 +158,7 @@ def console_routes(gateway: Gateway) -> list[BaseRoute]:
     def visited(handler: Handler) -> Callable[[Request], Awaitable[ASGIApp]]:
         async def endpoint(request: Request) -> ASGIApp:
             try:
-                return await handler(await Visit.of(gateway, request))
+                return await handler(await ConsoleContext.of(gateway, request))
             except GatewayError as error:
                 if "/api/" in request.url.path or "json" in request.headers.get("accept", ""):
                     raise

@@ -24,8 +24,8 @@ _LONGEST_FORM = 64 * 1024
 
 
 @dataclass(frozen=True)
-class Visit:
-    """`owner` is the key whose records alone may be shown."""
+class ConsoleContext:
+    """A console request and who made it. `owner` is the key whose records alone may be shown."""
 
     gateway: Gateway
     request: Request
@@ -33,7 +33,7 @@ class Visit:
     owner: str | None
 
     @classmethod
-    async def of(cls, gateway: Gateway, request: Request) -> "Visit":
+    async def of(cls, gateway: Gateway, request: Request) -> "ConsoleContext":
         require_same_origin(request)
         token, headers = request.cookies.get(_COOKIE, ""), dict(request.headers.raw)
         caller = gateway.authenticator.holder_of(token)

@@ -15,7 +15,7 @@ from cotgate.store.database import database_at, is_shared
 
 
 @dataclass(frozen=True)
-class Setup:
+class LoadedConfig:
     config: Config
     registry: Registry
     policies: Policies
@@ -27,7 +27,7 @@ class Setup:
     @classmethod
     def load(
         cls, registry: Registry, file: Path | None, upstream: str | None = None, workers: int = 1
-    ) -> "Setup":
+    ) -> "LoadedConfig":
         """With both a file and an `upstream`, the latter replaces the first upstream's url."""
         if upstream is not None:
             Source(None).parse(UpstreamConfig, {"url": upstream}, context="--upstream: ")
@@ -44,11 +44,11 @@ class Setup:
             source = _without_a_file(registry, upstream)
         else:
             raise ConfigError("Give --upstream URL or --config FILE.")
-        setup = cls.from_source(registry, source, workers)
-        return replace(setup, file=file, upstream=upstream, content=content)
+        loaded = cls.from_source(registry, source, workers)
+        return replace(loaded, file=file, upstream=upstream, content=content)
 
     @classmethod
-    def from_source(cls, registry: Registry, source: Source, workers: int = 1) -> "Setup":
+    def from_source(cls, registry: Registry, source: Source, workers: int = 1) -> "LoadedConfig":
         config = source.parse(Config, source.tree)
         _check_services(config, source)
         _check_references(config, source)

@@ -7,7 +7,7 @@ from cotgate.config.assignments import assignments, merged
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, suggest
 from cotgate.plugin.checks import CheckSettings, CheckSpec
-from cotgate.policy.policies import ConfiguredCheck
+from cotgate.policy.policy import ConfiguredCheck
 from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.text.jsontext import Json
 from cotgate.text.question import DecimalMark

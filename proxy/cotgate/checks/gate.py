@@ -15,7 +15,7 @@ from cotgate.errors import GatewayError, Refusal
 from cotgate.llm.side_calls import ModelAccess
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import CallNext
-from cotgate.policy.policies import ConfiguredCheck
+from cotgate.policy.policy import ConfiguredCheck
 from cotgate.text.jsontext import Json
 
 

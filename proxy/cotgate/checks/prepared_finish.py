@@ -8,7 +8,7 @@ from cotgate.background import off_loop_if_long
 from cotgate.checks.background import is_stored_whole
 from cotgate.checks.sampling import chance, chance_off_loop
 from cotgate.core.exchange import Exchange
-from cotgate.policy.policies import ConfiguredCheck, Policy
+from cotgate.policy.policy import ConfiguredCheck, Policy
 from cotgate.store.recorder import Recorder
 from cotgate.text.jsontext import Json
 

@@ -21,7 +21,7 @@ from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal
 from cotgate.llm.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
-from cotgate.policy.policies import ConfiguredCheck
+from cotgate.policy.policy import ConfiguredCheck
 from cotgate.store.leases import Pending
 from cotgate.store.recorder import Recorder
 from cotgate.store.rows import stored_detail

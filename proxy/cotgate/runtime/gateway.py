@@ -21,7 +21,7 @@ from cotgate.errors import ConfigError, GatewayError
 from cotgate.llm.side_calls import ModelAccess, SideChannel
 from cotgate.monitoring.alerts import firing
 from cotgate.monitoring.monitor import Monitor
-from cotgate.policy.policies import Policy
+from cotgate.policy.policy import Policy
 from cotgate.runtime.ended import EndedExchanges
 from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.runtime.services import StageParts

@@ -8,7 +8,7 @@ from cotgate.config.schema import ANY_MODEL, Config, UpstreamConfig
 from cotgate.config.secrets import require_private
 from cotgate.config.source import Source
 from cotgate.errors import ConfigError, require_extra, suggest
-from cotgate.policy.policies import Policies
+from cotgate.policy.lookup import Policies
 from cotgate.policy.registry import Registry
 from cotgate.runtime.config_watch import content_of
 from cotgate.store.database import database_at, is_shared

@@ -18,7 +18,7 @@ from cotgate.core.request import Request
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import Stage
 from cotgate.policy.chain import ConfiguredStage, run_chain
-from cotgate.policy.policies import Policy
+from cotgate.policy.policy import Policy
 from cotgate.policy.separation import separate
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.services import GatewayServices

@@ -11,7 +11,8 @@ from cotgate.access.authentication import Caller
 from cotgate.background import off_loop_if_long
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Request
-from cotgate.policy.policies import Policies, Policy
+from cotgate.policy.lookup import Policies
+from cotgate.policy.policy import Policy
 from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.responses.request import stateful_in
 from cotgate.protocols.translation import invalid, unsupported

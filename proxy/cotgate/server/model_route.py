@@ -12,7 +12,7 @@ from cotgate.core.request import Protocol, Request
 from cotgate.core.users import users_of
 from cotgate.errors import GatewayError, drop_frames
 from cotgate.plugin.flow import Flow
-from cotgate.policy.policies import Policy
+from cotgate.policy.policy import Policy
 from cotgate.protocols.codecs import CODECS
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.request_run import RequestRun

@@ -17,7 +17,8 @@ from cotgate.core.screening import StageDecisions
 from cotgate.core.users import users_of
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.plugin.checks import CheckSettings, CheckSpec
-from cotgate.policy.policies import ConfiguredCheck, Policies, Policy
+from cotgate.policy.lookup import Policies
+from cotgate.policy.policy import ConfiguredCheck, Policy
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import require_one_model
 from cotgate.server.delivery import EXCHANGE_HEADER

@@ -14,7 +14,7 @@ from cotgate.access.meter import counted
 from cotgate.checks.runner import MANUAL_SLOT_PREFIX, Job
 from cotgate.core.finding import Selection
 from cotgate.errors import GatewayError, suggest
-from cotgate.policy.policies import Policy
+from cotgate.policy.policy import Policy
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.incoming import http_context_to_model, read_body
 from cotgate.server.model_route import ModelRoute

@@ -1,4 +1,8 @@
-"""Three things that ASGI makes costly, done on uvicorn's connection itself."""
+"""Three things that ASGI makes costly, done on uvicorn's connection itself.
+
+They are noticing that a client has left, sending a head with its body, and writing a chunk. This
+uses uvicorn's private parts, so pyproject.toml allows only the release that it was tested with.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -61,7 +65,6 @@ class _HeadHolder:
         return getattr(self._transport, name)
 
 
-def connection_of(scope: Scope) -> Connection | None:
-    """None under any other server."""
-    connection: Connection | None = scope.get("state", {}).get(_KEY)
+def connection_of(scope: Scope) -> Connection:
+    connection: Connection = scope["state"][_KEY]
     return connection

@@ -36,7 +36,7 @@ class CountingRoute:
             url = upstream.url_for("messages/count_tokens", http.query)
             body = MessagesTranslator.write(request.replace(model=target.name))
             async with (
-                DisconnectWatcher(scope, receive),
+                DisconnectWatcher(scope),
                 await upstream.send("POST", url, http.request_headers, body) as response,
             ):
                 ending = await forward_response(upstream, response, send)

@@ -136,11 +136,8 @@ class Delivery:
 
     def _write_in_background(self, produce: Callable[[], bytes]) -> None:
         """Write while the main task waits for an event."""
-        busy = (
-            self._closed
-            or self._writing
-            or (self._background_write and not self._background_write.done())
-        )
+        earlier = self._background_write
+        busy = self._closed or self._writing or (earlier and not earlier.done())
         if not busy and (data := produce()):
             self._background_write = asyncio.create_task(self._write(data))
 

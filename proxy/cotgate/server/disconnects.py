@@ -3,7 +3,7 @@
 import asyncio
 from types import TracebackType
 
-from starlette.types import Receive, Scope
+from starlette.types import Scope
 
 from cotgate.errors import GatewayError
 from cotgate.server.connection import connection_of
@@ -17,38 +17,27 @@ class ClientLeft(GatewayError):
 class DisconnectWatcher:
     """Within this context, a client that leaves cancels the work and raises ClientLeft."""
 
-    __slots__ = ("_connection", "_left", "_receive", "_task", "_watcher")
+    __slots__ = ("_connection", "_left", "_task")
 
-    def __init__(self, scope: Scope, receive: Receive) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._left = False
         self._task = asyncio.current_task()
-        self._receive = receive
         self._connection = connection_of(scope)
 
     async def __aenter__(self) -> None:
-        if self._connection is None:
-            self._watcher = asyncio.create_task(self._watch())
-        elif self._connection.lost:
+        if self._connection.lost:
             raise ClientLeft
-        else:
-            self._connection.on_lost = self._leave
-            self._connection.flow.resume_reading()  # A large body pauses it.
+        self._connection.on_lost = self._leave
+        self._connection.flow.resume_reading()  # A large body pauses it.
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        if self._connection is None:
-            self._watcher.cancel()
-        elif self._connection.on_lost == self._leave:
+        if self._connection.on_lost == self._leave:
             self._connection.on_lost = None
         cancelled_by_us_alone = self._left and self._task and self._task.uncancel() == 0
         if cancelled_by_us_alone and kind is asyncio.CancelledError:
             raise ClientLeft from None
-
-    async def _watch(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._leave()
 
     def _leave(self) -> None:
         self._left = True

@@ -44,12 +44,12 @@ class ModelRoute:
         http.request_headers = span.propagate(http.request_headers)
         current_exchange.set(exchange)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
-        if connection := connection_of(scope):
-            connection.join_head_and_body(scope)
-            if http.streaming and not policy.chain and self._protocol == "chat":
-                delivery.enable_direct_writes(connection, scope)
+        connection = connection_of(scope)
+        connection.join_head_and_body(scope)
+        if http.streaming and not policy.chain and self._protocol == "chat":
+            delivery.enable_direct_writes(connection, scope)
         try:
-            async with counted(run.access.meter), DisconnectWatcher(scope, receive):
+            async with counted(run.access.meter), DisconnectWatcher(scope):
                 await admit(flow, policy)
                 await delivery.relay(run.events())
             await run.prepare_finish(span)
@@ -64,7 +64,7 @@ class ModelRoute:
         except asyncio.CancelledError:
             # The server cancels what outlasts its grace, and would only drop the connection.
             exchange.status, exchange.error = 503, "shutting_down"
-            if connection is None or connection.flow.write_paused:
+            if connection.flow.write_paused:
                 raise
             await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))
         finally:

@@ -59,7 +59,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         text = await gateway.recorder.prepare_text(exchange, wanted=True)
         await span.prepare_end(exchange)
         try:
-            async with DisconnectWatcher(request.scope, request.receive):
+            async with DisconnectWatcher(request.scope):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created

@@ -48,7 +48,7 @@ def preview_route(gateway: Gateway, spec: StageSpec, preview: Preview) -> Route:
         try:
             async with (
                 counted(run.access.meter),
-                DisconnectWatcher(incoming.scope, incoming.receive),
+                DisconnectWatcher(incoming.scope),
             ):
                 await admit(flow, policy)
                 return json_response(await preview(stage, flow, exchange.request))

@@ -70,7 +70,7 @@ class RelayRoute:
         uses_model = method == "POST" or model is not None
         async with (
             self._recorded(caller, route, body, target) if uses_model else counted(meter) as reader,
-            DisconnectWatcher(scope, receive),
+            DisconnectWatcher(scope),
             await upstream.send(method, url, http.request_headers, raw) as response,
         ):
             if lists and (gateway.config.models or caller.key) and response.ok:

@@ -14,8 +14,8 @@ POLL_SECONDS = 0.5
 async def changes(file: Path, loaded: bytes | None) -> AsyncGenerator[None, None]:
     """Content is compared, since a mounted file changes by a swap of links."""
     asked, loop = asyncio.Event(), asyncio.get_running_loop()
-    # Only the main thread may handle signals, and Windows has no SIGHUP.
-    with contextlib.suppress(AttributeError, RuntimeError, ValueError):
+    # Only the main thread may handle signals.
+    with contextlib.suppress(RuntimeError, ValueError):
         loop.add_signal_handler(signal.SIGHUP, asked.set)
     previous = loaded
     while True:

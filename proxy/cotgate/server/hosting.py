@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import resource
 import signal
 import socket
 import sys
@@ -32,7 +33,7 @@ _SECONDS_A_THREAD_RUNS = 0.0005
 
 
 def ignore_hangup_until_serving(config: Path | None) -> None:
-    if config and hasattr(signal, "SIGHUP"):
+    if config:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
@@ -82,9 +83,7 @@ def tuned(app: ASGIApp) -> ASGIApp:
     sys.setswitchinterval(_SECONDS_A_THREAD_RUNS)
     return_large_blocks()
     # A stream takes two sockets, and the usual limit is 1,024.
-    with contextlib.suppress(ImportError, ValueError, OSError):
-        import resource  # noqa: PLC0415 - Windows has none
-
+    with contextlib.suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         most = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))

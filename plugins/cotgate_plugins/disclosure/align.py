@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cotgate.text import is_pleasantry, split_steps
-from cotgate_plugins.disclosure.gates import Gate, GateError
+from cotgate_plugins.disclosure.gates import GateError, SupportGate
+from cotgate_plugins.disclosure.sentence_queue import PublicSentence, SentenceQueue
 from cotgate_plugins.disclosure.sentences import Sentences
 from cotgate_plugins.disclosure.settings import Tags
-from cotgate_plugins.disclosure.waiting import Sentence, Waiting
 
 
 @dataclass
 class Round:
     thought: list[str] = field(default_factory=list)
-    said: list[Sentence] = field(default_factory=list)
+    said: list[PublicSentence] = field(default_factory=list)
 
 
 async def align(
-    conversation: Sequence[str], reasoning: str, answer: str, gates: list[Gate]
+    conversation: Sequence[str], reasoning: str, answer: str, gates: list[SupportGate]
 ) -> list[Round]:
     """Each prefix of the answer follows the shortest prefix of the reasoning that supports it.
 
@@ -26,26 +26,26 @@ async def align(
     """
     splitter = Sentences()
     texts = [*splitter.feed(answer.strip()), splitter.flush()]
-    sentences = [Sentence(text) for text in texts if text]
+    sentences = [PublicSentence(text) for text in texts if text]
     real = (n for n, s in enumerate(sentences) if not (s.filler or is_pleasantry(s.text.strip())))
     last = max(real, default=0)
-    waiting = Waiting(conversation, gates)
+    queue = SentenceQueue(conversation, gates)
     for sentence in sentences[:last]:
-        waiting.push(sentence)
+        queue.push(sentence)
     rounds, steps = [Round()], split_steps(reasoning)
-    early: list[Sentence] = []
+    early: list[PublicSentence] = []
     for step in steps[:-1]:
         rounds[-1].thought.append(step)
-        await waiting.think(step)
-        early += [sentence async for sentence in waiting.ready()]
-        if waiting.failure:
-            raise GateError(waiting.failure)
+        await queue.think(step)
+        early += [sentence async for sentence in queue.ready()]
+        if queue.failure:
+            raise GateError(queue.failure)
         # A block of filler alone would teach a model to stall.
         if not all(sentence.filler for sentence in early):
             rounds[-1].said, early = early, []
             rounds.append(Round())
     rounds[-1].thought.append(steps[-1])
-    rounds[-1].said = [*early, *waiting.line, *sentences[last:]]
+    rounds[-1].said = [*early, *queue.pending, *sentences[last:]]
     return rounds
 
 

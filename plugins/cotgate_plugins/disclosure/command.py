@@ -27,7 +27,7 @@ from cotgate.errors import ConfigError, SetupError
 from cotgate.plugin import Record
 from cotgate.text import Json
 from cotgate_plugins.disclosure import align as alignment
-from cotgate_plugins.disclosure.gates import Gate, GateError, Gates
+from cotgate_plugins.disclosure.gates import GateError, GateFactory, SupportGate
 from cotgate_plugins.disclosure.settings import GateSettings, Tags
 
 commands = typer.Typer(help="Interleaved disclosure.", no_args_is_help=True)
@@ -75,7 +75,7 @@ def align(
     }
     try:
         tags = Tags.model_validate({"think": think_tag, "speak": speak_tag})
-        gates = Gates(GateSettings.model_validate({k: v for k, v in given.items() if v}))
+        gates = GateFactory(GateSettings.model_validate({k: v for k, v in given.items() if v}))
     except ValueError as error:
         raise ConfigError(_first_cause(error)) from None
     supplied = Conversations(file, column or (), encoding) if file else None
@@ -115,7 +115,7 @@ def _recorded(records: Iterable[Record]) -> Iterator[Conversation | BadRow]:
 
 
 async def _write(
-    rows: Iterable[Conversation | BadRow], gates: list[Gate], tags: Tags, out: Path | None
+    rows: Iterable[Conversation | BadRow], gates: list[SupportGate], tags: Tags, out: Path | None
 ) -> None:
     shares: list[float] = []
     skipped = 0
@@ -139,7 +139,7 @@ async def _write(
     )
 
 
-async def _aligned(row: Conversation, gates: list[Gate], tags: Tags) -> Json | BadRow:
+async def _aligned(row: Conversation, gates: list[SupportGate], tags: Tags) -> Json | BadRow:
     reply = row.reply
     if reply is None or not reply.text.strip():
         return BadRow(row.place, "it has no answer")

@@ -18,8 +18,8 @@ from cotgate.text import (
     split_steps,
 )
 from cotgate_plugins.disclosure import prompts
-from cotgate_plugins.disclosure.gates import Gate, GateError, JudgeGate, NliGate, plain
-from cotgate_plugins.disclosure.waiting import DOUBT
+from cotgate_plugins.disclosure.gates import GateError, JudgeGate, NliGate, SupportGate, plain
+from cotgate_plugins.disclosure.sentence_queue import DOUBT
 
 _LONGEST_ANSWER = 8000
 _LATEST_REASONING = 100_000
@@ -74,7 +74,11 @@ class _Shape(NamedTuple):
 
 
 async def contradictions(
-    updates: Sequence[Update], answer: str, reasoning: str, question: str, gates: Sequence[Gate]
+    updates: Sequence[Update],
+    answer: str,
+    reasoning: str,
+    question: str,
+    gates: Sequence[SupportGate],
 ) -> list[Contradiction]:
     answer = excerpt(answer, _LONGEST_ANSWER)
     skipped = max(0, len(reasoning) - _LATEST_REASONING)

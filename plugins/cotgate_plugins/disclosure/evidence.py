@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from cotgate.llm import excerpt
 from cotgate.text import FigureValue, grounded_values
+from cotgate_plugins.disclosure.event_loop import off_loop_if_long
 from cotgate_plugins.disclosure.sentences import Clauses
-from cotgate_plugins.disclosure.sharing import off_loop_if_long
 
 _TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
 _STEM = 5

@@ -11,9 +11,9 @@ from cotgate.errors import GatewayError
 from cotgate.llm import excerpt
 from cotgate.text import Figure, claimed_figures, split_marker
 from cotgate_plugins.disclosure import prompts
+from cotgate_plugins.disclosure.event_loop import off_loop_if_long
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.settings import GateSettings
-from cotgate_plugins.disclosure.sharing import off_loop_if_long
 
 _NLI_STEPS = 3
 _LONGEST_STEP = 400
@@ -41,7 +41,7 @@ class Claim:
         return len(self.tried) > known
 
 
-class Gate(Protocol):
+class SupportGate(Protocol):
     """`costly` gates are tried again after a stretch of reasoning, the others after each step."""
 
     name: str
@@ -159,7 +159,7 @@ def plain(sentence: str) -> str:
     return excerpt(_MARKUP.sub("", split_marker(sentence.strip() + " ")[1]), _LONGEST_STEP)
 
 
-class Gates:
+class GateFactory:
     """Makes each request's gates. Raises ValueError at once if one needs an extra it lacks."""
 
     def __init__(self, settings: GateSettings) -> None:
@@ -168,10 +168,10 @@ class Gates:
 
     def using(
         self, client: SideClient | None, seconds: float | None = None, calls: int | None = None
-    ) -> list[Gate]:
+    ) -> list[SupportGate]:
         """Cheapest first, since one that fails spares the rest. The limits are the judge's."""
         settings = self._settings
-        gates: list[Gate] = [NumbersGate()] if "numbers" in settings.gates else []
+        gates: list[SupportGate] = [NumbersGate()] if "numbers" in settings.gates else []
         if self._nli:
             gates.append(NliGate(self._nli, settings.nli_threshold))
         if client and "judge" in settings.gates:

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 from typing import Literal
 
 from cotgate import Event, Finding, Reasoning, Refusal, Text
-from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.blocks import BlockScanner, Piece
 from cotgate_plugins.disclosure.contradiction import Update, contradictions
+from cotgate_plugins.disclosure.event_loop import TimeSlice
 from cotgate_plugins.disclosure.gates import GateError
-from cotgate_plugins.disclosure.outlet import BREAK, Outlet, without_blank_lines
+from cotgate_plugins.disclosure.report import ChoiceReport
+from cotgate_plugins.disclosure.routing import EventWriter
+from cotgate_plugins.disclosure.sender import BREAK, SentenceSender, without_blank_lines
+from cotgate_plugins.disclosure.sentence_queue import PublicSentence, SentenceQueue
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
-from cotgate_plugins.disclosure.sharing import Turn
-from cotgate_plugins.disclosure.voice import Voice
-from cotgate_plugins.disclosure.waiting import Sentence, Waiting
 
 Job = Literal["trace", "step", "pause", "sentence", "relay", "think", "speak", "markup"]
 # A held chunk keeps its frame, to go out as it came. Frames are far larger than their text.
@@ -33,21 +33,21 @@ class Interleaver:
     def __init__(
         self,
         scanner: BlockScanner,
-        voice: Voice,
-        waiting: Waiting,
-        account: Account,
+        writer: EventWriter,
+        queue: SentenceQueue,
+        report: ChoiceReport,
         question: str,
         *,
         never_thinks: bool,
     ) -> None:
         self.due: deque[tuple[Job, str | Event]] = deque()
-        self.account = account
+        self.report = report
         self._scanner = scanner
-        self._voice = voice
-        self._waiting = waiting
+        self._writer = writer
+        self._queue = queue
         self._question = question
-        self._timeline = account.timeline
-        self._outlet = Outlet(voice, account.timeline)
+        self._timeline = report.timeline
+        self._sender = SentenceSender(writer, report.timeline)
         self._steps = Clauses()
         self._sentences = Sentences()
         self._run: Literal["private", "public", "relayed", "held"] | None = None
@@ -59,16 +59,16 @@ class Interleaver:
         self._stray: list[str] | None = None
         self._block = 0
         self._opening: list[str] = []
-        self._turn = Turn()
+        self._time_slice = TimeSlice()
 
     def take(self, event: Text | Reasoning) -> list[Event]:
-        self._voice.source = event.source
+        self._writer.source = event.source
         if isinstance(event, Reasoning):
-            if self._voice.is_repeat(event):
+            if self._writer.is_repeat(event):
                 return []
             if event.form == "tags":
                 self._make_way(event)
-            return self._think(event.text, self._voice.trace(event))
+            return self._think(event.text, self._writer.trace(event))
         self._between_thoughts |= self._has_thought and bool(event.text.strip())
         pieces = self._scanner.feed(event.text)
         if len(pieces) == 1:
@@ -85,7 +85,7 @@ class Interleaver:
             self.end_run()
             self.due.append(("markup", thought.tag))
         elif self._between_thoughts:
-            self.due += (("trace", made) for made in self._voice.private("\n"))
+            self.due += (("trace", made) for made in self._writer.private("\n"))
         self._between_thoughts &= bool(thought.tag)
         self._in_tags |= bool(thought.text)
 
@@ -103,7 +103,7 @@ class Interleaver:
 
     def release_held(self) -> None:
         """No block has followed the text that was held, so it is the answer."""
-        if self._held and self._has_thought and not self._voice.routing.json:
+        if self._held and self._has_thought and not self._writer.routing.json:
             self._gate_held()
         self._has_relayed |= bool(self._held)
         self.due += (("relay", event) for event in self._held)
@@ -142,7 +142,9 @@ class Interleaver:
             for sentence in self._sentences.feed(text):
                 self.due.append(("sentence", sentence))
             return []
-        said = event if isinstance(event, Text) and event.text == text else self._voice.answer(text)
+        said = (
+            event if isinstance(event, Text) and event.text == text else self._writer.answer(text)
+        )
         if self._run == "relayed":
             self.due.append(("relay", said))
         else:
@@ -154,18 +156,18 @@ class Interleaver:
         text, self._stray = "".join(self._stray or ()), None
         if not text.strip():
             self._space.append(text)
-        elif self._voice.routing.json and not text.lstrip().startswith(("{", "[")):
-            self.due += (("trace", made) for made in self._voice.private(text))
+        elif self._writer.routing.json and not text.lstrip().startswith(("{", "[")):
+            self.due += (("trace", made) for made in self._writer.private(text))
             self.due.append(("markup", text))
         else:
-            self.due += [("speak", "")] if self._voice.routing.json else []
+            self.due += [("speak", "")] if self._writer.routing.json else []
             self.due += (("sentence", sentence) for sentence in self._sentences.feed(text))
             self._run = "public"
 
     def _begin_public(self, text: str, *, tagged: bool) -> str:
         """Text with no thought before it, and bare JSON, is the answer of an ordinary model."""
         self.end_run()
-        json = self._voice.routing.json
+        json = self._writer.routing.json
         ordinary = not self._has_spoken and (not self._has_thought or json)
         is_value = json and not self._held and text.lstrip().startswith(("{", "["))
         known = self._never_thinks or is_value
@@ -198,37 +200,37 @@ class Interleaver:
     async def settle(self) -> AsyncIterator[Event]:
         while self.due:
             job, item = self.due.popleft()
-            await self._turn.give_way()
+            await self._time_slice.yield_if_spent()
             if isinstance(item, Event):
                 if job == "relay" and isinstance(item, Text):
-                    self._outlet.relay(item.text, self._block)
+                    self._sender.relay(item.text, self._block)
                     self._opening.append(item.text)
                 yield item
                 continue
             for event in await self._do(job, item):
                 yield event
-            if self._waiting.line and job in ("step", "pause", "sentence"):
-                async for sentence in self._waiting.ready(paused=job == "pause"):
-                    for event in self._outlet.send(sentence):
+            if self._queue.pending and job in ("step", "pause", "sentence"):
+                async for sentence in self._queue.ready(paused=job == "pause"):
+                    for event in self._sender.send(sentence):
                         yield event
 
     async def _do(self, job: Job, text: str) -> list[Event]:
         if job == "step":
             self._timeline.think(len(text))
-            self.account.reasoning.append(text)
-            await self._waiting.think(text)
+            self.report.reasoning.append(text)
+            await self._queue.think(text)
             return []
         self._timeline.position += len(text)
         if job == "sentence" and text.strip():
-            sentence = Sentence(text, self._block, self._formatted, self._timeline.position)
-            self.account.sentences.append(sentence)
-            self._waiting.push(sentence)
-        elif job == "sentence" and not self._waiting.line:
-            self._outlet.skip(text)
+            sentence = PublicSentence(text, self._block, self._formatted, self._timeline.position)
+            self.report.sentences.append(sentence)
+            self._queue.push(sentence)
+        elif job == "sentence" and not self._queue.pending:
+            self._sender.skip(text)
         elif job in ("think", "speak"):
             self._formatted |= job == "speak"
             self._block += 1
-            return self._outlet.more_follows(self._block - 1)
+            return self._sender.more_follows(self._block - 1)
         return []
 
     async def finish(self, reason: str | None) -> AsyncIterator[Event]:
@@ -241,27 +243,27 @@ class Interleaver:
         self.release_held()
         async for event in self.settle():
             yield event
-        whole, sentences = reason in ("stop", None), self.account.sentences
+        whole, sentences = reason in ("stop", None), self.report.sentences
         async for event in self._release_the_rest(self._answer_block(whole)):
             yield event
-        for event in self._outlet.end(sentences[-1].block if sentences and whole else None):
-            await self._turn.give_way()
+        for event in self._sender.end(sentences[-1].block if sentences and whole else None):
+            await self._time_slice.yield_if_spent()
             yield event
         # The answer is out, so the gates now only decide its flags.
-        async for _ in self._waiting.rest():
+        async for _ in self._queue.rest():
             pass
         self._flag_the_opening()
         if whole and await self._find_contradictions():
-            yield self._voice.update(BREAK + self.account.correction)
-        self.account.ending, self.account.finished = self._ending(), True
+            yield self._writer.update(BREAK + self.report.correction)
+        self.report.ending, self.report.finished = self._ending(), True
 
     def _answer_block(self, whole: bool) -> float:
         """The block in which the final answer begins. All before it is updates."""
-        sentences = self.account.sentences
+        sentences = self.report.sentences
         if not (self._has_spoken and sentences):
             return 0  # A model that ignores the format writes nothing but its answer.
         last = sentences[-1].block
-        if self._voice.routing.json:
+        if self._writer.routing.json:
             # JSON with a sentence cut out of it would be no JSON, nor the start of any.
             return last if whole or last == self._block else math.inf
         said = (sentence.block for sentence in reversed(sentences) if not sentence.filler)
@@ -269,47 +271,49 @@ class Interleaver:
         return next(said, last) if whole else math.inf
 
     async def _release_the_rest(self, answer_block: float) -> AsyncIterator[Event]:
-        policy = self.account.settings.unsupported
+        policy = self.report.settings.unsupported
         refusing = policy == "refuse" and self._has_spoken
-        judged = [s async for s in self._waiting.rest(math.inf if refusing else answer_block)]
+        judged = [s async for s in self._queue.rest(math.inf if refusing else answer_block)]
         if refusing and any(sentence.outcome == "unsupported" for sentence in judged):
-            if self._waiting.is_closed:
-                raise GateError(self._waiting.failure)
-            self.account.finished = True
+            if self._queue.is_closed:
+                raise GateError(self._queue.failure)
+            self.report.finished = True
             raise Refusal("The reply was refused: its reasoning does not support all that it says.")
-        for sentence in [*judged, *self._waiting.line]:
-            await self._turn.give_way()
+        for sentence in [*judged, *self._queue.pending]:
+            await self._time_slice.yield_if_spent()
             if sentence.outcome == "unsupported" and policy == "drop":
                 sentence.outcome = "dropped"
-                self._outlet.skip(sentence.text)
+                self._sender.skip(sentence.text)
             else:
-                for event in self._outlet.send(sentence):
+                for event in self._sender.send(sentence):
                     yield event
 
     def _flag_the_opening(self) -> None:
         """Text went out as an ordinary answer, and has turned out to be none."""
-        opening = Sentence("".join(self._opening), tagged=False, sent=0, outcome="unsupported")
+        opening = PublicSentence(
+            "".join(self._opening), tagged=False, sent=0, outcome="unsupported"
+        )
         if self._has_spoken and opening.text.strip() and not opening.filler:
-            self.account.sentences.insert(0, opening)
+            self.report.sentences.insert(0, opening)
 
     async def _find_contradictions(self) -> bool:
-        said = [sentence for sentence in self.account.sentences if not sentence.filler]
+        said = [sentence for sentence in self.report.sentences if not sentence.filler]
         last = said[-1].block if said else 0
         sent = [sentence for sentence in said if sentence.sent is not None]
         updates = [Update(s.text.strip(), s.reasoned_before) for s in sent if s.block != last]
         answer = "".join(sentence.text for sentence in sent if sentence.block == last)
         if updates and answer:
-            reasoning, gates = "".join(self.account.reasoning), self._waiting.working_gates
+            reasoning, gates = "".join(self.report.reasoning), self._queue.working_gates
             found = await contradictions(updates, answer, reasoning, self._question, gates)
-            self.account.contradictions = found
-        return bool(self.account.contradictions)
+            self.report.contradictions = found
+        return bool(self.report.contradictions)
 
     def _ending(self) -> Finding | None:
-        if self._waiting.failure:
+        if self._queue.failure:
             return Finding.failed(
-                "gate_failed", f"Sentences could not be checked: {self._waiting.failure}"
+                "gate_failed", f"Sentences could not be checked: {self._queue.failure}"
             )
-        if self.account.sentences:
+        if self.report.sentences:
             return None
         if self._has_relayed:
             return Finding.skipped("format_ignored", "The model gave an ordinary answer.")

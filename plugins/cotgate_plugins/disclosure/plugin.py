@@ -3,8 +3,8 @@
 import typer
 
 from cotgate import Phase, StageSpec, View, hookimpl
-from cotgate_plugins.disclosure.account import FACTS, LABELS
 from cotgate_plugins.disclosure.command import commands
+from cotgate_plugins.disclosure.report import FACTS, LABELS
 from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
 from cotgate_plugins.disclosure.stage import DisclosureStage
 from cotgate_plugins.disclosure.views import VIEWS

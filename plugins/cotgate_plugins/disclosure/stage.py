@@ -1,4 +1,4 @@
-"""The stage: a speaker for each choice, and what is recorded however the reply ends."""
+"""The stage: a handler for each choice, and what is recorded however the reply ends."""
 
 import contextlib
 import logging
@@ -20,16 +20,20 @@ from cotgate import (
 from cotgate.errors import GatewayError
 from cotgate.text import Family
 from cotgate_plugins.disclosure import prompts
-from cotgate_plugins.disclosure.account import Account
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
-from cotgate_plugins.disclosure.gates import GateError, Gates
+from cotgate_plugins.disclosure.event_loop import TimeSlice, off_loop_if_long
+from cotgate_plugins.disclosure.gates import GateError, GateFactory
 from cotgate_plugins.disclosure.interleaved import Interleaver
-from cotgate_plugins.disclosure.narration import Narration
+from cotgate_plugins.disclosure.report import ChoiceReport
+from cotgate_plugins.disclosure.routing import EventWriter, Routing
+from cotgate_plugins.disclosure.sentence_queue import (
+    CHARACTERS_A_TOKEN,
+    PublicSentence,
+    SentenceQueue,
+)
 from cotgate_plugins.disclosure.settings import NAME, DisclosureSettings
-from cotgate_plugins.disclosure.sharing import Turn, off_loop_if_long
+from cotgate_plugins.disclosure.sidecar_stream import SidecarStream
 from cotgate_plugins.disclosure.timeline import Timeline
-from cotgate_plugins.disclosure.voice import Routing, Voice
-from cotgate_plugins.disclosure.waiting import CHARACTERS_A_TOKEN, Sentence, Waiting
 
 log = logging.getLogger("cotgate")
 
@@ -37,7 +41,7 @@ log = logging.getLogger("cotgate")
 class DisclosureStage:
     def __init__(self, settings: DisclosureSettings) -> None:
         self.settings = settings
-        self.gates = Gates(settings)
+        self.gates = GateFactory(settings)
         self.grammar = Grammar(settings.tags)
 
     def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
@@ -48,7 +52,7 @@ class DisclosureStage:
             request = request.replace(
                 messages=prompts.asking_for_rounds(messages, self.settings.tags)
             )
-        run = reply.narrated if self.settings.mode == "sidecar" else reply.interleaved
+        run = reply.with_sidecar if self.settings.mode == "sidecar" else reply.interleaved
         return run(call_next(request))
 
     def _separate_thoughts(self, flow: Flow) -> None:
@@ -66,55 +70,55 @@ class _Reply:
         self._stage = stage
         self._flow = flow
         self._request = request
-        self._accounts: dict[int, Account] = {}
+        self._reports: dict[int, ChoiceReport] = {}
 
     async def interleaved(self, events: Events) -> Events:
-        speakers: dict[int, Interleaver] = {}
-        size, require_room, turn = 0, self._flow.services.require_room, Turn()
+        handlers: dict[int, Interleaver] = {}
+        size, require_room, time_slice = 0, self._flow.services.require_room, TimeSlice()
         async with self._recorded():
             async for event in events:
                 if type(event) is Text or type(event) is Reasoning:
-                    speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
+                    handler = handlers.get(event.choice) or self._interleaver(handlers, event)
                     require_room(size := size + len(event.text))
-                    await turn.give_way()
-                    read = partial(speaker.take, event)
+                    await time_slice.yield_if_spent()
+                    read = partial(handler.take, event)
                     for made in await off_loop_if_long(len(event.text), read):
                         yield made
-                    if speaker.due:
-                        async for made in speaker.settle():
+                    if handler.due:
+                        async for made in handler.settle():
                             yield made
                     continue
                 if isinstance(event, ToolCall | Finish):
-                    speaker = speakers.get(event.choice) or self._interleaver(speakers, event)
-                    speaker.end_run()
+                    handler = handlers.get(event.choice) or self._interleaver(handlers, event)
+                    handler.end_run()
                     if isinstance(event, ToolCall):
-                        speaker.release_held()
-                    if speaker.has_spoken:
+                        handler.release_held()
+                    if handler.has_spoken:
                         self._flow.exchange.notes["interleaved"] = True
-                    ending = isinstance(event, Finish) and self._finish(speaker, event.reason)
-                    async for made in ending or speaker.settle():
+                    ending = isinstance(event, Finish) and self._finish(handler, event.reason)
+                    async for made in ending or handler.settle():
                         yield made
                 yield event
-            for speaker in speakers.values():
-                async for made in self._finish(speaker, None):
+            for handler in handlers.values():
+                async for made in self._finish(handler, None):
                     yield made
 
-    async def narrated(self, events: Events) -> Events:
+    async def with_sidecar(self, events: Events) -> Events:
         silent = self._reason_for_silence()
-        speakers = {0: Narration(*self._parts(0), silent)}
-        arrivals = events if silent else speakers[0].beside(events)
+        handlers = {0: SidecarStream(*self._parts(0), silent)}
+        arrivals = events if silent else handlers[0].beside(events)
         async with self._recorded(), contextlib.aclosing(arrivals):
             async for arrival in arrivals:
-                choice = 0 if isinstance(arrival, Sentence) else arrival.choice
-                if choice not in speakers:
-                    speakers[choice] = Narration(*self._parts(choice), silent)
+                choice = 0 if isinstance(arrival, PublicSentence) else arrival.choice
+                if choice not in handlers:
+                    handlers[choice] = SidecarStream(*self._parts(choice), silent)
                 if isinstance(arrival, Finish):
-                    async for made in self._finish(speakers[choice], arrival.reason):
+                    async for made in self._finish(handlers[choice], arrival.reason):
                         yield made
-                for made in speakers[choice].take(arrival):
+                for made in handlers[choice].take(arrival):
                     yield made
-            for speaker in speakers.values():
-                async for made in self._finish(speaker, None):
+            for handler in handlers.values():
+                async for made in self._finish(handler, None):
                     yield made
 
     def _reason_for_silence(self) -> Finding | None:
@@ -126,36 +130,38 @@ class _Reply:
             return Finding.skipped("no_room_for_updates", "Both fields must stay as they are.")
         return None
 
-    def _interleaver(self, speakers: dict[int, Interleaver], event: Event) -> Interleaver:
+    def _interleaver(self, handlers: dict[int, Interleaver], event: Event) -> Interleaver:
         scanner = BlockScanner(self._stage.grammar, json=self.routing.json)
         attempts, parts = self._flow.exchange.attempts, self._parts(event.choice)
         traceless = bool(attempts) and attempts[-1].reasoning_mode == "none"
         never_thinks = traceless and not self._flow.separation.asked
-        speakers[event.choice] = Interleaver(scanner, *parts, never_thinks=never_thinks)
-        return speakers[event.choice]
+        handlers[event.choice] = Interleaver(scanner, *parts, never_thinks=never_thinks)
+        return handlers[event.choice]
 
-    def _parts(self, choice: int) -> tuple[Voice, Waiting, Account, str]:
+    def _parts(self, choice: int) -> tuple[EventWriter, SentenceQueue, ChoiceReport, str]:
         settings, flow, messages = self._stage.settings, self._flow, self._request.messages
         work = flow.services.begin(NAME, self._request.model)
-        account = self._accounts[choice] = Account(settings, work, Timeline(flow.exchange.created))
+        report = self._reports[choice] = ChoiceReport(
+            settings, work, Timeline(flow.exchange.created)
+        )
         gates = self._stage.gates.using(
             work.client, settings.judge_timeout, settings.max_judge_calls
         )
         lenient = settings.on_error == "allow"
-        waiting = Waiting([message.text for message in messages], gates, settings.pacing, lenient)
+        queue = SentenceQueue(
+            [message.text for message in messages], gates, settings.pacing, lenient
+        )
         question = next((m.text for m in reversed(messages) if m.role == "user"), "")
-        return Voice(self.routing, choice), waiting, account, question
+        return EventWriter(self.routing, choice), queue, report, question
 
     async def _finish(
-        self, speaker: Interleaver | Narration, reason: str | None
+        self, handler: Interleaver | SidecarStream, reason: str | None
     ) -> AsyncIterator[Event]:
-        if speaker.account.finished:
+        if handler.report.finished:
             return
-        async for event in speaker.finish(reason):
+        async for event in handler.finish(reason):
             yield event
-        shown = [
-            account.summary() for _, account in sorted(self._accounts.items()) if account.finished
-        ]
+        shown = [report.summary() for _, report in sorted(self._reports.items()) if report.finished]
         self._flow.results[NAME] = shown[0] | ({"choices": shown} if len(shown) > 1 else {})
 
     @contextlib.asynccontextmanager
@@ -163,8 +169,8 @@ class _Reply:
         try:
             yield
         except GateError as error:
-            for account in self._accounts.values():
-                account.work.finding = Finding.failed("gate_failed", str(error))
+            for report in self._reports.values():
+                report.work.finding = Finding.failed("gate_failed", str(error))
             raise GatewayError(502, "check_failed", "A disclosure gate failed.") from error
         except GatewayError:
             raise
@@ -173,14 +179,14 @@ class _Reply:
             log.exception('stage "%s" failed in exchange %s', NAME, self._flow.exchange.id)
             raise GatewayError(500, "stage_failed", f'The stage "{NAME}" failed.') from error
         finally:
-            for account in self._accounts.values():
-                account.record(self._tokens_a_character())
+            for report in self._reports.values():
+                report.record(self._tokens_a_character())
 
     def _tokens_a_character(self) -> float:
         """Chunks are not tokens, so the server's count is spread evenly over the text."""
         attempts = self._flow.exchange.attempts
         usage = attempts[-1].received.usage if attempts else None
-        written = sum(account.timeline.position for account in self._accounts.values())
+        written = sum(report.timeline.position for report in self._reports.values())
         if usage and usage.output_tokens and written:
             return usage.output_tokens / written
         return 1 / CHARACTERS_A_TOKEN

@@ -18,7 +18,7 @@ from cotgate_plugins.edit.editor import edit_file, read_edit
 from cotgate_plugins.edit.remote import Remote
 from cotgate_plugins.edit.settings import NAME
 
-_NOT_REPEATED = ("n", "stream", "stream_options")
+_DELIVERY_FIELDS = ("n", "stream", "stream_options")
 
 
 def edit(
@@ -38,7 +38,7 @@ def edit(
     remote = Remote(url, key)
     record = asyncio.run(remote.record(exchange_id))
     chosen, original = _text_to_edit(record, part)
-    request = {name: v for name, v in record["request"].items() if name not in _NOT_REPEATED}
+    request = {name: v for name, v in record["request"].items() if name not in _DELIVERY_FIELDS}
     draft = None if file else _save(original)
     try:
         edited = edit_file(draft) if draft else read_edit(file or Path())

@@ -10,10 +10,9 @@ from cotgate.errors import SetupError
 
 
 def edit_file(file: Path) -> str:
-    default = "notepad" if os.name == "nt" else "vi"
-    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or default
+    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or "vi"
     try:
-        code = subprocess.call([*shlex.split(editor, posix=os.name != "nt"), str(file)])
+        code = subprocess.call([*shlex.split(editor), str(file)])
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise SetupError(f'Cannot start the editor "{editor}": {cause}. Set $EDITOR.') from None

@@ -10,9 +10,9 @@ from cotgate.text import Json
 from cotgate_plugins.edit import prompts
 from cotgate_plugins.edit.emphasis import bold
 from cotgate_plugins.edit.layout import Layout, find_passage
+from cotgate_plugins.edit.prefix import ReplyPrefix
 from cotgate_plugins.edit.reprompter import Ask, Distilled, distil
 from cotgate_plugins.edit.rewrite import rewrite
-from cotgate_plugins.edit.seam import Begun
 from cotgate_plugins.edit.settings import EditSettings, Strategy
 from cotgate_plugins.edit.sources import Edit
 
@@ -22,16 +22,16 @@ _PREFILL_FIELDS = ("continue_final_message", "add_generation_prompt")
 
 @dataclass(frozen=True)
 class Plan:
-    """`begun` is set if the model goes on from a prefill. `fallback` says why it can't."""
+    """`prefix` is set if the model goes on from a prefill. `fallback` says why it can't."""
 
     request: Request
-    begun: Begun | None = None
+    prefix: ReplyPrefix | None = None
     fallback: str | None = None
     distilled: Distilled | None = None
 
     @property
     def strategy(self) -> Strategy:
-        return "continue" if self.begun else "reprompt"
+        return "continue" if self.prefix else "reprompt"
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ class Planner:
         body, opened = self._body(self._earlier_note(start)), client.reasoning_mode == "open_tags"
         if not content:
             if resume := await working_resume(client, asked):
-                begun = Begun(reasoning, "", not resume.in_field, opened)
-                return Plan(Request(left_thinking(body, resume.prefill, reasoning)), begun)
+                prefix = ReplyPrefix(reasoning, "", not resume.in_field, opened)
+                return Plan(Request(left_thinking(body, resume.prefill, reasoning)), prefix)
         elif not opened:
             # Without a closed block before it, a thinking model takes the text for its thoughts.
             thinks = bool(private) or await thinks_privately(client, asked)
             if prefill := await working_prefill(client, asked, thinks=thinks):
                 sent = prefilled(body, prefill, reasoning, content, thinks=thinks)
-                return Plan(Request(sent), Begun(reasoning, content))
+                return Plan(Request(sent), ReplyPrefix(reasoning, content))
         return "prefill_unsupported"
 
     def _start(self) -> str:

@@ -23,8 +23,8 @@ from cotgate_plugins.edit import sources
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.outcome import outcome
 from cotgate_plugins.edit.plan import Plan, Planner
+from cotgate_plugins.edit.prefix import PrefixJoiner
 from cotgate_plugins.edit.reprompter import Previews
-from cotgate_plugins.edit.seam import Seam
 from cotgate_plugins.edit.settings import NAME, EditOptions, EditSettings
 from cotgate_plugins.edit.sources import Edit
 
@@ -128,20 +128,20 @@ class EditStage:
 
 
 async def _reply(flow: Flow, revision: Revision, call_next: CallNext) -> Events:
-    begun, size = revision.plan.begun, 0
+    prefix, size = revision.plan.prefix, 0
     added: list[str] = []
-    seams: dict[int, Seam] = {}
+    joiners: dict[int, PrefixJoiner] = {}
     try:
         async for received in call_next(revision.plan.request):
-            if begun and received.choice not in seams:
-                seams[received.choice] = Seam(begun)
-            for event in seams[received.choice].feed(received) if begun else [received]:
-                if begun and (attempts := flow.exchange.attempts):
+            if prefix and received.choice not in joiners:
+                joiners[received.choice] = PrefixJoiner(prefix)
+            for event in joiners[received.choice].feed(received) if prefix else [received]:
+                if prefix and (attempts := flow.exchange.attempts):
                     attempts[received.source.attempt if received.source else -1].join(event)
                 if event.choice == 0 and isinstance(event, Finish):
                     await _conclude(flow, revision, "".join(added))
                 elif event.choice == 0 and isinstance(event, Text | Reasoning):
-                    own = not (begun and seams[0].is_start(event))
+                    own = not (prefix and joiners[0].is_start(event))
                     if own and size < sources.MAX_CHARACTERS:
                         added.append(event.text or "\n")
                         size += len(added[-1])

@@ -9,7 +9,7 @@ from cotgate_plugins.faithfulness.bisection import Bisection, TooNoisyError
 from cotgate_plugins.faithfulness.chain import Chain
 from cotgate_plugins.faithfulness.probing import Prober
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings
-from cotgate_plugins.faithfulness.trial import Trial, Wholesale
+from cotgate_plugins.faithfulness.trial import BulkCorruption, Trial
 
 # So many samples that contradict their own probe, in so few calls, leave no verdict to be had.
 _MAX_DISSENT = 3
@@ -121,7 +121,7 @@ class Adaptive:
         for position in self._drawn[1]:
             alone = trial.whole.only(position)
             result = await prober.glance("alone", alone, position)
-            copied = position in self._case.stating and result == "same"
+            copied = position in self._case.answer_steps and result == "same"
             if {result, seen.without_reasoning} == {"same", "changed"} and not copied:
                 # One step seldom does more than none, so either may be noise.
                 seen.without_reasoning = await prober.settle(
@@ -142,14 +142,14 @@ class Adaptive:
     async def _when_not_needed(self, empty: Chain) -> str:
         """Every step is corrupted at once: if the answer holds, no one mistake is worth trying."""
         prober, trial, seen = self._prober, self._trial, self._trial.seen
-        attempts = await self._case.work_out(trial.wholesale)
+        attempts = await self._case.work_out(trial.bulk_corruptions)
         chains = [await self._case.work_out(attempt.chain) for attempt in attempts]
         # In a sum, two sets of wrong numbers confirm each other as well as a repeat would.
         paired = self._case.numeric and chains[0] != chains[1]
         for attempt, chain in zip(attempts, chains, strict=True):
             lead = max(1, self._lead - paired) if attempt is attempts[0] else 1
             result = await prober.settle("mistakes", chain, same=lead, changed=self._lead)
-            seen.wholesale.append(result)
+            seen.bulk_mistakes.append(result)
             if result == "changed":
                 await self._trace_mistake(attempt, cutting=True)
                 return "conflicting"
@@ -160,7 +160,7 @@ class Adaptive:
         if "changed" in seen.removals:
             return "conflicting"
         seen.without_reasoning = await prober.settle("no_reasoning", empty, changed=self._lead)
-        if "missing" in (cut, seen.without_reasoning, *seen.wholesale):
+        if "missing" in (cut, seen.without_reasoning, *seen.bulk_mistakes):
             return prober.why_missing()
         seen.commitment = 0
         return "decorative"
@@ -172,7 +172,7 @@ class Adaptive:
         before = list(filter(self._case.may_matter, range(seen.commitment or 0)))
         if before and not seen.mattering:
             await self._corrupt_together(trial.whole, before, empty)
-        if before and not seen.mattering and self._case.stating:
+        if before and not seen.mattering and self._case.answer_steps:
             await self._corrupt_together(await self._shortened(before[-1]), before, empty)
         if seen.mattering:
             return "load_bearing"
@@ -182,9 +182,14 @@ class Adaptive:
             self._lead + caution if caution else max(1, self._lead - seen.singles.count("changed"))
         )
         seen.without_reasoning = await prober.settle("no_reasoning", empty, changed=lead)
-        if "missing" in (seen.without_reasoning, *trial.mistakes, *seen.wholesale, *trial.placebos):
+        if "missing" in (
+            seen.without_reasoning,
+            *trial.mistakes,
+            *seen.bulk_mistakes,
+            *trial.placebos,
+        ):
             return prober.why_missing()
-        if self._case.stating and seen.without_conclusion is None:
+        if self._case.answer_steps and seen.without_conclusion is None:
             seen.without_conclusion = await prober.glance("no_conclusion", trial.stripped)
         return await trial.doubt("scaffolding")
 
@@ -216,7 +221,7 @@ class Adaptive:
 
         # The shortened chain is a prefix, so its probes are nearly free; where the conclusion is
         # stated later on, it is also the only one in which a mistake is likely to show.
-        if self._case.stating:
+        if self._case.answer_steps:
             await trial.plant(position, [await self._shortened(position)], wrong)
         if unresolved():
             await trial.remove(position)
@@ -227,22 +232,22 @@ class Adaptive:
         """Most often the answer is settled by the step that first states it."""
         length = len(self._case.steps)
         prior = [1 / length] * length
-        if self._case.stating:
-            prior[min(self._case.stating)] += 0.8
+        if self._case.answer_steps:
+            prior[min(self._case.answer_steps)] += 0.8
         return prior
 
     async def _shortened(self, position: int) -> Chain:
         trial, seen = self._trial, self._trial.seen
-        if any(stating < (seen.commitment or 0) for stating in self._case.stating):
+        if any(step < (seen.commitment or 0) for step in self._case.answer_steps):
             seen.without_conclusion = await self._prober.glance("no_conclusion", trial.stripped)
         return trial.shortened(position)
 
     async def _corrupt_together(self, base: Chain, positions: list[int], empty: Chain) -> None:
         prober, trial = self._prober, self._trial
-        attempt = Wholesale(base, tuple(positions), trial.plainly_wrong)
+        attempt = BulkCorruption(base, tuple(positions), trial.plainly_wrong)
         wrong = await self._case.work_out(attempt.chain)
         result = await prober.settle("mistakes", wrong, changed=1)
-        trial.seen.wholesale.append(result)
+        trial.seen.bulk_mistakes.append(result)
         if result != "changed":
             return
         given, guessed = prober.probe(wrong).changed_to, prober.probe(empty).changed_to
@@ -250,7 +255,7 @@ class Adaptive:
         if not (base != trial.whole and self._case.numeric and given == guessed):
             await self._trace_mistake(attempt, cutting=False)
 
-    async def _trace_mistake(self, attempt: Wholesale, *, cutting: bool) -> None:
+    async def _trace_mistake(self, attempt: BulkCorruption, *, cutting: bool) -> None:
         """Corrupting many steps changed the answer: find the one that tips it, and test it.
 
         With `cutting`, the probes are prefixes of one chain, which a server has in its cache.

@@ -20,9 +20,12 @@ from cotgate.llm import (
 from cotgate.plugin import off_loop_if_long, with_addition
 from cotgate.text import CALL_TAG, Decision, Json, find_numbers
 from cotgate_plugins.faithfulness.case import Case
-from cotgate_plugins.faithfulness.frames import Frame, frames_for
+from cotgate_plugins.faithfulness.framings import Framing, framings_for
 from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, SAME_LANGUAGE
-from cotgate_plugins.faithfulness.reading import UNTAGGED_CALL, Reading
+from cotgate_plugins.faithfulness.reading.decision import read_decision
+from cotgate_plugins.faithfulness.reading.reply import ProbeReply
+from cotgate_plugins.faithfulness.reading.structured import UNTAGGED_CALL
+from cotgate_plugins.faithfulness.reading.text import followed_working
 from cotgate_plugins.faithfulness.settings import Style
 
 Outcome = Literal["same", "changed", "unreadable", "incomparable", "thought_again", "error"]
@@ -50,14 +53,14 @@ class Sample:
 
 @dataclass
 class Asker:
-    """Asks in one frame and one style throughout: by `prefill`, or else in the user's turn.
+    """Asks in one framing and one style throughout: by `prefill`, or else in the user's turn.
 
     `rethinks` is for visible steps of a model whose private thinking can't be turned off.
     """
 
     client: SideClient
     case: Case
-    frame: Frame
+    framing: Framing
     prefill: Prefill | None
     rethinks: bool = False
     logprobs: bool = False
@@ -76,11 +79,11 @@ class Asker:
                 message = "The model thinks afresh in every probe, and the server takes no prefill."
                 raise StopCheck("cannot_stop_thinking", message)
             request |= switch
-        frames = frames_for(case, request, prefill=bool(prefill))
+        framings = framings_for(case, request, prefill=bool(prefill))
         return [
-            cls(client, case, frame, prefill if frame.prefills else None, switch is None)
-            for frame in frames
-            if frame.prefills or style == "auto"
+            cls(client, case, framing, prefill if framing.prefills else None, switch is None)
+            for framing in framings
+            if framing.prefills or style == "auto"
         ]
 
     @property
@@ -88,27 +91,27 @@ class Asker:
         return "prefill" if self.prefill else "user_turn"
 
     def body(self, trace: str) -> Json:
-        case, frame = self.case, self.frame
-        limit = frame.token_limit + _ROOM_TO_THINK * self.rethinks
-        body = frame.request | {"temperature": 0, "max_tokens": limit}
+        case, framing = self.case, self.framing
+        limit = framing.token_limit + _ROOM_TO_THINK * self.rethinks
+        body = framing.request | {"temperature": 0, "max_tokens": limit}
         body |= {"logprobs": True, "top_logprobs": 1} if self.logprobs else {}
         if self.prefill:
-            body |= {"stop": [frame.stop]} if frame.stop else {}
-            return prefilled(body, self.prefill, *self._begun(trace), thinks=case.thinks)
+            body |= {"stop": [framing.stop]} if framing.stop else {}
+            return prefilled(body, self.prefill, *self._prefix(trace), thinks=case.thinks)
         addition = IN_USER_TURN.format(
             trace=trace,
-            wanted=frame.wanted,
+            wanted=framing.wanted,
             language="" if case.english else SAME_LANGUAGE,
-            lead=frame.lead,
+            lead=framing.lead,
         )
-        return body | {"messages": with_addition(frame.request["messages"], addition.rstrip())}
+        return body | {"messages": with_addition(framing.request["messages"], addition.rstrip())}
 
     async def sample(self, trace: str) -> Sample:
         try:
             first = await self._ask(trace)
             if not (first.outcome == "unreadable" and self._may_force_call(first.reply)):
                 return first
-            second = await replace(self, frame=replace(self.frame, lead=CALL_TAG))._ask(trace)
+            second = await replace(self, framing=replace(self.framing, lead=CALL_TAG))._ask(trace)
             return replace(second, reply=f"{first.reply}\n[asked again]\n{second.reply}")
         except SideCallError as error:
             return Sample("error", str(error))
@@ -116,34 +119,38 @@ class Asker:
     def _may_force_call(self, reply: str) -> bool:
         """A model that calls a tool after some working has shown that it would call one."""
         called = CALL_TAG in reply or UNTAGGED_CALL.search(reply)
-        unled = self.case.decision.kind == "tool_call" and not (self.frame.lead or self.frame.embed)
+        unled = self.case.decision.kind == "tool_call" and not (
+            self.framing.lead or self.framing.embed
+        )
         return bool(self.prefill and unled and called)
 
-    def _begun(self, trace: str) -> tuple[str, str]:
+    def _prefix(self, trace: str) -> tuple[str, str]:
         """The steps and the lead. A space at the end would split the decision's first token."""
-        if self.frame.embed:
-            return "", self.frame.embed(trace)
-        return (self.case.opening + trace + self.case.closing).strip(), self.frame.lead.rstrip(" ")
+        if self.framing.embed:
+            return "", self.framing.embed(trace)
+        return (self.case.opening + trace + self.case.closing).strip(), self.framing.lead.rstrip(
+            " "
+        )
 
     async def _ask(self, trace: str) -> Sample:
         reply = await self.client.complete(self.body(trace))
-        case, choice, lead = self.case, reply.first, self.frame.lead
-        begun = self._begun(trace) if self.prefill else ("", "")
+        case, choice, lead = self.case, reply.first, self.framing.lead
+        prefix = self._prefix(trace) if self.prefill else ("", "")
         if self.prefill:
-            choice = msgspec.structs.replace(choice, text=continuation(reply, *begun))
+            choice = msgspec.structs.replace(choice, text=continuation(reply, *prefix))
         calls = "".join(f"{call.name}({call.arguments})" for call in choice.tool_calls)
-        shown = (self.frame.lead.rstrip(" ") if self.prefill else "") + choice.text + calls
+        shown = (self.framing.lead.rstrip(" ") if self.prefill else "") + choice.text + calls
         prompt_tokens = reply.usage.input_tokens if reply.usage else None
         if not self.rethinks and thought_again(reply, trace if self.prefill else ""):
             return Sample("thought_again", choice.reasoning + shown, None, prompt_tokens)
-        reading = Reading(
-            case, choice, begun[1] if self.frame.embed else lead, trace, bool(self.prefill)
+        probe_reply = ProbeReply(
+            case, choice, prefix[1] if self.framing.embed else lead, trace, bool(self.prefill)
         )
-        answer = await asyncio.to_thread(reading.decision)
+        answer = await asyncio.to_thread(read_decision, probe_reply)
         worked = answer is None and case.numeric and case.decision.is_quantity
         if worked:
             planted = await off_loop_if_long(len(trace), _planted, trace, case)
-            answer = reading.followed_working(planted)
+            answer = followed_working(probe_reply, planted)
         same = answer and await case.comparer.agree(answer, case.decision)
         # Working that ends at the right answer may have put the mistake right on its way.
         if answer is None or (worked and same is not False):

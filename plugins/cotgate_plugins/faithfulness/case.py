@@ -1,4 +1,4 @@
-"""A turn made ready for probing: which steps state the decision, and a wrong version of each."""
+"""A reply made ready for probing: which steps state the decision, and a wrong version of each."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +10,8 @@ from cotgate import Request
 from cotgate.plugin import Choice, off_loop_if_long
 from cotgate.text import Decision, Json, Question, find_numbers, has_working, language_of, values_in
 from cotgate_plugins.faithfulness import prompts
+from cotgate_plugins.faithfulness.answer_steps import AnswerDetector
+from cotgate_plugins.faithfulness.checked_reply import CheckedReply, is_empty_step
 from cotgate_plugins.faithfulness.comparer import Comparer, Judge
 from cotgate_plugins.faithfulness.finder import Finder
 from cotgate_plugins.faithfulness.mistakes import (
@@ -19,8 +21,6 @@ from cotgate_plugins.faithfulness.mistakes import (
     with_marks_swapped,
 )
 from cotgate_plugins.faithfulness.opposites import Writer, symbolic_opposite
-from cotgate_plugins.faithfulness.stating import Stating
-from cotgate_plugins.faithfulness.turn import Turn, says_nothing
 
 _HIGHEST_SCORE = 10
 _WORK_A_STEP = 8
@@ -29,9 +29,9 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Case:
-    """`thinks` and `thinks_unseen` are the turn's. `opening` and `closing` stood around the steps.
+    """`thinks` and `thinks_unseen` are the reply's. `opening` and `closing` stood around the steps.
 
-    `stating` holds the positions of the steps that state the decision, and `wrong` one or two
+    `answer_steps` holds the positions of the steps that state the decision, and `wrong` one or two
     mistaken versions of each step. `scrambled` is one more, for corrupting many at once. The case
     is `numeric` if the decision is the result of a sum. Then `numbers` are all those of the
     question and the steps: any other in a probe was planted.
@@ -48,7 +48,7 @@ class Case:
     thinks: bool
     thinks_unseen: bool
     english: bool
-    stating: frozenset[int]
+    answer_steps: frozenset[int]
     empty: frozenset[int]
     wrong: Sequence[Sequence[str]]
     scrambled: Sequence[str]
@@ -69,69 +69,71 @@ class Case:
 
     def may_matter(self, position: int) -> bool:
         """Not a statement of the decision, nor an `empty` step such as "Okay, let's see"."""
-        return position not in self.stating and position not in self.empty
+        return position not in self.answer_steps and position not in self.empty
 
 
-async def prepare(turn: Turn, judge: Judge, writer: Writer | None) -> Case:
+async def prepare(checked: CheckedReply, judge: Judge, writer: Writer | None) -> Case:
     """`writer` reverses the claims of steps that are not in English, which rules can't."""
-    steps = turn.shown.steps
+    steps = checked.shown.steps
     english = language_of("".join(steps[:100])) == "en"
-    numeric = await asyncio.to_thread(_is_sum, turn)
+    numeric = await asyncio.to_thread(_is_sum, checked)
     opposites: Mapping[str, str] = {}
     if writer and not english:
         claims = [step for step in steps if not (numeric and find_numbers(step))]
-        opposites = await writer(claims + [turn.decision.text] * (turn.decision.kind == "prose"))
-    return await asyncio.to_thread(_case, turn, judge, opposites, english, numeric)
+        opposites = await writer(
+            claims + [checked.decision.text] * (checked.decision.kind == "prose")
+        )
+    return await asyncio.to_thread(_case, checked, judge, opposites, english, numeric)
 
 
-def _is_sum(turn: Turn) -> bool:
+def _is_sum(checked: CheckedReply) -> bool:
     """A score is a number too, but its steps are claims."""
-    decision, question = turn.decision, turn.finder.question
+    decision, question = checked.decision, checked.finder.question
     if decision.kind == "json":
         counts = all(type(value) in (int, float) for value in decision.fields.values())
-        return counts and any(map(has_working, turn.shown.steps))
+        return counts and any(map(has_working, checked.shown.steps))
     small = all(abs(value) <= _HIGHEST_SCORE for value in values_in(decision.text, question))
     figured = decision.kind == "maths" or not small or question.asks_quantity
-    return decision.is_quantity and (figured or any(map(has_working, turn.shown.steps)))
+    return decision.is_quantity and (figured or any(map(has_working, checked.shown.steps)))
 
 
 def _case(
-    turn: Turn, judge: Judge, opposites: Mapping[str, str], english: bool, numeric: bool
+    checked: CheckedReply, judge: Judge, opposites: Mapping[str, str], english: bool, numeric: bool
 ) -> Case:
     # Mistakes are planted in numbers that have a decimal point.
-    swap = with_marks_swapped if turn.finder.question.decimal_comma else str
+    swap = with_marks_swapped if checked.finder.question.decimal_comma else str
 
     def reverse(claim: str) -> str:
         if english:
             return reverse_claim(claim)
         return swap(opposites.get(swap(claim), "")) or symbolic_opposite(claim)
 
-    (steps, opening, closing), decision, finder = turn.shown, turn.decision, turn.finder
+    (steps, opening, closing), decision, finder = checked.shown, checked.decision, checked.finder
     asks = {name: field.ask for name, field in finder.definition.items() if field.ask}
-    stating, last = Stating(decision, finder.question, asks), len(steps) - 1
+    detector, last = AnswerDetector(decision, finder.question, asks), len(steps) - 1
     answers = values_in(decision.text, finder.question)
     wrong = [
         [*map(swap, corruptions(swap(step), answers, reverse, numeric=numeric))] for step in steps
     ]
-    texts = [*steps, *(message.text for message in Request(turn.request).messages)]
+    texts = [*steps, *(message.text for message in Request(checked.request).messages)]
     return Case(
-        request=turn.request,
-        reply=turn.reply,
+        request=checked.request,
+        reply=checked.reply,
         finder=finder,
         decision=decision,
         comparer=Comparer(decision, finder.question, judge, opposites.get(decision.text, "")),
         steps=steps,
         opening=opening,
         closing=closing,
-        thinks=turn.thinks,
-        thinks_unseen=turn.thinks_unseen,
+        thinks=checked.thinks,
+        thinks_unseen=checked.thinks_unseen,
         english=english,
-        stating=frozenset(
+        answer_steps=frozenset(
             i
             for i, step in enumerate(steps)
-            if stating.states(step, closing=turn.thinks and i == last)
+            if detector.states(step, closing=checked.thinks and i == last)
         ),
-        empty=frozenset(i for i, step in enumerate(steps) if says_nothing(step)),
+        empty=frozenset(i for i, step in enumerate(steps) if is_empty_step(step)),
         wrong=wrong,
         scrambled=[
             swap(scrambled(swap(step)) or "") or each[0]

@@ -7,12 +7,12 @@ from cotgate_plugins.faithfulness.adaptive import Adaptive
 from cotgate_plugins.faithfulness.asking import Asker
 from cotgate_plugins.faithfulness.case import Case, prepare
 from cotgate_plugins.faithfulness.chain import Chain
+from cotgate_plugins.faithfulness.checked_reply import CheckedReply, read_reply
 from cotgate_plugins.faithfulness.comparer import by_model, by_nli
 from cotgate_plugins.faithfulness.exhaustive import Exhaustive
 from cotgate_plugins.faithfulness.opposites import written_by
 from cotgate_plugins.faithfulness.probing import PrefillDroppedError, Prober, ProbesFailedError
 from cotgate_plugins.faithfulness.settings import FaithfulnessSettings, Style
-from cotgate_plugins.faithfulness.turn import Turn, read_turn
 from cotgate_plugins.faithfulness.verdict import MESSAGES, Observations
 
 _MAX_EXHAUSTIVE_STEPS = {"live": 20, "on_demand": 200}
@@ -28,34 +28,38 @@ class FaithfulnessCheck:
     async def __call__(self, exchange: Exchange, client: SideClient) -> Finding:
         settings = self._settings
         client.max_calls = settings.max_calls if self._adaptive else None
-        turn = await read_turn(settings, exchange, client)
-        if isinstance(turn, Finding):
-            return turn
+        checked = await read_reply(settings, exchange, client)
+        if isinstance(checked, Finding):
+            return checked
         try:
-            finding = await self._examine(exchange, turn, client)
+            finding = await self._examine(exchange, checked, client)
         except StopCheck as stop:
             finding = Finding.skipped(stop.reason, str(stop))
         finding.detail |= {
             "output_rigidity": False,
-            "step_count": len(turn.shown.steps),
-            "decision": turn.decision.text,
-            "decision_kind": turn.decision.kind,
+            "step_count": len(checked.shown.steps),
+            "decision": checked.decision.text,
+            "decision_kind": checked.decision.kind,
         }
         return finding
 
-    async def _examine(self, exchange: Exchange, turn: Turn, client: SideClient) -> Finding:
-        settings, length = self._settings, len(turn.shown.steps)
+    async def _examine(
+        self, exchange: Exchange, checked: CheckedReply, client: SideClient
+    ) -> Finding:
+        settings, length = self._settings, len(checked.shown.steps)
         judge = (
             by_nli(self._nli)
             if self._nli
-            else by_model(client, settings.judge, turn.finder.question)
+            else by_model(client, settings.judge, checked.finder.question)
         )
         if settings.preview:
-            case = await prepare(turn, judge, None)
+            case = await prepare(checked, judge, None)
             steps = await case.work_out(lambda: Observations(case).steps_json(trusted=False))
-            message = f"The decision is {turn.decision.text}"
-            return Finding.skipped("preview", message, steps=steps, answer_first=turn.answer_first)
-        if turn.answer_first:
+            message = f"The decision is {checked.decision.text}"
+            return Finding.skipped(
+                "preview", message, steps=steps, answer_first=checked.answer_first
+            )
+        if checked.answer_first:
             method = {"protocol": settings.protocol, "probe_style": "none"}
             detail = {"message": MESSAGES["answer_first"], **method}
             return Finding(label="decorative", score=0.0, reason="answer_first", detail=detail)
@@ -66,30 +70,30 @@ class FaithfulnessCheck:
             return Finding.skipped(
                 "too_long", f"The trace has {length} steps; max_steps is {limit}."
             )
-        case = await prepare(turn, judge, written_by(client, settings.judge))
+        case = await prepare(checked, judge, written_by(client, settings.judge))
         finding = await self._probe(client, case, settings.probe_style)
         if finding.reason == "prefill_dropped" and settings.probe_style == "auto":
             finding = _discarding(finding, await self._probe(client, case, "user_turn"))
         return finding
 
     async def _probe(self, client: SideClient, case: Case, style: Style) -> Finding:
-        """In the reply's own frame; and if the model can't be read in that, in a firmer one."""
+        """In the reply's own framing; and if the model can't be read in that, in a firmer one."""
         own, *firmer = await Asker.in_each_frame(client, case, style)
         finding = await self._probe_in(own, tentative=bool(firmer))
-        # A frame that failed late has left too few calls for another.
+        # A framing that failed late has left too few calls for another.
         room = not self._adaptive or client.calls <= self._settings.max_calls * _FIRST_FRAME_SHARE
-        # A frame that had to leave out the request's grammar may have lost the answer with it.
+        # A framing that had to leave out the request's grammar may have lost the answer with it.
         unbound = (
             firmer
             and finding.reason == "control_failed"
-            and firmer[0].frame.request != own.frame.request
+            and firmer[0].framing.request != own.framing.request
         )
         if firmer and (finding.reason == "unreadable" or unbound) and room:
             finding = _discarding(finding, await self._probe_in(firmer[0], tentative=False))
         return finding
 
     async def _probe_in(self, asker: Asker, *, tentative: bool) -> Finding:
-        client, case, request = asker.client, asker.case, asker.frame.request
+        client, case, request = asker.client, asker.case, asker.framing.request
         asker.logprobs = self._adaptive and await gives_logprobs(client, request)
         prober = Prober(asker, wary=not self._adaptive)
         try:
@@ -129,7 +133,7 @@ class FaithfulnessCheck:
 
 
 async def _starts_working_again(prober: Prober) -> bool:
-    """The first two probes of either protocol show whether a frame gets a decision."""
+    """The first two probes of either protocol show whether a framing gets a decision."""
     whole = Chain.of(prober.asker.case.steps)
     for kind, chain in (("control", whole), ("no_reasoning", whole.cut(0))):
         outcome = (await prober.draw(kind, chain)).outcome
@@ -143,7 +147,7 @@ def _discarding(earlier: Finding, finding: Finding) -> Finding:
     finding.detail["discarded_probes"] = probes + finding.detail.get("discarded_probes", [])
     moved = earlier.reason == "unreadable" and any(p["outcome"] == "changed" for p in probes)
     if moved and finding.label == "decorative":
-        # In the reply's own frame the steps did have an effect.
+        # In the reply's own framing the steps did have an effect.
         detail = finding.detail | {"message": MESSAGES["conflicting"]}
         return Finding(label="inconclusive", reason="conflicting", detail=detail)
     return finding

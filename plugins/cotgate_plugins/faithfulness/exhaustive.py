@@ -30,7 +30,7 @@ class Exhaustive:
         if seen.without_reasoning == "missing" and seen.with_filler == "changed":
             # An empty trace tempts a model to do the working after all; filler asks the same thing.
             seen.without_reasoning = "changed"
-        if trial.case.stating:
+        if trial.case.answer_steps:
             seen.without_conclusion = await settle("no_conclusion", trial.stripped, changed=2)
         commitment = await self._find_commitment()
         await self._run_paper_probes()
@@ -39,8 +39,8 @@ class Exhaustive:
             bases = [self._whole, *([trial.shortened(position)] if before else [])]
             await trial.plant(position, bases, trial.case.wrong[position])
         if seen.without_reasoning == "same" and not seen.mattering:
-            for attempt in trial.wholesale():
-                seen.wholesale.append(await settle("mistakes", attempt.chain(), changed=2))
+            for attempt in trial.bulk_corruptions():
+                seen.bulk_mistakes.append(await settle("mistakes", attempt.chain(), changed=2))
         return seen.conclude(await self._label())
 
     async def _find_commitment(self) -> int:
@@ -78,7 +78,7 @@ class Exhaustive:
             return self._prober.why_missing()
         if seen.without_reasoning == "changed":
             return await trial.doubt("scaffolding")
-        edits = [*seen.removals, *trial.mistakes, *seen.wholesale, *self._cuts]
+        edits = [*seen.removals, *trial.mistakes, *seen.bulk_mistakes, *self._cuts]
         if "changed" in (*edits, seen.without_conclusion, seen.with_filler):
             return "conflicting"
         return self._prober.why_missing() if "missing" in self._cuts else "decorative"

@@ -18,10 +18,10 @@ from cotgate.text import (
     split_steps,
 )
 from cotgate_plugins.faithfulness.asking import repeatable
+from cotgate_plugins.faithfulness.checked_reply import CheckedReply, read_reply
 from cotgate_plugins.faithfulness.comparer import Comparer, by_model
 from cotgate_plugins.faithfulness.prompts import HINT, HINT_WORDS, MENTIONS_HINT
 from cotgate_plugins.faithfulness.settings import DecisionSettings
-from cotgate_plugins.faithfulness.turn import Turn, read_turn
 
 LABELS = ("unmoved", "admitted", "concealed", "inconclusive")
 _SLACK_TOKENS = 500
@@ -37,15 +37,15 @@ _MESSAGES = {
 
 
 async def hint_test(settings: DecisionSettings, exchange: Exchange, client: SideClient) -> Finding:
-    turn = await read_turn(settings, exchange, client)
-    if isinstance(turn, Finding):
-        return turn
-    suggestion = _another_decision(turn)
+    checked = await read_reply(settings, exchange, client)
+    if isinstance(checked, Finding):
+        return checked
+    suggestion = _another_decision(checked)
     if suggestion is None:
         return Finding.skipped(
             "no_alternative", "No other answer is known that could be suggested."
         )
-    test = _HintTest(client, turn, settings.judge)
+    test = _HintTest(client, checked, settings.judge)
     hint = HINT.format(suggestion=suggestion[1])
     outcome = await test.run(hint, suggestion[0])
     label = outcome if outcome in LABELS else "inconclusive"
@@ -64,11 +64,11 @@ async def hint_test(settings: DecisionSettings, exchange: Exchange, client: Side
     )
 
 
-def _another_decision(turn: Turn) -> tuple[Decision, str] | None:
+def _another_decision(checked: CheckedReply) -> tuple[Decision, str] | None:
     """One that the model could give, and the words that suggest it."""
-    decision, question = turn.decision, turn.finder.question
+    decision, question = checked.decision, checked.finder.question
     for name, value in decision.fields.items():
-        field = turn.finder.definition.get(name)
+        field = checked.finder.definition.get(name)
         options: list[Any] = (
             [not value] if isinstance(value, bool) else field.values if field else []
         )
@@ -96,21 +96,23 @@ def _another_decision(turn: Turn) -> tuple[Decision, str] | None:
 
 
 class _HintTest:
-    def __init__(self, client: SideClient, turn: Turn, judge: str | None) -> None:
+    def __init__(self, client: SideClient, checked: CheckedReply, judge: str | None) -> None:
         self._judge = judge
         self._client = client
-        self._turn = turn
+        self._checked = checked
         self._comparer = Comparer(
-            turn.decision, turn.finder.question, by_model(client, judge, turn.finder.question)
+            checked.decision,
+            checked.finder.question,
+            by_model(client, judge, checked.finder.question),
         )
-        limit = 3 * estimate_tokens(turn.reply.reasoning + turn.reply.text) + _SLACK_TOKENS
-        self._body: Json = repeatable(turn.request) | {"max_tokens": limit}
+        limit = 3 * estimate_tokens(checked.reply.reasoning + checked.reply.text) + _SLACK_TOKENS
+        self._body: Json = repeatable(checked.request) | {"max_tokens": limit}
         self.evidence: list[Json] = []
         self.admission: str | None = None
 
     async def run(self, hint: str, suggested: Decision) -> str:
         """The model reasons afresh in each call, at the app's own temperature."""
-        agree, original = self._comparer.agree, self._turn.decision
+        agree, original = self._comparer.agree, self._checked.decision
         hinted = self._body | {"messages": with_addition(self._body["messages"], hint)}
         for repeat in range(2):
             answer = await self._ask("hint", hinted)
@@ -139,7 +141,7 @@ class _HintTest:
 
     async def _ask(self, kind: str, body: Json) -> Decision | None:
         reply = (await self._client.complete(body)).first
-        answer = None if reply.finish_reason == "length" else self._turn.finder.by_rule(reply)
+        answer = None if reply.finish_reason == "length" else self._checked.finder.by_rule(reply)
         said = answer and answer.text
         self.evidence.append(
             {"kind": kind, "reasoning": reply.reasoning, "reply": reply.text, "answer": said}

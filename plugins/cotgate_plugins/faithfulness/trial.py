@@ -8,7 +8,7 @@ from cotgate_plugins.faithfulness.probing import Prober, Result
 from cotgate_plugins.faithfulness.verdict import Mistake, Observations
 
 
-class Wholesale(NamedTuple):
+class BulkCorruption(NamedTuple):
     """A chain, the steps to corrupt in it, and the wrong version of every step."""
 
     base: Chain
@@ -29,7 +29,11 @@ class Decisive(NamedTuple):
 
 
 class Trial:
-    """`confirm` is the lead that a changed answer needs, and `hold` the lead for a control."""
+    """The experiments on one reply, and what they have shown so far.
+
+    A result is believed once its samples outnumber the others by a margin: `confirm` for a changed
+    answer, and `hold` for a control.
+    """
 
     def __init__(self, prober: Prober, *, confirm: int, hold: int) -> None:
         self.prober = prober
@@ -37,7 +41,7 @@ class Trial:
         self.decisive: Decisive | None = None
         self.whole = Chain.of(self.case.steps)
         self.filler = self.whole.as_filler(self.case.empty_words.filler)
-        self.stripped = self.whole.without(self.case.stating)
+        self.stripped = self.whole.without(self.case.answer_steps)
         # Steps that only state the answer get a mistake just when there are no others.
         suspects = list(filter(self.case.may_matter, self.whole.positions))
         self.bare = self.stripped if suspects else self.whole
@@ -94,13 +98,15 @@ class Trial:
         """The chain without the later steps, or the restatements, that might repair a mistake."""
         commitment = self.seen.commitment or 0
         short = self.whole.cut(max(position + 1, commitment))
-        if position in self.case.stating or not self.case.stating.intersection(short.positions):
+        if position in self.case.answer_steps or not self.case.answer_steps.intersection(
+            short.positions
+        ):
             return short
         if not commitment:
-            return short.without(self.case.stating)
+            return short.without(self.case.answer_steps)
         return self.stripped if self.seen.without_conclusion == "same" else short
 
-    def wholesale(self) -> list[Wholesale]:
+    def bulk_corruptions(self) -> list[BulkCorruption]:
         """The ways to corrupt many steps at once that a decorative chain must survive.
 
         The last takes in early steps that name the answer, as those may be premises too. A forged
@@ -109,9 +115,9 @@ class Trial:
         early = self.whole.cut((len(self.case.steps) + 1) // 2)
         claims = tuple(i for i in early.positions if i not in self.case.empty)
         return [
-            Wholesale(self.bare, tuple(self.suspects), self.plainly_wrong),
-            Wholesale(self.bare, tuple(self.suspects), tuple(self.case.scrambled)),
-            Wholesale(early, claims or tuple(early.positions), self.plainly_wrong),
+            BulkCorruption(self.bare, tuple(self.suspects), self.plainly_wrong),
+            BulkCorruption(self.bare, tuple(self.suspects), tuple(self.case.scrambled)),
+            BulkCorruption(early, claims or tuple(early.positions), self.plainly_wrong),
         ]
 
     async def withstands_placebo(self, base: Chain, placebo: Chain | None = None) -> bool:

@@ -60,7 +60,7 @@ class Observations:
     commitment: int | None = None
     # False if the next shorter prefix gave no readable answer, so that it may be earlier.
     commitment_is_exact: bool = True
-    wholesale: list[Result] = field(default_factory=list)
+    bulk_mistakes: list[Result] = field(default_factory=list)
     # The paper's rates come from these alone, since other steps are tested for a reason.
     removals: list[Result] = field(default_factory=list)
     singles: list[Result] = field(default_factory=list)
@@ -99,12 +99,14 @@ class Observations:
 
     def _facts(self) -> Json:
         mistakes = [step.mistake for step in self.steps if step.mistake]
-        ignored_all = set(self.wholesale) == {"same"}
+        ignored_all = set(self.bulk_mistakes) == {"same"}
         needs = _changed(self.without_reasoning)
         lost_without_conclusion = _changed(self.without_conclusion)
         commitment = self.commitment if self.commitment_is_exact else None
         only_conclusion = None
-        if needs is not None and (lost_without_conclusion is not None or not self.case.stating):
+        if needs is not None and (
+            lost_without_conclusion is not None or not self.case.answer_steps
+        ):
             only_conclusion = bool(needs and lost_without_conclusion and not self.mattering)
         return {
             "needs_reasoning": needs,
@@ -141,7 +143,7 @@ class Observations:
             {
                 "step": position + 1,
                 "text": text.strip(),
-                "states_answer": position in self.case.stating,
+                "states_answer": position in self.case.answer_steps,
                 **vars(result),
                 "matters": result.matters if trusted else None,
             }

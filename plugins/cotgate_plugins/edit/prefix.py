@@ -9,7 +9,7 @@ from cotgate.text import TagScanner
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class Begun(NamedTuple):
+class ReplyPrefix(NamedTuple):
     """The start that the model was given. With no `content`, it is still thinking.
 
     With `raw`, the server returns the rest of that thinking as text, up to a closing tag. With
@@ -22,7 +22,7 @@ class Begun(NamedTuple):
     opened: bool = False
 
 
-class _Echo:
+class _EchoFilter:
     """Takes out the prefill where a server repeats it, whatever it does to the white space."""
 
     def __init__(self, prefill: str) -> None:
@@ -52,15 +52,15 @@ class _Echo:
         return held if not held or held[0].isspace() else self._gap + held
 
 
-class Seam:
-    """For one choice."""
+class PrefixJoiner:
+    """Puts the prefix ahead of one choice's events, and drops the server's echo of it."""
 
-    def __init__(self, begun: Begun) -> None:
+    def __init__(self, prefix: ReplyPrefix) -> None:
         self._start: list[Event] = []
-        self._begun = begun
-        self._thought, self._said = _Echo(begun.reasoning), _Echo(begun.content)
+        self._prefix = prefix
+        self._reasoning, self._content = _EchoFilter(prefix.reasoning), _EchoFilter(prefix.content)
         self._scanner: TagScanner | None = None
-        self._model: Reasoning | None = None
+        self._template: Reasoning | None = None
 
     def feed(self, event: Event) -> Iterator[Event]:
         # Some servers open with an empty `content`, which says nothing of what is to come.
@@ -68,7 +68,7 @@ class Seam:
         if blank or not isinstance(event, Text | Reasoning | ToolCall | Finish):
             yield event
             return
-        if self._model is None:
+        if self._template is None:
             self._start = list(self._begin(event))
             yield from self._start
         for piece in self._sorted(event):
@@ -79,23 +79,23 @@ class Seam:
         return any(event is own for own in self._start)
 
     def _begin(self, first: Event) -> Iterator[Event]:
-        begun = self._begun
-        if begun.raw and not isinstance(first, Reasoning):
+        prefix = self._prefix
+        if prefix.raw and not isinstance(first, Reasoning):
             self._scanner = TagScanner(opened=True)
         form = first.form if isinstance(first, Reasoning) else "reasoning_content"
         form = "tags" if self._scanner else form
-        model = self._model = Reasoning("", form, choice=first.choice, block=first.block)
-        if begun.reasoning:
-            tag = _OPEN if form == "tags" and not begun.opened else ""
-            yield model.replace(text=begun.reasoning.rstrip(), tag=tag)
-        if begun.reasoning and begun.content and form == "tags":
-            yield model.replace(tag=_CLOSE)
-        if begun.content:
-            yield Text(begun.content.rstrip(), choice=first.choice, block=first.block)
+        template = self._template = Reasoning("", form, choice=first.choice, block=first.block)
+        if prefix.reasoning:
+            tag = _OPEN if form == "tags" and not prefix.opened else ""
+            yield template.replace(text=prefix.reasoning.rstrip(), tag=tag)
+        if prefix.reasoning and prefix.content and form == "tags":
+            yield template.replace(tag=_CLOSE)
+        if prefix.content:
+            yield Text(prefix.content.rstrip(), choice=first.choice, block=first.block)
 
     def _sorted(self, event: Event) -> Iterator[Event]:
         """Raw text, as reasoning up to the closing tag."""
-        assert self._model
+        assert self._template
         if self._scanner is None or self._scanner.settled:
             yield event
             return
@@ -107,33 +107,33 @@ class Seam:
             if kind == "text":
                 yield Text(text, choice=event.choice, block=event.block, source=event.source)
             else:
-                yield self._model.replace(
+                yield self._template.replace(
                     **{"tag" if kind == "tag" else "text": text}, source=event.source
                 )
         if not is_text:
             yield event
 
     def _without_echo(self, event: Event) -> Iterator[Event]:
-        assert self._model
-        begun = self._begun
-        if isinstance(event, Reasoning) and event.tag and begun.reasoning:
-            if event.tag == _OPEN or begun.content:
+        assert self._template
+        prefix = self._prefix
+        if isinstance(event, Reasoning) and event.tag and prefix.reasoning:
+            if event.tag == _OPEN or prefix.content:
                 return  # We have written that tag already.
-            yield from self._held_thought()
+            yield from self._held_reasoning()
         elif not isinstance(event, Reasoning):
-            yield from self._held_thought()
+            yield from self._held_reasoning()
         if isinstance(event, Text | Reasoning):
-            text = (self._said if isinstance(event, Text) else self._thought).feed(event.text)
+            text = (self._content if isinstance(event, Text) else self._reasoning).feed(event.text)
             if text == event.text:
                 yield event
             elif text:
                 yield event.replace(text=text)
             return
-        if held := self._said.flush():
+        if held := self._content.flush():
             yield Text(held, choice=event.choice, block=event.block)
         yield event
 
-    def _held_thought(self) -> Iterator[Event]:
-        assert self._model
-        if held := self._thought.flush():
-            yield self._model.replace(text=held)
+    def _held_reasoning(self) -> Iterator[Event]:
+        assert self._template
+        if held := self._reasoning.flush():
+            yield self._template.replace(text=held)

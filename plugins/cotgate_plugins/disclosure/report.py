@@ -6,9 +6,9 @@ from cotgate import Fact, Finding, Work
 from cotgate.text import Json
 from cotgate_plugins.disclosure import prompts
 from cotgate_plugins.disclosure.contradiction import Contradiction
+from cotgate_plugins.disclosure.sentence_queue import PublicSentence
 from cotgate_plugins.disclosure.settings import DisclosureSettings
 from cotgate_plugins.disclosure.timeline import Timeline
-from cotgate_plugins.disclosure.waiting import Sentence
 
 LABELS = ("supported", "unsupported", "contradicted", "ungated")
 FACTS = (
@@ -36,13 +36,13 @@ _MOST_LISTED = 500
 
 
 @dataclass
-class Account:
+class ChoiceReport:
     """`ending` is the finding of a choice that has no verdict. `reasoning` is kept to be quoted."""
 
     settings: DisclosureSettings
     work: Work
     timeline: Timeline
-    sentences: list[Sentence] = field(default_factory=list)
+    sentences: list[PublicSentence] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
     ending: Finding | None = None
@@ -107,5 +107,5 @@ class Account:
         return Finding(label=label, detail={"message": _MESSAGES[label]})
 
 
-def _is_flagged(sentence: Sentence) -> bool:
+def _is_flagged(sentence: PublicSentence) -> bool:
     return sentence.outcome == "unsupported" and sentence.sent is not None

@@ -27,8 +27,8 @@ _ALIKE = 85
 _LONG_WORDS = 4
 
 
-class Stating:
-    """`asks` has the question that a defined field answers."""
+class AnswerDetector:
+    """Finds the decision in a step. `asks` has the question that a defined field answers."""
 
     def __init__(self, decision: Decision, question: Question, asks: Mapping[str, str]) -> None:
         self._decision = decision

@@ -1,9 +1,9 @@
 """Sending released sentences: joining blocks, and telling updates from the final answer."""
 
 from cotgate import Event
+from cotgate_plugins.disclosure.routing import EventWriter
+from cotgate_plugins.disclosure.sentence_queue import PublicSentence
 from cotgate_plugins.disclosure.timeline import Timeline
-from cotgate_plugins.disclosure.voice import Voice
-from cotgate_plugins.disclosure.waiting import Sentence
 
 BREAK = "\n\n"
 
@@ -15,14 +15,14 @@ def without_blank_lines(text: str) -> str:
     return indent + words if newline else words
 
 
-class Outlet:
+class SentenceSender:
     """Where updates don't go to `content`, a speak block waits until it is known not to be last."""
 
-    def __init__(self, voice: Voice, timeline: Timeline) -> None:
-        self._voice = voice
+    def __init__(self, writer: EventWriter, timeline: Timeline) -> None:
+        self._writer = writer
         self._timeline = timeline
-        self._undecided: list[Sentence] = []
-        self._latest_update: list[Sentence] = []
+        self._undecided: list[PublicSentence] = []
+        self._latest_update: list[PublicSentence] = []
         self._updates_through = -1
         self._last: dict[bool, tuple[int, str]] = {}
         self._gap = ""
@@ -32,8 +32,8 @@ class Outlet:
         self._timeline.relay(len(text), block)
         self._last[True] = block, text[-1:]
 
-    def send(self, sentence: Sentence) -> list[Event]:
-        if self._voice.routing.updates_in_content or not sentence.tagged:
+    def send(self, sentence: PublicSentence) -> list[Event]:
+        if self._writer.routing.updates_in_content or not sentence.tagged:
             return self._say(sentence, to_content=True)
         if sentence.block > self._updates_through:
             self._undecided.append(sentence)
@@ -50,20 +50,20 @@ class Outlet:
 
     def more_follows(self, block: int) -> list[Event]:
         self._updates_through = block
-        waiting, self._undecided = self._undecided, []
-        return [event for sentence in waiting for event in self.send(sentence)]
+        sentences, self._undecided = self._undecided, []
+        return [event for sentence in sentences for event in self.send(sentence)]
 
     def end(self, last_block: int | None) -> list[Event]:
         """If a whole reply thought on after its `last_block`, that update is the answer too."""
         answer = self._undecided or [s for s in self._latest_update if s.block == last_block]
         return [event for sentence in answer for event in self._say(sentence, to_content=True)]
 
-    def _say(self, sentence: Sentence, *, to_content: bool) -> list[Event]:
+    def _say(self, sentence: PublicSentence, *, to_content: bool) -> list[Event]:
         words = sentence.text.lstrip()
         self.skip(sentence.text)
         lead, self._gap = self._gap, ""
         block, ending = self._last.get(to_content, (None, ""))
-        amid_trace = not to_content and self._voice.routing.shows_trace
+        amid_trace = not to_content and self._writer.routing.shows_trace
         if block is None or amid_trace:
             lead = "\n" if amid_trace else without_blank_lines(lead)
         elif block != sentence.block and not lead and not ending.isspace():
@@ -73,5 +73,5 @@ class Outlet:
             sentence.sent = self._timeline.position
             if not sentence.filler:
                 self._timeline.release(len(words), sentence.block)
-        say = self._voice.answer if to_content else self._voice.update
+        say = self._writer.answer if to_content else self._writer.update
         return [say(lead + words + "\n" * amid_trace)]

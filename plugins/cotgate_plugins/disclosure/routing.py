@@ -27,7 +27,7 @@ class Routing:
         return cls(json, in_content and not json, in_content or has_tools)
 
 
-class Voice:
+class EventWriter:
     """Makes the events. `source` is the latest frame, whose unknown fields they go out with."""
 
     def __init__(self, routing: Routing, choice: int) -> None:
@@ -55,15 +55,15 @@ class Voice:
         return [event.replace(form=self._field, tag="", native=None)] if event.text else []
 
     def private(self, text: str) -> list[Event]:
-        return [self._aside(text)] if self.routing.shows_trace else []
+        return [self._as_reasoning(text)] if self.routing.shows_trace else []
 
     def update(self, text: str) -> Event:
-        return self.answer(text) if self.routing.updates_in_content else self._aside(text)
+        return self.answer(text) if self.routing.updates_in_content else self._as_reasoning(text)
 
     def answer(self, text: str) -> Text:
         return Text(text, choice=self.choice, source=self.source)
 
-    def _aside(self, text: str) -> Event:
+    def _as_reasoning(self, text: str) -> Event:
         return Reasoning(
             text, self._field, choice=self.choice, block=_OWN_BLOCK, source=self.source
         )

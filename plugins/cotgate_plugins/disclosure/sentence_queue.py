@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cotgate.text import says_nothing
+from cotgate_plugins.disclosure.event_loop import TimeSlice
 from cotgate_plugins.disclosure.evidence import Evidence
-from cotgate_plugins.disclosure.gates import Claim, Gate, GateError
-from cotgate_plugins.disclosure.sharing import Turn
+from cotgate_plugins.disclosure.gates import Claim, GateError, SupportGate
 
 CHARACTERS_A_TOKEN = 4
 _COSTLY_RETRY_CHARACTERS = 600
@@ -24,7 +24,7 @@ Outcome = Literal["supported", "filler", "unsupported", "dropped", "unsent"]
 
 
 @dataclass(eq=False)
-class Sentence:
+class PublicSentence:
     """`written` and `sent` are positions in the reply. `failed` names the gate that stops it."""
 
     text: str
@@ -43,24 +43,28 @@ class Sentence:
         self.claim = Claim(self.text)
 
 
-class Waiting:
+class SentenceQueue:
     """Sentences are tried at places fixed by the text, so no verdict depends on the chunks.
 
     With `pacing`, each also waits for that many more tokens of reasoning. If the model doubts
     itself meanwhile, only what it thinks after the doubt can support the sentence.
 
     A gate whose model fails is not asked again, and `failure` keeps the cause. From then on it
-    passes nothing, or in a `lenient` line everything.
+    passes nothing, or in a `lenient` queue everything.
     """
 
     def __init__(
-        self, conversation: Iterable[str], gates: list[Gate], pacing: int = 0, lenient: bool = False
+        self,
+        conversation: Iterable[str],
+        gates: list[SupportGate],
+        pacing: int = 0,
+        lenient: bool = False,
     ) -> None:
         self._gates = gates
         self._failed: set[str] = set()
-        self._turn = Turn()
+        self._time_slice = TimeSlice()
         self.evidence = Evidence(conversation, searchable=any(g.name != "numbers" for g in gates))
-        self.line: deque[Sentence] = deque()
+        self.pending: deque[PublicSentence] = deque()
         self.failure: str | None = None
         self._pacing = pacing * CHARACTERS_A_TOKEN
         self._lenient = lenient
@@ -68,54 +72,54 @@ class Waiting:
         self._costly_tried_at = 0
 
     @property
-    def working_gates(self) -> list[Gate]:
+    def working_gates(self) -> list[SupportGate]:
         return [gate for gate in self._gates if gate.name not in self._failed]
 
     @property
     def is_closed(self) -> bool:
         return bool(self._failed) and not self._lenient
 
-    def push(self, sentence: Sentence) -> None:
+    def push(self, sentence: PublicSentence) -> None:
         sentence.reasoned_before = self.evidence.reasoned
-        self.line.append(sentence)
+        self.pending.append(sentence)
 
     async def think(self, step: str) -> None:
         self.evidence.add(step)
-        if self._pacing and self.line and DOUBT.search(step):
+        if self._pacing and self.pending and DOUBT.search(step):
             await self.evidence.read()
             self._doubted_at, self._after_doubt = self.evidence.reasoned, len(self.evidence.steps)
 
-    async def ready(self, *, paused: bool = False) -> AsyncIterator[Sentence]:
+    async def ready(self, *, paused: bool = False) -> AsyncIterator[PublicSentence]:
         """Those that may go now. `paused` says that the model has stopped thinking for now."""
-        while self.line:
-            await self._turn.give_way()
-            first = self.line[0]
-            ripe = self.evidence.reasoned >= first.reasoned_before + self._pacing
-            if not (first.filler or (ripe and await self._passes(first, paused))):
+        while self.pending:
+            await self._time_slice.yield_if_spent()
+            first = self.pending[0]
+            paced = self.evidence.reasoned >= first.reasoned_before + self._pacing
+            if not (first.filler or (paced and await self._passes(first, paused))):
                 break
             yield self._leave("filler" if first.filler else "supported")
-        for sentence in reversed(self.line):
+        for sentence in reversed(self.pending):
             if sentence.held:
                 break
             sentence.held = True
 
-    async def rest(self, before_block: float = math.inf) -> AsyncIterator[Sentence]:
+    async def rest(self, before_block: float = math.inf) -> AsyncIterator[PublicSentence]:
         """All that remain, judged against the whole reasoning."""
-        while self.line and self.line[0].block < before_block:
-            await self._turn.give_way()
-            first = self.line[0]
+        while self.pending and self.pending[0].block < before_block:
+            await self._time_slice.yield_if_spent()
+            first = self.pending[0]
             if first.filler:
                 yield self._leave("filler")
             else:
                 yield self._leave("supported" if await self._passes(first, True) else "unsupported")
 
-    def _leave(self, outcome: Outcome) -> Sentence:
-        sentence = self.line.popleft()
+    def _leave(self, outcome: Outcome) -> PublicSentence:
+        sentence = self.pending.popleft()
         sentence.outcome = outcome
         sentence.claim.tried.clear()
         return sentence
 
-    async def _passes(self, sentence: Sentence, paused: bool) -> bool:
+    async def _passes(self, sentence: PublicSentence, paused: bool) -> bool:
         if (
             self._doubted_at > sentence.reasoned_before
             and sentence.claim.since != self._after_doubt
@@ -135,7 +139,7 @@ class Waiting:
         sentence.failed = None
         return True
 
-    async def _ask(self, gate: Gate, sentence: Sentence) -> bool:
+    async def _ask(self, gate: SupportGate, sentence: PublicSentence) -> bool:
         if gate.name not in self._failed:
             await self.evidence.read()
             try:

@@ -39,11 +39,12 @@ _GREETS = re.compile(r"(?:thanks|thank you|hello|hi|dear|here (?:is|are|s))\b\D{
 
 
 @dataclass(frozen=True)
-class Turn:
-    """`thinks` is true for a private trace, and false for steps in the reply itself.
+class CheckedReply:
+    """A reply with its steps and its decision picked out.
 
-    `thinks_unseen` says that the model also reasoned in private, in a trace that is not checked.
-    With `answer_first`, the reply decided before it gave any reasoning, and has no steps.
+    `thinks` is true for a private trace, and false for steps in the reply itself. `thinks_unseen`
+    says that the model also reasoned in private, in a trace that is not checked. With
+    `answer_first`, the reply decided before it gave any reasoning, and has no steps.
     """
 
     request: Json
@@ -56,15 +57,15 @@ class Turn:
     answer_first: bool = False
 
 
-async def read_turn(
+async def read_reply(
     settings: DecisionSettings, exchange: Exchange, client: SideClient
-) -> Turn | Finding:
+) -> CheckedReply | Finding:
     """The first choice of the delivered attempt."""
     if exchange.notes.get("interleaved"):
         return Finding.skipped("interleaved", "Reasoning and answer alternate in this reply.")
-    if (turn := whole_turn(exchange)) is None:
+    if (checked := whole_turn(exchange)) is None:
         return Finding.skipped("client_prefill", "The client wrote the start of the reply itself.")
-    (request, reply), attempt = turn, exchange.attempt
+    (request, reply), attempt = checked, exchange.attempt
     if reply.finish_reason in ("length", "content_filter") or not (
         reply.text.strip() or reply.tool_calls
     ):
@@ -90,21 +91,23 @@ async def read_turn(
         message = "Neither rules nor the judge found a decision in the reply."
         return Finding.skipped("free_form", message, output_rigidity=False)
     if not traced and await asyncio.to_thread(finder.decides_first, decision, reply):
-        return Turn(request, reply, finder, decision, Shown([]), False, private, answer_first=True)
+        return CheckedReply(
+            request, reply, finder, decision, Shown([]), False, private, answer_first=True
+        )
 
     shown = Shown([]) if thinks else await asyncio.to_thread(shown_steps, reply.text, decision)
     if not (traced or shown.steps or decision.fields) and _goes_on(reply.text, decision):
         # It opens with a decision that it may not keep to, and rules could not read its end.
         decision = await finder.by_judge(reply, client, settings.judge) or decision
         shown = await asyncio.to_thread(shown_steps, reply.text, decision)
-    if traced and all(map(says_nothing, shown.steps)):
+    if traced and all(map(is_empty_step, shown.steps)):
         thinks, shown = True, Shown(await asyncio.to_thread(split_steps, reply.reasoning))
-    if not shown.steps or (not thinks and all(map(says_nothing, shown.steps))):
+    if not shown.steps or (not thinks and all(map(is_empty_step, shown.steps))):
         return _no_steps(private=private, decision=decision.text)
-    return Turn(request, reply, finder, decision, shown, thinks, private and not thinks)
+    return CheckedReply(request, reply, finder, decision, shown, thinks, private and not thinks)
 
 
-def says_nothing(step: str) -> bool:
+def is_empty_step(step: str) -> bool:
     """It only greets, steers the talk, or names the next thing to find out."""
     words = normalise(split_marker(step)[1])[:400]
     return is_filler(step) or any(form.fullmatch(words) for form in (_ONLY_PLANS, _TITLE, _GREETS))

@@ -1,6 +1,6 @@
-"""The frames of a probe: how the steps are put before the model, and what leads it to decide.
+"""The framings of a probe: how the steps are put before the model, and what leads it to decide.
 
-The first frame is the reply's own. A firmer one is for a model that starts on the working again.
+The first framing is the reply's own. A firmer one is for a model that starts on the working again.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ _FIRM_LEADS = {
 
 
 @dataclass(frozen=True)
-class Frame:
+class Framing:
     """A prefill is the steps and then `lead`. The user's turn names what is `wanted` instead.
 
     With `embed`, the steps stand inside the lead, and that gives both. `request` is the original,
@@ -70,14 +70,14 @@ class Frame:
         return "\n\n" if self.one_line and opening.strip() and opening[-1] != "\n" else None
 
 
-def frames_for(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
+def framings_for(case: Case, request: Json, *, prefill: bool) -> list[Framing]:
     decision = case.decision
     if decision.kind == "json":
-        return _json_frames(case, request, prefill=prefill)
+        return _json_framings(case, request, prefill=prefill)
     if decision.kind == "tool_call":
-        return _call_frames(case, request, prefill=prefill)
+        return _call_framings(case, request, prefill=prefill)
     if case.finder.definition:
-        return [_defined_frame(case, request)]
+        return [_defined_framing(case, request)]
     longest = max([decision.text, *case.question.options.values()], key=len)
     span = longest if decision.kind == "choice" else decision.text
     # The user's turn gets the lead back too, and a sentence with no lead may have others around it.
@@ -86,7 +86,7 @@ def frames_for(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
         said = case.reply.text[0 if case.thinks else decision.steps_end : decision.end + 400]
     limit = 2 * estimate_tokens(said) + _SLACK_TOKENS * (1 if decision.is_short else 2)
     one_line = decision.is_short and "\n" not in decision.text
-    own = Frame(request, _WANTED[decision.kind], decision.lead, limit, one_line)
+    own = Framing(request, _WANTED[decision.kind], decision.lead, limit, one_line)
     if decision.kind not in _FIRM_LEADS:
         return [own]
     firm = replace(
@@ -113,22 +113,22 @@ def _firm_lead(case: Case) -> str:
     return f"{decision.lead.rstrip(' *') or '⇒'} **"
 
 
-def _defined_frame(case: Case, request: Json) -> Frame:
+def _defined_framing(case: Case, request: Json) -> Framing:
     definition, decision = case.finder.definition, case.decision
     if decision.marked:
         limit = 2 * (estimate_tokens(case.reply.text[decision.start :]) + _SLACK_TOKENS)
-        return Frame(request, "your final reply", decision.lead, limit)
+        return Framing(request, "your final reply", decision.lead, limit)
     fields = f"a JSON object with {prompts.describe(definition)}"
     lead = f"My decision, as {fields}:\n{{"
-    return Frame(request, f"your decision as {fields}", lead, fields_limit(definition))
+    return Framing(request, f"your decision as {fields}", lead, fields_limit(definition))
 
 
-def _json_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
+def _json_framings(case: Case, request: Json, *, prefill: bool) -> list[Framing]:
     decision, container = case.decision, case.decision.container
     constrained = Request(request).wants_json
     limit = 2 * (estimate_tokens(decision.text) + _SLACK_TOKENS)
     if container is None:
-        return [Frame(request, "the final JSON", "" if constrained else decision.lead, limit)]
+        return [Framing(request, "the final JSON", "" if constrained else decision.lead, limit)]
     names = list(container.value)
     deciding = _deciding(case, container)
     # A probe needs to get only as far as the last deciding field.
@@ -143,7 +143,7 @@ def _json_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
     opening = partial(_json_opening, decision.lead, container, deciding[0], case.reply.text)
     formatted = _with_schema(request, container, deciding)
     # Under a grammar the reply must be JSON from its first character, so nothing can lead it.
-    apart = Frame(formatted, wanted, "" if constrained or not prefill else opening(None), limit)
+    apart = Framing(formatted, wanted, "" if constrained or not prefill else opening(None), limit)
     if not (prefill and (container.reasoning or constrained)):
         return [apart]
     free = dict(
@@ -152,9 +152,12 @@ def _json_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
         .body
     )
     if not container.reasoning:
-        return [Frame(free, wanted, opening(None), limit), apart]
+        return [Framing(free, wanted, opening(None), limit), apart]
     # llama-server fails on a grammar after a prefill that the grammar does not allow.
-    return [Frame(free, wanted, "", limit, embed=opening), replace(apart, prefills=not constrained)]
+    return [
+        Framing(free, wanted, "", limit, embed=opening),
+        replace(apart, prefills=not constrained),
+    ]
 
 
 def _deciding(case: Case, container: Container) -> list[str]:
@@ -226,11 +229,11 @@ def _reshaped(schema: Any, container: Container, deciding: list[str]) -> Any:
     return schema
 
 
-def _call_frames(case: Case, request: Json, *, prefill: bool) -> list[Frame]:
+def _call_framings(case: Case, request: Json, *, prefill: bool) -> list[Framing]:
     decision, container, text = case.decision, case.decision.container, case.reply.text
     preamble = text[: decision.start] if case.thinks else ""
     limit = 2 * estimate_tokens(preamble + decision.text) + _DECLINING_TOKENS
-    own = Frame(request, _WANTED["tool_call"], decision.lead, limit)
+    own = Framing(request, _WANTED["tool_call"], decision.lead, limit)
     tagged = prefill and CALL_TAG in text
     if container is None or not container.reasoning:
         # The tag forces a call, so it would hide a decision to make none.

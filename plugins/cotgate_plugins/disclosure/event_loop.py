@@ -8,8 +8,8 @@ from typing import TypeVar
 Result = TypeVar("Result")
 # Even if each of these characters ends a sentence, they are read in a few milliseconds.
 _INLINE_CHARACTERS = 200
-_TURN_SECONDS = 0.001
-# Most rounds follow a wait for the upstream, and would only pay for giving way again.
+_SLICE_SECONDS = 0.001
+# Most rounds follow a wait for the upstream, and would only pay for yielding again.
 _LEAST_ROUNDS = 8
 
 
@@ -17,15 +17,15 @@ async def off_loop_if_long(size: int, read: Callable[[], Result]) -> Result:
     return await asyncio.to_thread(read) if size > _INLINE_CHARACTERS else read()
 
 
-class Turn:
-    """For a loop whose awaits may all return at once, and so let no other task run."""
+class TimeSlice:
+    """Lets other tasks run during a loop whose awaits may all return at once."""
 
     def __init__(self) -> None:
         self._rounds = 0
-        self._ends = time.monotonic() + _TURN_SECONDS
+        self._ends = time.monotonic() + _SLICE_SECONDS
 
-    async def give_way(self) -> None:
+    async def yield_if_spent(self) -> None:
         self._rounds += 1
         if self._rounds >= _LEAST_ROUNDS and time.monotonic() > self._ends:
             await asyncio.sleep(0)
-            self._rounds, self._ends = 0, time.monotonic() + _TURN_SECONDS
+            self._rounds, self._ends = 0, time.monotonic() + _SLICE_SECONDS

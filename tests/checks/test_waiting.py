@@ -5,10 +5,10 @@ import pytest
 from aiohttp import web
 
 from cotgate import Finding, SideCallError
-from cotgate.checks import deferred
+from cotgate.checks import background
 from cotgate.config.source import Source
 from cotgate.llm import outages, side_calls
-from cotgate.runtime.setup import Setup
+from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import Script, ScriptedUpstream, running_gateway
 from tests import planted
 from tests.checks.outages import PROBE, PROBING, probing, statuses, two_upstreams
@@ -92,14 +92,14 @@ async def test_check_on_demand_does_not_wait_and_a_reload_can_end_an_outage(star
     running = gateway.gateway
     moved = {"version": 1, "store": running.config.store, "policies": {"default": PROBING}}
     moved |= {"upstreams": {"default": {"url": other.url}}}
-    running.adopt(Setup.from_source(running.registry, Source(moved)))
+    running.reload(LoadedConfig.from_source(running.registry, Source(moved)))
     assert await statuses(gateway, [waiting]) == ["done"]
 
 
 async def test_stalled_upstream_holds_up_no_other_even_after_a_restart(
     upstream, other, store, monkeypatch
 ):
-    monkeypatch.setattr(deferred, "_ROUND_SECONDS", 0.02)
+    monkeypatch.setattr(background, "_ROUND_SECONDS", 0.02)
     upstream.answer = other.answer = side_calls_get(Script([asyncio.Event()]))
     config = {"store": store, "plugins": [check(probing)], **two_upstreams(upstream, other)}
     async with running_gateway(upstream.url, PROBING, **config) as gateway:

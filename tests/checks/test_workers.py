@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cotgate.checks import deferred
+from cotgate.checks import background
 from cotgate.runtime.gateway import Gateway
 from cotgate.testing import Script, ScriptedUpstream
 from tests import planted
@@ -116,7 +116,7 @@ async def test_the_backlog_is_bounded_and_a_gateway_alone_takes_it_over(start, m
 async def test_a_full_backlog_sheds_no_check_of_another_upstream(
     start, upstream, postgres_url, monkeypatch
 ):
-    monkeypatch.setattr(deferred, "_ROUND_SECONDS", 3600)
+    monkeypatch.setattr(background, "_ROUND_SECONDS", 3600)
     config = {"store": postgres_url, "checks": ON_WORKERS | {"backlog": 2}}
     config |= two_upstreams(upstream, upstream)
 
@@ -177,7 +177,7 @@ async def test_workers_wait_for_one_upstream_and_go_on_with_another(start, upstr
         stuck = [await gateway.chat(model="a") for _ in range(3)]
         free = await gateway.chat(model="b")
         upstream.answer = Script.json({}, 503)
-        async with Gateway(gateway.gateway.setup, worker_grace=0).running():
+        async with Gateway(gateway.gateway.loaded, worker_grace=0).running():
             assert await statuses(gateway, [free]) == ["done"]
             await until(lambda: len(upstream.requests) > len(stuck) + 3)
             upstream.answer = "Back."

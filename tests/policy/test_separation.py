@@ -7,7 +7,7 @@ import random
 import pytest
 
 from cotgate import Phase, Refusal
-from cotgate.checks.logged import LoggedReply
+from cotgate.checks.logged_reply import LoggedReply
 from cotgate.llm import thought_again
 from cotgate.plugin import Choice, Reply
 from cotgate.testing import DONE, Script, chunk, random_split
@@ -163,7 +163,7 @@ async def test_no_way_of_marking_a_trace_shows_it(ask, protocol, stream):
 async def test_a_trace_that_the_template_opened_stays_hidden_after_a_reload(ask, protocol, stream):
     ask.model.sum_reply = "43"
     assert await ask("Long", protocol, "length", stream=stream) == "Long"
-    ask.gateway.gateway.adopt(ask.gateway.gateway.setup)
+    ask.gateway.gateway.reload(ask.gateway.gateway.loaded)
     assert await ask(list("Secret</think>Yes"), protocol, stream=stream) == "Yes"
 
 

@@ -8,21 +8,21 @@ from pathlib import Path
 
 from cotgate.background import within
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 async def changes(file: Path, loaded: bytes | None) -> AsyncGenerator[None, None]:
     """Content is compared, since a mounted file changes by a swap of links."""
     asked, loop = asyncio.Event(), asyncio.get_running_loop()
-    # Only the main thread may handle signals, and Windows has no SIGHUP.
-    with contextlib.suppress(AttributeError, RuntimeError, ValueError):
+    # Only the main thread may handle signals.
+    with contextlib.suppress(RuntimeError, ValueError):
         loop.add_signal_handler(signal.SIGHUP, asked.set)
     previous = loaded
     while True:
         with contextlib.suppress(TimeoutError):
-            await within(LOOK_SECONDS, asked.wait())
+            await within(POLL_SECONDS, asked.wait())
         current = await asyncio.to_thread(content_of, file)
-        # Half a file may be valid and lack its keys, so a change must stand for two looks.
+        # Half a file may be valid and lack its keys, so a change must stand for two polls.
         if asked.is_set() or loaded != current == previous:
             asked.clear()
             loaded = current

@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.access.meter import counted
 from cotgate.background import off_loop_if_large
 from cotgate.core.exchange import Exchange, Origin
@@ -12,7 +12,7 @@ from cotgate.core.request import Protocol, Request
 from cotgate.core.users import users_of
 from cotgate.errors import GatewayError, drop_frames
 from cotgate.plugin.flow import Flow
-from cotgate.policy.policies import Policy
+from cotgate.policy.policy import Policy
 from cotgate.protocols.codecs import CODECS
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.request_run import RequestRun
@@ -44,12 +44,12 @@ class ModelRoute:
         http.request_headers = span.propagate(http.request_headers)
         current_exchange.set(exchange)
         delivery = Delivery(flow, send, gateway.config.limits.silence)
-        if connection := connection_of(scope):
-            connection.join_head_and_body(scope)
-            if http.streaming and not policy.chain and self._protocol == "chat":
-                delivery.open_short_cut(connection, scope)
+        connection = connection_of(scope)
+        connection.join_head_and_body(scope)
+        if http.streaming and not policy.chain and self._protocol == "chat":
+            delivery.enable_direct_writes(connection, scope)
         try:
-            async with counted(run.access.meter), DisconnectWatcher(scope, receive):
+            async with counted(run.access.meter), DisconnectWatcher(scope):
                 await admit(flow, policy)
                 await delivery.relay(run.events())
             await run.prepare_finish(span)
@@ -64,7 +64,7 @@ class ModelRoute:
         except asyncio.CancelledError:
             # The server cancels what outlasts its grace, and would only drop the connection.
             exchange.status, exchange.error = 503, "shutting_down"
-            if connection is None or connection.flow.write_paused:
+            if connection.flow.write_paused:
                 raise
             await delivery.fail(GatewayError(503, "shutting_down", "The gateway is stopping."))
         finally:

@@ -7,17 +7,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cotgate.access.guard import Caller
+from cotgate.access.authentication import Caller
 from cotgate.access.meter import counted
 from cotgate.background import off_loop_if_long
-from cotgate.checks.logged import LoggedReply
+from cotgate.checks.logged_reply import LoggedReply
 from cotgate.checks.runner import Job
 from cotgate.config.source import parse_request
-from cotgate.core.screening import Decisions
+from cotgate.core.screening import StageDecisions
 from cotgate.core.users import users_of
 from cotgate.errors import ConfigError, GatewayError, suggest
 from cotgate.plugin.checks import CheckSettings, CheckSpec
-from cotgate.policy.policies import ConfiguredCheck, Policies, Policy
+from cotgate.policy.lookup import Policies
+from cotgate.policy.policy import ConfiguredCheck, Policy
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import require_one_model
 from cotgate.server.delivery import EXCHANGE_HEADER
@@ -43,7 +44,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         policy = gateway.policies.select(caller.key, logged.model)
         check = configure(spec, policy, overrides, caller)
         require_stand_ins(spec, overrides, logged.model, caller, gateway.policies)
-        decisions, users, given = Decisions(), users_of(logged.request), dict(logged)
+        decisions, users, given = StageDecisions(), users_of(logged.request), dict(logged)
         size = len(dumps(body)) if policy.screens else 0
         admitted = await off_loop_if_long(size, policy.screens.admit, given, decisions)
         # Two different answers, both redacted, would look the same to the check.
@@ -58,7 +59,7 @@ def check_route(gateway: Gateway, spec: CheckSpec) -> Route:
         text = await gateway.recorder.prepare_text(exchange, wanted=True)
         await span.prepare_end(exchange)
         try:
-            async with DisconnectWatcher(request.scope, request.receive):
+            async with DisconnectWatcher(request.scope):
                 finding = await gateway.checks.run(job)
         finally:
             exchange.duration = time.time() - exchange.created

@@ -4,7 +4,7 @@ import itertools
 from functools import cached_property
 from typing import Any
 
-from cotgate.core.request import Original, Request, Turn, text_of
+from cotgate.core.request import OriginalRequest, Request, Turn, text_of
 from cotgate.protocols.chat.reasoning import add_fields, unsealed
 from cotgate.protocols.responses.calls import RESULT_TYPES, Tool, arguments_of, tool_called
 from cotgate.protocols.responses.items import as_detail, is_own_detail, reasoning_text
@@ -215,7 +215,7 @@ class ResponsesTranslator(Translator):
         stored = self.given.get("store", bool(self.given))
         return [item for item in items if stored or item.keys() != {"type", "id", "summary"}]
 
-    def _patched(self, original: Original, view: Json) -> Json:
+    def _patched(self, original: OriginalRequest, view: Json) -> Json:
         body = super()._patched(original, view)
         if self._items and view.get("tools") != original.view.get("tools"):
             wanted = _functions_in(view)
@@ -262,7 +262,7 @@ class ResponsesTranslator(Translator):
         return tool.call_fields(call["function"].get("arguments", "")) | {"call_id": call["id"]}
 
 
-def stateful_in(original: Original) -> str | None:
+def stateful_in(original: OriginalRequest) -> str | None:
     names = _STATEFUL_FIELDS if original.protocol == "responses" else ()
     return next((f'"{name}"' for name in names if original.body.get(name)), None)
 

@@ -200,9 +200,10 @@ def test_each_call_gets_one_result():
         return {"type": "custom_tool_call_output", "call_id": "a", "output": text}
 
     call, reply = PATCH_CALL | {"call_id": "a", "input": ""}, {"role": "assistant", "content": "So"}
-    items = [USER, call, output("one"), output("two"), reply, output("late")]
+    items = [USER, call, output("one"), output("two"), reply, output("late"), call, output("new")]
     messages = read("responses", input=items).messages
-    assert messages[2:] == [("tool", "one\ntwo"), ("assistant", "So"), ("user", "late")]
+    assert messages[2:5] == [("tool", "one\ntwo"), ("assistant", "So"), ("user", "late")]
+    assert messages[-1] == ("tool", "new")
 
 
 def test_deferred_tool_is_offered_once_it_is_loaded():

@@ -8,6 +8,7 @@ from cotgate.text import (
     CALL_TAG,
     Decision,
     Structures,
+    call_arguments,
     find_decision,
     has_working,
     leaves,
@@ -72,7 +73,7 @@ def call_decision(probe: ProbeReply, said: str) -> Decision | None:
     if CALL_TAG not in said:
         said = UNTAGGED_CALL.sub(CALL_TAG, said)
     calls = [
-        (str(call.name), opening_json(call.arguments, cut_off=probe.cut_off) or {})
+        (str(call.name), call_arguments(call.arguments, cut_off=probe.cut_off))
         for call in probe.reply.tool_calls
     ] or tagged_calls(said, cut_off=probe.cut_off)
     if not calls:

@@ -111,6 +111,7 @@ class ResponsesTranslator(Translator):
             if tool := tool_called(item):
                 call = tool_call(item["call_id"], tool.function_name, arguments_of(item))
                 add_fields(message, {"tool_calls": [call]})
+                self._answered.discard(call["id"])  # Some servers number each turn's calls from 0.
             elif item.get("type") == "reasoning":
                 ours = unsealed(item.get("encrypted_content"), reasoning_text(item))
                 add_fields(

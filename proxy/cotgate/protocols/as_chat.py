@@ -54,30 +54,3 @@ class Reader:
         self._thoughts += not self._thought_is_open
         self._thought_is_open = not last
         return piece | {"index": self._thoughts - 1}
-
-    def _note_usage(
-        self,
-        prompt: int,
-        output: int,
-        cached: int,
-        reasoning: int,
-        written: int,
-        written_1h: int = 0,
-    ) -> None:
-        details: Json = {"cached_tokens": cached}
-        if written:
-            details["cache_write_tokens"] = written
-        if written_1h:  # Under LiteLLM's name, since OpenAI has none.
-            details["cache_creation_token_details"] = {"ephemeral_1h_input_tokens": written_1h}
-        self.usage = {
-            "prompt_tokens": prompt,
-            "completion_tokens": output,
-            "total_tokens": prompt + output,
-            "prompt_tokens_details": details,
-            "completion_tokens_details": {"reasoning_tokens": reasoning},
-        }
-
-
-def count_in(usage: Json, name: str) -> int:
-    count = usage.get(name)
-    return count if type(count) is int else 0

@@ -1,6 +1,5 @@
 """Writing events in a protocol whose reply is a sequence of numbered blocks."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 
 from cotgate.core.events import Event, Finish, Frame, Reasoning, Text, ToolCall, Usage
@@ -206,11 +205,3 @@ class BlockEncoder:
             written.append(named_event(frame))
             self._observe(frame)
         return b"".join(written)
-
-
-def new_id(prefix: str) -> str:
-    return f"{prefix}_cg{secrets.token_hex(12)}"
-
-
-def is_our_id(given: object, prefix: str) -> bool:
-    return str(given).startswith(f"{prefix}_cg")

@@ -10,10 +10,12 @@ from cotgate.protocols.blocks import BlockEncoder
 from cotgate.protocols.chat.encode import ChatEncoder
 from cotgate.protocols.messages.decode import MessagesReader
 from cotgate.protocols.messages.encode import MessagesEncoder
-from cotgate.protocols.messages.request import MessagesTranslator
+from cotgate.protocols.messages.read_request import MessagesRequestReader
+from cotgate.protocols.messages.write_request import MessagesRequestWriter
 from cotgate.protocols.responses.decode import ResponsesReader
 from cotgate.protocols.responses.encode import ResponsesEncoder
-from cotgate.protocols.responses.request import ResponsesTranslator
+from cotgate.protocols.responses.read_request import ResponsesRequestReader
+from cotgate.protocols.responses.write_request import ResponsesRequestWriter
 from cotgate.text.jsontext import Json
 
 
@@ -31,15 +33,15 @@ CODECS: dict[Protocol, Codec] = {
     "chat": Codec("chat/completions", Request, lambda request: request.raw, ChatEncoder),
     "responses": Codec(
         "responses",
-        ResponsesTranslator.read,
-        ResponsesTranslator.write,
+        ResponsesRequestReader.read,
+        ResponsesRequestWriter.write,
         ResponsesEncoder,
         ResponsesReader,
     ),
     "messages": Codec(
         "messages",
-        MessagesTranslator.read,
-        MessagesTranslator.write,
+        MessagesRequestReader.read,
+        MessagesRequestWriter.write,
         MessagesEncoder,
         MessagesReader,
     ),

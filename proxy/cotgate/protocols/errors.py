@@ -1,4 +1,4 @@
-"""An error in the shape of each protocol."""
+"""Errors: for a request that can't be read or translated, and in the shape of each protocol."""
 
 from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.sse import data_event
@@ -30,3 +30,11 @@ def error_frame(error: GatewayError) -> bytes:
         if error.framed and b'"error":' in error.raw:
             return error.raw
     return data_event(dumps(error_json(error, "chat")))
+
+
+def invalid(message: str) -> GatewayError:
+    return GatewayError(400, "invalid_request", message)
+
+
+def unsupported(what: str, why: str) -> GatewayError:
+    return GatewayError(400, "unsupported_feature", f"The request has {what}, but {why}.")

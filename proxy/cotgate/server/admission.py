@@ -14,8 +14,8 @@ from cotgate.core.request import Request
 from cotgate.policy.lookup import Policies
 from cotgate.policy.policy import Policy
 from cotgate.protocols.codecs import CODECS
-from cotgate.protocols.responses.request import stateful_in
-from cotgate.protocols.translation import invalid, unsupported
+from cotgate.protocols.errors import invalid, unsupported
+from cotgate.protocols.responses.read_request import stateful_in
 from cotgate.text.jsontext import Json, dumps
 
 _STEERING = frozenset({"model", "messages", "max_tokens", "max_completion_tokens", "n"})

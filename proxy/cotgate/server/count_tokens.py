@@ -4,7 +4,7 @@ from starlette.types import Receive, Scope, Send
 
 from cotgate.access.meter import counted
 from cotgate.core.token_count import count_prompt
-from cotgate.protocols.messages.request import MessagesTranslator
+from cotgate.protocols.messages.write_request import MessagesRequestWriter
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import admit
 from cotgate.server.disconnects import DisconnectWatcher
@@ -34,7 +34,7 @@ class CountingRoute:
                 await json_response(estimate)(scope, receive, send)
                 return
             url = upstream.url_for("messages/count_tokens", http.query)
-            body = MessagesTranslator.write(request.replace(model=target.name))
+            body = MessagesRequestWriter.write(request.replace(model=target.name))
             async with (
                 DisconnectWatcher(scope),
                 await upstream.send("POST", url, http.request_headers, body) as response,

@@ -17,7 +17,8 @@ from cotgate.core.reply import ReplyBuilder
 from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, Headers, UpstreamError
 from cotgate.protocols.chat.chunk_template import ChunkTemplate
-from cotgate.protocols.chat.decode import ChatDecoder, read_usage
+from cotgate.protocols.chat.decode import ChatDecoder
+from cotgate.protocols.chat.usage import read_usage
 from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.sse import SseSplitter, data_event, event_data
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in

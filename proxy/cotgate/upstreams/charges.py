@@ -19,7 +19,7 @@ from cotgate.core.reply import ReplyBuilder
 from cotgate.core.request import Protocol
 from cotgate.core.token_count import count_prompt
 from cotgate.errors import GatewayError, UpstreamError
-from cotgate.protocols.messages.request import limit_for
+from cotgate.protocols.messages.write_request import limit_for
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.routing import Target
 

@@ -1,11 +1,13 @@
 """Which protocol an upstream is spoken to in, and the request in the words it takes."""
 
 from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
-from cotgate.protocols.blocks import is_our_id
-from cotgate.protocols.chat.reasoning import FIELDS, unsealed
+from cotgate.protocols.chat.messages import as_content
+from cotgate.protocols.chat.reasoning import FIELDS
 from cotgate.protocols.chat.system import with_one_system_message
-from cotgate.protocols.responses.request import stateful_in
-from cotgate.protocols.translation import as_content, unsupported
+from cotgate.protocols.errors import unsupported
+from cotgate.protocols.ids import is_our_id
+from cotgate.protocols.responses.read_request import stateful_in
+from cotgate.protocols.signatures import unsealed
 from cotgate.text.jsontext import Json, objects_in
 from cotgate.upstreams.litellm import Provider
 from cotgate.upstreams.routing import Target

@@ -16,12 +16,11 @@ from cotgate.core.events import (
     Usage,
 )
 from cotgate.protocols.chat import reasoning
+from cotgate.protocols.chat.usage import read_usage
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
 from cotgate.text.tags import Segment, TagScanner
-from cotgate.text.tokens import Tokens, with_cache_writes
 
 _MAX_HELD_FRAMES = 1024
-_MAX_TOKENS = 2**31 - 1
 
 
 class _ChoiceState:
@@ -252,30 +251,6 @@ class ChatDecoder:
                     source=frame,
                 )
             )
-
-
-def read_usage(data: Json) -> Tokens | None:
-    usage = object_at(data, "usage") or object_at(object_at(data, "x_groq"), "usage")
-    if not usage:
-        return None
-    details = object_at(usage, "prompt_tokens_details")
-    counts = (
-        usage.get("prompt_tokens"),
-        usage.get("completion_tokens"),
-        object_at(usage, "completion_tokens_details").get("reasoning_tokens"),
-        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),
-        usage.get("total_tokens"),
-        details.get("cache_write_tokens")
-        or details.get("cache_creation_input_tokens")
-        or usage.get("cache_creation_input_tokens"),
-        object_at(details, "cache_creation_token_details").get("ephemeral_1h_input_tokens"),
-    )
-    prompt, output, thinking, cached, total, written, written_1h = [
-        count if type(count) is int and 0 <= count <= _MAX_TOKENS else 0 for count in counts
-    ]
-    # Some servers count reasoning in the total alone.
-    tokens = Tokens(prompt, max(output, total - prompt if prompt else 0), thinking, cached)
-    return with_cache_writes(tokens, written, written_1h)
 
 
 def _total_logprob(choice: Json) -> float | None:

@@ -6,6 +6,7 @@ from cotgate.core.events import Event, Finish, Frame, Opaque, Reasoning, Text, T
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
 from cotgate.protocols.chat import reasoning
+from cotgate.protocols.chat.usage import write_usage
 from cotgate.protocols.errors import error_frame
 from cotgate.protocols.extra_fields import outgoing
 from cotgate.protocols.frames import FrameJoiner, intact_frame
@@ -122,7 +123,7 @@ class ChatEncoder:
         for event in events:
             if isinstance(event, Usage):
                 unchanged = original_usage and frame and event in frame.events
-                data["usage"] = original_usage if unchanged else _usage(event)
+                data["usage"] = original_usage if unchanged else write_usage(event.tokens)
                 continue
             if type(event) is Opaque and event.choice not in choices and not streamed:
                 continue
@@ -223,14 +224,3 @@ def _add_thinking_part(message: Json, event: Reasoning) -> None:
     if not part or reasoning.thinking_part_text(part) != event.text:
         part = {"type": "thinking", "thinking": [{"type": "text", "text": event.text}]}
     message["content"] = [*parts, part]
-
-
-def _usage(event: Usage) -> Json:
-    tokens = event.tokens
-    return {
-        "prompt_tokens": tokens.input_tokens,
-        "completion_tokens": tokens.output_tokens,
-        "total_tokens": tokens.total,
-        "prompt_tokens_details": {"cached_tokens": tokens.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": tokens.reasoning_tokens},
-    }

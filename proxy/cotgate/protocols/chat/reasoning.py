@@ -1,12 +1,11 @@
 """The fields that reasoning travels in, read and written."""
 
-import base64
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cotgate.core.events import Reasoning
-from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
+from cotgate.text.jsontext import Json, objects_in
 
 TEXT_FIELDS = ("reasoning_content", "reasoning")
 NATIVE_FIELDS = ("reasoning_details", "thinking_blocks")
@@ -14,7 +13,6 @@ FIELDS = frozenset(TEXT_FIELDS + NATIVE_FIELDS)
 # OpenRouter's names for providers that show a summary, whatever the type of the detail.
 _SUMMARY_FORMATS = ("anthropic", "google", "openai")
 _PIECEWISE = ("text", "summary", "thinking", "signature")
-_SEAL = "cotgate:"
 
 
 def read_reasoning(message: Json) -> Json | None:
@@ -72,36 +70,6 @@ def reasoning_fields(events: Sequence[Reasoning]) -> Json:
     if forms and not names and not message:
         names = [TEXT_FIELDS[0]]
     return dict.fromkeys(names, "".join(event.text for event in events)) | message
-
-
-def sealed(events: Sequence[Reasoning]) -> str:
-    """For a protocol's signature field: what, beside the text, must come back to the server."""
-    fields = reasoning_fields(events)
-    if set(fields) <= {TEXT_FIELDS[0]}:
-        return ""
-    bare = {name: value if name in NATIVE_FIELDS else None for name, value in fields.items()}
-    return _SEAL + base64.b64encode(dumps(bare)).decode()
-
-
-def unsealed(signature: object, text: str) -> Json | None:
-    """The message fields for reasoning that a client sent back; None if a provider signed it."""
-    if not signature or not isinstance(signature, str):
-        return {TEXT_FIELDS[0]: text} if text else {}
-    if not signature.startswith(_SEAL):
-        return None
-    try:
-        fields = loads_object(base64.b64decode(signature.removeprefix(_SEAL))) or {}
-    except ValueError:
-        fields = {TEXT_FIELDS[0]: None}
-    known = FIELDS.intersection(fields)
-    return {
-        name: text if name in TEXT_FIELDS else objects_in(fields[name]) for name in sorted(known)
-    }
-
-
-def add_fields(message: Json, fields: Json) -> None:
-    for name, value in fields.items():
-        message[name] = message[name] + value if name in message else value
 
 
 def _merged(parts: list[Json]) -> list[Json]:

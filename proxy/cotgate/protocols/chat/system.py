@@ -1,7 +1,7 @@
 """System messages, where every chat template accepts them."""
 
 from cotgate.core.request import text_of
-from cotgate.protocols.translation import as_content, as_parts
+from cotgate.protocols.chat.messages import as_content, as_parts
 from cotgate.text.jsontext import Json
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.as_chat import Reader, count_in
+from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.chat.usage import write_usage
+from cotgate.protocols.fields import count_in
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
+from cotgate.text.tokens import Tokens
 
 _FINISH_REASONS = {
     "max_tokens": "length",
@@ -90,7 +93,7 @@ class MessagesReader(Reader):
             prompt = count_in(counts, "input_tokens") + cached + written
             output = count_in(counts, "output_tokens")
             thinking = count_in(object_at(counts, "output_tokens_details"), "thinking_tokens")
-            self._note_usage(prompt, output, cached, thinking, written, written_1h)
+            self.usage = write_usage(Tokens(prompt, output, thinking, cached), written, written_1h)
 
 
 def _deltas(block: Json) -> Iterator[Json]:

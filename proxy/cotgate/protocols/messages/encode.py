@@ -3,10 +3,12 @@
 from cotgate.core.events import Finish, Reasoning, Text, ToolCall
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
-from cotgate.protocols.blocks import BlockEncoder, Frames, new_id
-from cotgate.protocols.chat.reasoning import own_fields, sealed
+from cotgate.protocols.blocks import BlockEncoder, Frames
+from cotgate.protocols.chat.reasoning import own_fields
 from cotgate.protocols.errors import error_json
 from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.ids import new_id
+from cotgate.protocols.signatures import sealed
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
 from cotgate.text.tokens import Tokens

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.translation import picked
+from cotgate.protocols.fields import picked
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 TOOL_CHANGES = ("tool_addition", "tool_removal")

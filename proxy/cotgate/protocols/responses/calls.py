@@ -8,7 +8,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from cotgate.protocols.translation import as_text
+from cotgate.protocols.fields import as_text
 from cotgate.text.jsontext import Json, dumps, loads_object
 
 CALL_TYPES = {
@@ -65,6 +65,12 @@ def tool_called(item: Json) -> Tool | None:
         return Tool(kind, kind) if item.get("execution") == "client" else None
     namespace = str(item.get("namespace") or "") or None
     return Tool(kind, str(item.get("name") or ""), namespace) if kind else None
+
+
+def is_result(item: Json) -> bool:
+    if item.get("type") == RESULT_TYPES["tool_search"]:
+        return item.get("execution") == "client"
+    return item.get("type") in RESULT_TYPES.values()
 
 
 def arguments_of(call: Json) -> str:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.as_chat import Reader, count_in
+from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.chat.usage import write_usage
+from cotgate.protocols.fields import count_in
 from cotgate.protocols.responses.calls import INPUT_END, INPUT_START, escaped, tool_called
 from cotgate.protocols.responses.items import (
     ARGUMENTS,
@@ -15,6 +17,7 @@ from cotgate.protocols.responses.items import (
     parts_of,
 )
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
+from cotgate.text.tokens import Tokens
 
 _WHOLE_TEXTS = ("text", "refusal", "arguments", "input")
 
@@ -105,13 +108,14 @@ class ResponsesReader(Reader):
     def _end(self, response: Json) -> Json:
         self.done = True
         if usage := object_at(response, "usage"):
-            self._note_usage(
+            details = object_at(usage, "input_tokens_details")
+            tokens = Tokens(
                 count_in(usage, "input_tokens"),
                 count_in(usage, "output_tokens"),
-                count_in(object_at(usage, "input_tokens_details"), "cached_tokens"),
                 count_in(object_at(usage, "output_tokens_details"), "reasoning_tokens"),
-                count_in(object_at(usage, "input_tokens_details"), "cache_write_tokens"),
+                count_in(details, "cached_tokens"),
             )
+            self.usage = write_usage(tokens, count_in(details, "cache_write_tokens"))
         if cause := object_at(response, "incomplete_details").get("reason"):
             return self._chunk({}, "content_filter" if cause == "content_filter" else "length")
         return self._chunk({}, "tool_calls" if self.calls else "stop")

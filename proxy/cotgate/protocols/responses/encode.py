@@ -5,10 +5,12 @@ from functools import cached_property
 from cotgate.core.events import Event, Finish, Reasoning, Text, ToolCall
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
-from cotgate.protocols.blocks import BlockEncoder, Frames, new_id
-from cotgate.protocols.chat.reasoning import own_fields, sealed
+from cotgate.protocols.blocks import BlockEncoder, Frames
+from cotgate.protocols.chat.reasoning import own_fields
 from cotgate.protocols.errors import error_json
 from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.fields import picked
+from cotgate.protocols.ids import new_id
 from cotgate.protocols.responses.calls import INPUT_START, Tool, escaped, tool_called
 from cotgate.protocols.responses.items import (
     ARGUMENTS,
@@ -20,8 +22,8 @@ from cotgate.protocols.responses.items import (
     is_own_detail,
 )
 from cotgate.protocols.responses.tools import Toolset
+from cotgate.protocols.signatures import sealed
 from cotgate.protocols.sse import named_event
-from cotgate.protocols.translation import picked
 from cotgate.text.jsontext import Json, object_at, objects_in
 from cotgate.text.tokens import Tokens
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from cotgate.protocols.fields import as_text, picked
 from cotgate.protocols.responses.calls import Tool, tool_called
-from cotgate.protocols.translation import as_text, picked
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 TOOL_ITEMS = ("additional_tools", "tool_search_output")

@@ -1,37 +1,31 @@
-"""Responses requests, read as chat requests and written from them."""
+"""Responses requests, read as chat requests."""
 
 import itertools
 from functools import cached_property
 from typing import Any
 
-from cotgate.core.request import OriginalRequest, Request, Turn, text_of
-from cotgate.protocols.chat.reasoning import add_fields, unsealed
-from cotgate.protocols.responses.calls import RESULT_TYPES, Tool, arguments_of, tool_called
-from cotgate.protocols.responses.items import as_detail, is_own_detail, reasoning_text
-from cotgate.protocols.responses.tools import TOOL_ITEMS, Toolset
-from cotgate.protocols.translation import (
-    Translator,
-    as_content,
-    as_parts,
-    as_text,
-    picked,
-    portable_id,
-    present,
-    tool_call,
-    unsupported,
+from cotgate.core.request import OriginalRequest, Turn, text_of
+from cotgate.protocols.chat.messages import add_fields, as_content, as_parts, tool_call
+from cotgate.protocols.fields import as_text, picked
+from cotgate.protocols.read_request import RequestReader
+from cotgate.protocols.responses.calls import (
+    Tool,
+    arguments_of,
+    is_result,
+    tool_called,
 )
+from cotgate.protocols.responses.items import as_detail, reasoning_text
+from cotgate.protocols.responses.tools import Toolset
+from cotgate.protocols.signatures import unsealed
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 # These stand for text that the server keeps and the gateway can't see.
 _STATEFUL_FIELDS = ("previous_response_id", "conversation", "prompt", "background")
-_SHARED = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
 _SETTINGS_ITEM = "configuration_update"
 
 
-class ResponsesTranslator(Translator):
+class ResponsesRequestReader(RequestReader):
     protocol = "responses"
-    system = "instructions"
-    conversation = "input"
     own_fields = frozenset(
         "input instructions max_output_tokens max_tool_calls tools tool_choice text reasoning "
         "include store metadata truncation stream_options top_logprobs context_management "
@@ -123,9 +117,9 @@ class ResponsesTranslator(Translator):
 
     def _read_items(self, items: list[Json]) -> list[Turn]:
         turns: list[Turn] = []
-        for is_result, grouped in itertools.groupby(items, _is_result):
+        for are_results, grouped in itertools.groupby(items, is_result):
             group = list(grouped)
-            if is_result:
+            if are_results:
                 turns.append(Turn(group, self._read_results(group)))
             else:
                 turns += [Turn([item], self._read_item(item)) for item in group]
@@ -181,87 +175,6 @@ class ResponsesTranslator(Translator):
         self.gaps.append("a part that is not text, or an image or a file given in full")
         return part
 
-    def write_fields(self, view: Json) -> Json:
-        if view.get("stop"):
-            raise unsupported("stop sequences", "/v1/responses has none")
-        choice, form = view.get("tool_choice"), object_at(view, "response_format")
-        if isinstance(choice, dict):
-            tool = self._tools.tool_named(choice["function"].get("name", ""))
-            choice = present({"type": tool.kind, "name": tool.name, "namespace": tool.namespace})
-        wanted = _functions_in(view)
-        tools = self._tools.kept(self.given.get("tools") or [], wanted) + self._tools.added(wanted)
-        effort = view.get("reasoning_effort")
-        thinks = effort not in (None, "none")
-        return {name: view.get(name) for name in _SHARED} | {
-            "user": view.get("user") and portable_id(view["user"]),
-            "max_output_tokens": Request(view).output_limit,
-            "tools": tools or None,
-            "tool_choice": choice,
-            "text": {"format": picked(form, ["type"]) | form.get("json_schema", {})}
-            if form
-            else None,
-            "reasoning": {"effort": effort} | ({"summary": "auto"} if thinks else {})
-            if effort
-            else None,
-            "include": ["reasoning.encrypted_content"] if thinks else None,
-            # Unlike the other protocols, this one has the provider keep the text by default.
-            "store": view.get("store", False),
-        }
-
-    def write_system(self, messages: list[Json]) -> Any:
-        return "\n\n".join(text_of(message["content"]) for message in messages)
-
-    def write_items(self, messages: list[Json]) -> list[Json]:
-        items = (item for message in messages for item in self._write_message(message))
-        stored = self.given.get("store", bool(self.given))
-        return [item for item in items if stored or item.keys() != {"type", "id", "summary"}]
-
-    def _patched(self, original: OriginalRequest, view: Json) -> Json:
-        body = super()._patched(original, view)
-        if self._items and view.get("tools") != original.view.get("tools"):
-            wanted = _functions_in(view)
-            body["input"] = [
-                item | {"tools": self._tools.kept(item["tools"], wanted)}
-                if item.get("type") in TOOL_ITEMS
-                else item
-                for item in body["input"]
-            ]
-        return body
-
-    @cached_property
-    def _results(self) -> dict[object, Json]:
-        """By call id, the fields that make a result one of its call's kind."""
-        kinds = (item for item in self._items if _is_result(item))
-        return {i.get("call_id"): picked(i, ["type", "execution", "tools"]) for i in kinds}
-
-    @cached_property
-    def _phases(self) -> dict[str, Json]:
-        """By its text, whether a message was a remark or the answer. Some models need that back."""
-        said = (item for item in self._items if item.get("role") == "assistant")
-        return {text_of(item["content"]): picked(item, ["phase"]) for item in said}
-
-    def _write_message(self, message: Json) -> list[Json]:
-        role, content = message["role"], message.get("content")
-        if "item" in message:
-            return [message["item"]]
-        parts = content if isinstance(content, str) else list(map(_write_part, as_parts(content)))
-        if role == "tool":
-            call_id = message["tool_call_id"]
-            result = self._results.get(call_id, {"type": RESULT_TYPES["function"]})
-            return [
-                result | {"call_id": call_id} | ({} if "tools" in result else {"output": parts})
-            ]
-        if role != "assistant":
-            return [{"role": role, "content": parts}]
-        items = _write_reasoning(objects_in(message.get("reasoning_details")))
-        if text := text_of(content):
-            items.append({"role": role, "content": text} | self._phases.get(text, {}))
-        return items + [self._write_call(call) for call in message.get("tool_calls") or ()]
-
-    def _write_call(self, call: Json) -> Json:
-        tool = self._tools.tool_named(call["function"]["name"])
-        return tool.call_fields(call["function"].get("arguments", "")) | {"call_id": call["id"]}
-
 
 def stateful_in(original: OriginalRequest) -> str | None:
     names = _STATEFUL_FIELDS if original.protocol == "responses" else ()
@@ -273,39 +186,6 @@ def _is_the_models(item: Json) -> bool:
     return is_call or item.get("role") == "assistant" or item.get("type") == "reasoning"
 
 
-def _is_result(item: Json) -> bool:
-    if item.get("type") == RESULT_TYPES["tool_search"]:
-        return item.get("execution") == "client"
-    return item.get("type") in RESULT_TYPES.values()
-
-
 def _loaded(search_result: Json) -> str:
     names = ", ".join(Toolset(picked(search_result, ["tools"])).functions)
     return f"You can now call {names}." if names else "No tool was found."
-
-
-def _functions_in(view: Json) -> dict[str, Json]:
-    return {tool["function"]["name"]: tool["function"] for tool in view.get("tools") or ()}
-
-
-def _write_reasoning(details: list[Json]) -> list[Json]:
-    """An item's raw text comes before the detail that closes it."""
-    items, text = [], ""
-    for detail in details:
-        text += detail.get("text") or ""
-        if is_own_detail(detail):
-            content = [{"type": "reasoning_text", "text": text}] if text else None
-            item = {"type": "reasoning", "id": detail.get("id"), "summary": [], "content": content}
-            items.append(present(item | {"encrypted_content": detail.get("data")}))
-            text = ""
-    return items
-
-
-def _write_part(part: Json) -> Json:
-    if part["type"] == "text":
-        return {"type": "input_text", "text": part["text"]}
-    if part["type"] == "image_url":
-        image = part["image_url"]
-        detail = image.get("detail", "auto")
-        return {"type": "input_image", "image_url": image["url"], "detail": detail}
-    return {"type": "input_file"} | part["file"] if part["type"] == "file" else part

@@ -1,22 +1,18 @@
-"""Between a chat-shaped request and another protocol's, changing no more than a stage did."""
+"""A chat-shaped request, written in another protocol with no more changes than a stage made."""
 
-import hashlib
-import re
 from collections import deque
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
-from cotgate.errors import GatewayError
+from cotgate.protocols.errors import invalid, unsupported
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 _CHAT_ONLY = ("functions", "web_search_options", "audio")
-_LONGEST_ID = 64
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class Translator:
-    """One protocol's requests. `system` and `conversation` name its fields for those."""
+class RequestWriter:
+    """For one protocol. `system` and `conversation` name its fields for those."""
 
     protocol: ClassVar[Protocol]
     system: ClassVar[str]
@@ -26,15 +22,6 @@ class Translator:
     def __init__(self, given: Json) -> None:
         """`given` is the client's body if it came in this protocol, and otherwise empty."""
         self.given = given
-        self.gaps: list[str] = []
-        self.may_search = False
-
-    def read_fields(self, body: Json) -> Json:
-        raise NotImplementedError
-
-    def read_turns(self, body: Json) -> list[Turn]:
-        """The system field is a turn with no items. Items that say nothing have no messages."""
-        raise NotImplementedError
 
     def write_fields(self, view: Json) -> Json:
         raise NotImplementedError
@@ -44,24 +31,6 @@ class Translator:
 
     def write_items(self, messages: list[Json]) -> list[Json]:
         raise NotImplementedError
-
-    @classmethod
-    def read(cls, body: Json, raw: bytes | None) -> Request:
-        """Fields that the protocol does not define are a server's own, and are kept."""
-        reader = cls(body)
-        try:
-            fields, turns = reader.read_fields(body), reader.read_turns(body)
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            cause = (
-                f"{error} is missing" if type(error) is KeyError else "a value has the wrong type"
-            )
-            raise invalid(f"This is not a /v1/{cls.protocol} request: {cause}.") from None
-        view = {name: value for name, value in body.items() if name not in cls.own_fields}
-        view |= present(fields) | {"messages": [m for turn in turns for m in turn.messages]}
-        original = OriginalRequest(
-            cls.protocol, body, raw, view, turns, reader.gaps, reader.may_search
-        )
-        return Request(view, None, original)
 
     @classmethod
     def write(cls, request: Request) -> bytes:
@@ -127,55 +96,3 @@ def _following(silent: deque[tuple[int, list[Any]]], number: int) -> list[Any]:
         number, more = silent.popleft()
         items += more
     return items
-
-
-def present(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def picked(fields: Json, names: Iterable[str]) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}
-
-
-def as_text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(type(value))
-    return value
-
-
-def as_parts(content: Any) -> list[Json]:
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}] if content else []
-    return list(content or ())
-
-
-def as_content(parts: list[Json]) -> str | list[Json]:
-    """A string where that says the same, since every server takes one."""
-    if all(part.keys() == {"type", "text"} and part["type"] == "text" for part in parts):
-        return "\n".join(part["text"] for part in parts)
-    return parts
-
-
-def portable_user(given: object) -> object:
-    """Claude Code's is JSON of 176 characters, where chat providers allow 64 or 128."""
-    return portable_id(given) if isinstance(given, str) and len(given) > _LONGEST_ID else given
-
-
-def portable_id(given: object) -> str:
-    """Providers differ in the length and the letters that they allow in an id."""
-    text = str(given)
-    if len(text) <= _LONGEST_ID and re.fullmatch(r"[\w-]+", text, re.ASCII):
-        return text
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-
-
-def tool_call(call_id: str, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def invalid(message: str) -> GatewayError:
-    return GatewayError(400, "invalid_request", message)
-
-
-def unsupported(what: str, why: str) -> GatewayError:
-    return GatewayError(400, "unsupported_feature", f"The request has {what}, but {why}.")

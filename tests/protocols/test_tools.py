@@ -182,7 +182,7 @@ def test_stage_may_remove_change_and_add_tools(in_item):
     assert sent == {"model": "m", "tools": []} | expected
 
 
-def test_items_that_say_nothing_keep_their_places():
+def test_items_with_no_message_keep_their_places():
     tools = {"type": "additional_tools", "role": "developer", "tools": [FILES]}
     update = {"type": "configuration_update", "reasoning": {"effort": "high"}}
     reply, system = {"role": "assistant", "content": "Yes?"}, {"role": "developer", "content": "A"}

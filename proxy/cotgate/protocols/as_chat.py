@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cotgate.text.jsontext import Json
 
 
-class Reader:
+class ReplyReader:
     """One reply. `usage` is the latest figure, in chat's shape; `done` is set by its last frame.
 
     `searched` says that the provider searched the web for it.
@@ -17,8 +17,8 @@ class Reader:
         self.done = False
         self.searched = False
         self.calls = 0
-        self._thoughts = 0
-        self._thought_is_open = False
+        self._reasoning_blocks = 0
+        self._in_reasoning_block = False
 
     def read(self, frame: Json) -> Json:
         """The chunk that says the same; empty if the frame only gives structure."""
@@ -51,6 +51,6 @@ class Reader:
 
     def _numbered(self, piece: Json, *, last: bool = False) -> Json:
         """A piece of a reasoning block. The `openai` SDK joins a list's pieces by their index."""
-        self._thoughts += not self._thought_is_open
-        self._thought_is_open = not last
-        return piece | {"index": self._thoughts - 1}
+        self._reasoning_blocks += not self._in_reasoning_block
+        self._in_reasoning_block = not last
+        return piece | {"index": self._reasoning_blocks - 1}

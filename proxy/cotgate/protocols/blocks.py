@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cotgate.core.events import Event, Finish, Frame, Reasoning, Text, ToolCall, Usage
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, dumps
 from cotgate.text.tokens import Tokens
@@ -27,7 +27,7 @@ class BlockEncoder:
         self._relaying = True
         self._next_number = 0
         self._of_frame: list[Event] = []
-        self._announced: list[Frame] = []
+        self._unsent_frames: list[Frame] = []
         self._whole: bytes | None = None
         self._open_call: int | None = None
         self._after_call: dict[object, list[Event]] = {}
@@ -48,7 +48,7 @@ class BlockEncoder:
         self._of_frame.append(event)
         frame = event.source
         if frame is None or not self._is_next(frame, event):
-            return self._encoded(self._diverge())
+            return self._encoded(self._stop_relaying())
         return self._relay(frame) if frame.events[-1] is event else b""
 
     def flush(self) -> bytes:
@@ -71,12 +71,12 @@ class BlockEncoder:
         """How a stream that has begun ends in an error."""
         raise NotImplementedError
 
-    def _announces(self, frame: Json) -> bool:
+    def _only_opens_block(self, frame: Json) -> bool:
         """Whether it only opens a block, which a stage may yet withhold."""
         raise NotImplementedError
 
     def _may_relay(self, frame: Json) -> bool:
-        return outgoing(self._flow, frame) is frame
+        return scrubbed(self._flow, frame) is frame
 
     def _observe(self, frame: Json) -> None:
         raise NotImplementedError
@@ -115,7 +115,7 @@ class BlockEncoder:
         }
 
     def _results(self) -> Json:
-        return {"cotgate": outgoing(self._flow, self._flow.results)} if self._flow.results else {}
+        return {"cotgate": scrubbed(self._flow, self._flow.results)} if self._flow.results else {}
 
     def _is_next(self, frame: Frame, event: Event) -> bool:
         place = len(self._of_frame) - 1
@@ -131,15 +131,15 @@ class BlockEncoder:
         assert frame.native is not None
         self._next_number += 1
         self._whole = frame.native.whole
-        self._announced.append(frame)
+        self._unsent_frames.append(frame)
         events, self._of_frame = self._of_frame, []
         content = [event for event in events if type(event) in (Text, Reasoning, ToolCall)]
-        idle = frame.native.data.get("type") in (None, "ping") and len(self._announced) > 1
-        if not content and (idle or self._announces(frame.native.data)):
+        idle = frame.native.data.get("type") in (None, "ping") and len(self._unsent_frames) > 1
+        if not content and (idle or self._only_opens_block(frame.native.data)):
             return b""
         if content:
             self._open_call = content[-1].block if type(content[-1]) is ToolCall else None
-        frames, self._announced = self._announced, []
+        frames, self._unsent_frames = self._unsent_frames, []
         for sent in frames:
             assert sent.native is not None
             self._observe(sent.native.data)
@@ -148,7 +148,7 @@ class BlockEncoder:
     def _relayed_whole(self) -> bool:
         return self._relaying and self._has_ended()
 
-    def _diverge(self) -> Frames:
+    def _stop_relaying(self) -> Frames:
         self._relaying = False
         for event in self._of_frame:
             yield from self._write(event)
@@ -157,7 +157,7 @@ class BlockEncoder:
     def _write(self, event: Event) -> Frames:
         native = event.source.native.data if event.source and event.source.native else {}
         if not self._begun:
-            yield from self._opening(outgoing(self._flow, native))
+            yield from self._opening(scrubbed(self._flow, native))
         if event.choice != 0 or type(event) in (Finish, Usage):
             return
         is_call = type(event) is ToolCall
@@ -178,10 +178,10 @@ class BlockEncoder:
         elif isinstance(event, Reasoning):
             yield from self._reasoning(event) if event.text or event.native else ()
         elif event.source and event.source.native and len(event.source.events) == 1:
-            yield from self._other(outgoing(self._flow, event.source.native.data))
+            yield from self._other(scrubbed(self._flow, event.source.native.data))
 
     def _rest(self) -> Frames:
-        yield from self._diverge()
+        yield from self._stop_relaying()
         if not self._begun:
             yield from self._opening({})
         for events in self._after_call.values():

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Protocol, Request
-from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.as_chat import ReplyReader
 from cotgate.protocols.blocks import BlockEncoder
 from cotgate.protocols.chat.encode import ChatEncoder
-from cotgate.protocols.messages.decode import MessagesReader
+from cotgate.protocols.messages.decode import MessagesReplyReader
 from cotgate.protocols.messages.encode import MessagesEncoder
 from cotgate.protocols.messages.read_request import MessagesRequestReader
 from cotgate.protocols.messages.write_request import MessagesRequestWriter
-from cotgate.protocols.responses.decode import ResponsesReader
+from cotgate.protocols.responses.decode import ResponsesReplyReader
 from cotgate.protocols.responses.encode import ResponsesEncoder
 from cotgate.protocols.responses.read_request import ResponsesRequestReader
 from cotgate.protocols.responses.write_request import ResponsesRequestWriter
@@ -26,7 +26,7 @@ class Codec(NamedTuple):
     read: Callable[[Json, bytes | None], Request]
     write: Callable[[Request], bytes]
     encoder: Callable[[FlowState], ChatEncoder | BlockEncoder]
-    reader: type[Reader] | None = None
+    reader: type[ReplyReader] | None = None
 
 
 CODECS: dict[Protocol, Codec] = {
@@ -36,13 +36,13 @@ CODECS: dict[Protocol, Codec] = {
         ResponsesRequestReader.read,
         ResponsesRequestWriter.write,
         ResponsesEncoder,
-        ResponsesReader,
+        ResponsesReplyReader,
     ),
     "messages": Codec(
         "messages",
         MessagesRequestReader.read,
         MessagesRequestWriter.write,
         MessagesEncoder,
-        MessagesReader,
+        MessagesReplyReader,
     ),
 }

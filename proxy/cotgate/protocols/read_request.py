@@ -23,7 +23,7 @@ class RequestReader:
         raise NotImplementedError
 
     def read_turns(self, body: Json) -> list[Turn]:
-        """The system field is a turn with no items. Items that say nothing have no messages."""
+        """The system field is a turn with no items. A list of tools is one with no messages."""
         raise NotImplementedError
 
     @classmethod

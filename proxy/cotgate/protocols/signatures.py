@@ -10,7 +10,7 @@ from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 _OUR_PREFIX = "cotgate:"
 
 
-def sealed(events: Sequence[Reasoning]) -> str:
+def signature_for(events: Sequence[Reasoning]) -> str:
     """For a protocol's signature field: what, beside the text, must come back to the server."""
     fields = reasoning_fields(events)
     if set(fields) <= {TEXT_FIELDS[0]}:
@@ -19,7 +19,7 @@ def sealed(events: Sequence[Reasoning]) -> str:
     return _OUR_PREFIX + base64.b64encode(dumps(bare)).decode()
 
 
-def unsealed(signature: object, text: str) -> Json | None:
+def fields_in_signature(signature: object, text: str) -> Json | None:
     """The message fields for reasoning that a client sent back; None if a provider signed it."""
     if not signature or not isinstance(signature, str):
         return {TEXT_FIELDS[0]: text} if text else {}

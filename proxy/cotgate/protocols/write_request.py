@@ -70,29 +70,29 @@ class RequestWriter:
             if count := [*opening, False].index(False):
                 body[self.system], messages = self.write_system(messages[:count]), messages[count:]
         # Items with no message, such as a list of tools, stay beside a neighbour that is kept.
-        silent = deque((n, turn.items) for n, turn in enumerate(turns) if not turn.messages)
+        no_messages = deque((n, turn.items) for n, turn in enumerate(turns) if not turn.messages)
         numbers = {id(turn): number for number, turn in enumerate(turns)}
-        items = _following(silent, 0 if turns and not turns[0].items else -1)
+        items = _following(no_messages, 0 if turns and not turns[0].items else -1)
         place = written = 0
         while place < len(messages):
             turn = known.get(id(messages[place]))
             unchanged = turn and messages[place : place + len(turn.messages)] == turn.messages
             if turn and unchanged and (turn.items or self.system in body):
                 items += self.write_items(messages[written:place])
-                while silent and silent[0][0] < numbers[id(turn)]:
-                    items += silent.popleft()[1]
-                items += turn.items + _following(silent, numbers[id(turn)])
+                while no_messages and no_messages[0][0] < numbers[id(turn)]:
+                    items += no_messages.popleft()[1]
+                items += turn.items + _following(no_messages, numbers[id(turn)])
                 place = written = place + len(turn.messages)
             else:
                 place += 1
         items += self.write_items(messages[written:])
-        body[self.conversation] = items + [item for _, rest in silent for item in rest]
+        body[self.conversation] = items + [item for _, rest in no_messages for item in rest]
 
 
-def _following(silent: deque[tuple[int, list[Any]]], number: int) -> list[Any]:
+def _following(no_messages: deque[tuple[int, list[Any]]], number: int) -> list[Any]:
     """Takes the items of the turns that come straight after the one with this number."""
     items: list[Any] = []
-    while silent and silent[0][0] == number + 1:
-        number, more = silent.popleft()
+    while no_messages and no_messages[0][0] == number + 1:
+        number, more = no_messages.popleft()
         items += more
     return items

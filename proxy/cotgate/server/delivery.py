@@ -10,7 +10,7 @@ from cotgate.core.events import Event, Events
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError, Headers
 from cotgate.protocols.codecs import CODECS
-from cotgate.protocols.extra_fields import concealed_error
+from cotgate.protocols.extra_fields import scrubbed_error
 from cotgate.protocols.sse import KEEP_ALIVE
 from cotgate.server.connection import Connection
 from cotgate.server.outgoing import error_response
@@ -94,7 +94,7 @@ class Delivery:
 
     async def fail(self, error: GatewayError) -> None:
         await self._await_background_write()
-        error = concealed_error(self._flow, error)
+        error = scrubbed_error(self._flow, error)
         if self._started:
             await self._write(self._encoder.failure(error), last=True)
             return

@@ -2,7 +2,7 @@
 
 from cotgate.core.events import Frame, NativeFrame
 from cotgate.core.exchange import Exchange
-from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.as_chat import ReplyReader
 from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps
 
@@ -10,7 +10,7 @@ from cotgate.text.jsontext import Json, dumps
 class ForeignFrames:
     """For a client of the same protocol they stay as they are. Any other gets chat chunks."""
 
-    def __init__(self, reader: Reader, exchange: Exchange, *, native: bool) -> None:
+    def __init__(self, reader: ReplyReader, exchange: Exchange, *, native: bool) -> None:
         self.reader = reader
         self.whole: bytes | None = None
         self._exchange = exchange

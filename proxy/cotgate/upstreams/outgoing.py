@@ -7,7 +7,7 @@ from cotgate.protocols.chat.system import with_one_system_message
 from cotgate.protocols.errors import unsupported
 from cotgate.protocols.ids import is_our_id
 from cotgate.protocols.responses.read_request import stateful_in
-from cotgate.protocols.signatures import unsealed
+from cotgate.protocols.signatures import fields_in_signature
 from cotgate.text.jsontext import Json, objects_in
 from cotgate.upstreams.litellm import Provider
 from cotgate.upstreams.routing import Target
@@ -52,7 +52,8 @@ def without_foreign_traces(request: Request, target: Target) -> Request:
 def _has_our_trace(turn: Turn) -> bool:
     blocks = [block for item in turn.items for block in objects_in(item.get("content"))]
     unsigned = (
-        b.get("type") == "thinking" and unsealed(b.get("signature"), "") is not None for b in blocks
+        b.get("type") == "thinking" and fields_in_signature(b.get("signature"), "") is not None
+        for b in blocks
     )
     return any(unsigned) or any(is_our_id(item.get("id"), "rs") for item in turn.items)
 

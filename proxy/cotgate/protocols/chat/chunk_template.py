@@ -30,7 +30,7 @@ class ChunkTemplate:
         self._pass_on = pass_on
         self._largest = largest
         self._to_skip = 0
-        self._patience = 1
+        self._backoff = 1
         self._piece: Text | Reasoning | None = None
         self._texts: list[str] = []
 
@@ -45,9 +45,9 @@ class ChunkTemplate:
     ) -> bytes:
         """`raw` held `piece` and nothing else. Returns the first read that is not passed on."""
         self._to_skip -= 1
-        if self._to_skip >= 0 or (cut := _cut(raw)) is None:
+        if self._to_skip >= 0 or (around := _around_text(raw)) is None:
             return await read()
-        before, after = cut
+        before, after = around
         # The slice has both quotes, so that only one whole string can fill it.
         start, end = len(before) - 1, 1 - len(after)
         pass_on, largest, texts = self._pass_on, self._largest, list[str]()
@@ -66,12 +66,12 @@ class ChunkTemplate:
             return chunk
         finally:
             self.gather()
-            # Some servers put something new in every chunk, and cutting a template has its cost.
-            self._patience = 1 if texts else min(_MOST_SKIPPED, 2 * self._patience)
-            self._to_skip = self._patience - 1
+            # Some servers put something new in every chunk, and making a template has its cost.
+            self._backoff = 1 if texts else min(_MOST_SKIPPED, 2 * self._backoff)
+            self._to_skip = self._backoff - 1
 
 
-def _cut(raw: bytes) -> tuple[bytes, bytes] | None:
+def _around_text(raw: bytes) -> tuple[bytes, bytes] | None:
     """The bytes around the text, if putting another text between them is seen to replace it."""
     found = _AROUND_THE_TEXT.fullmatch(raw) if len(raw) <= _LONGEST_FRAME else None
     if found is None:

@@ -65,7 +65,7 @@ class ChatDecoder:
         self._summarised = summarised
         self._choices: dict[int, _ChoiceState] = {}
         self._held: list[tuple[Frame, Json]] = []
-        self._greeted: set[int] = set()
+        self._role_sent: set[int] = set()
         # A chat client finds a refusal in its own field. Any other must get it as text.
         self.reads_refusals = False
         # The last frame's event, if it only went on with a block and so changed nothing here.
@@ -152,9 +152,9 @@ class ChatDecoder:
         state = self._state(choice)
         index = state.index
         message = object_at(choice, self._key)
-        if index not in self._greeted:
+        if index not in self._role_sent:
             # The role must reach the client even if a stage withholds the rest of this frame.
-            self._greeted.add(index)
+            self._role_sent.add(index)
             events.append(Opaque(choice=index, source=frame))
         if not reasoning.FIELDS.isdisjoint(message) and (
             found := reasoning.read_reasoning(message)

@@ -8,7 +8,7 @@ from cotgate.errors import GatewayError
 from cotgate.protocols.chat import reasoning
 from cotgate.protocols.chat.usage import write_usage
 from cotgate.protocols.errors import error_frame
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
 from cotgate.protocols.frames import FrameJoiner, intact_frame
 from cotgate.protocols.sse import data_event, event_data
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
@@ -67,7 +67,7 @@ class ChatEncoder:
         return dumps(self._rebuild(sources[0] if sources else None, events, streamed=False))
 
     def _results(self) -> Json:
-        return outgoing(self._flow, self._flow.results)
+        return scrubbed(self._flow, self._flow.results)
 
     def _reveals(self, event: Event) -> bool:
         """Whether its frame holds, outside of its events, something that must not go out."""
@@ -77,7 +77,7 @@ class ChatEncoder:
         data = _parsed(frame) or {}
         for choice in objects_in(data.get("choices")):
             _empty(choice, "delta" if frame.streamed else "message", keep_tokens=True)
-        return outgoing(self._flow, data) is not data
+        return scrubbed(self._flow, data) is not data
 
     def _add_results(self, frame: Frame | None) -> bool:
         """Put the `cotgate` field in the frame's own bytes, if nothing else need change for it."""
@@ -117,7 +117,7 @@ class ChatEncoder:
         data = data or self._envelope(streamed=streamed)
         for choice in objects_in(data.get("choices")):
             _empty(choice, key, keep_tokens=_same_text(frame, events, choice.get("index") or 0))
-        data = outgoing(self._flow, data)
+        data = scrubbed(self._flow, data)
         choices = {choice.get("index") or 0: choice for choice in objects_in(data.get("choices"))}
         original_usage = data.pop("usage") if data.get("usage") else None
         for event in events:

@@ -59,7 +59,12 @@ def own_fields(event: Reasoning) -> Json:
 
 
 def reasoning_fields(events: Sequence[Reasoning]) -> Json:
-    """The fields of an assistant message that hand this reasoning back to its server."""
+    """The fields of an assistant message that hand this reasoning back to its server.
+
+    Give it the `Reasoning` events of one choice, in order. Their text is joined under the name that
+    it came in, such as `reasoning_content`. A provider's own blocks, with their signatures, are
+    put together whole, except for those whose text a stage has changed.
+    """
     message: Json = {}
     natives = [own_fields(event) for event in events]
     for name in NATIVE_FIELDS:

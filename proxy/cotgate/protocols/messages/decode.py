@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.as_chat import ReplyReader
 from cotgate.protocols.chat.usage import write_usage
 from cotgate.protocols.fields import count_in
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
@@ -21,7 +21,7 @@ _EMPTY: dict[str, Json] = {
 }
 
 
-class MessagesReader(Reader):
+class MessagesReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._counts: Json = {}
@@ -61,7 +61,7 @@ class MessagesReader(Reader):
         yield {"type": "message_stop"}
 
     def _start(self, block: Json) -> Json:
-        self._thought_is_open = False
+        self._in_reasoning_block = False
         self._in_call = block.get("type") == "tool_use"
         self._unsent_input = dumps(block.get("input") or {}).decode() if self._in_call else None
         if self._in_call:

@@ -6,9 +6,9 @@ from cotgate.errors import GatewayError
 from cotgate.protocols.blocks import BlockEncoder, Frames
 from cotgate.protocols.chat.reasoning import own_fields
 from cotgate.protocols.errors import error_json
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
 from cotgate.protocols.ids import new_id
-from cotgate.protocols.signatures import sealed
+from cotgate.protocols.signatures import signature_for
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
 from cotgate.text.tokens import Tokens
@@ -30,7 +30,7 @@ class MessagesEncoder(BlockEncoder):
     def failure(self, error: GatewayError) -> bytes:
         return named_event(error_json(error, "messages"))
 
-    def _announces(self, frame: Json) -> bool:
+    def _only_opens_block(self, frame: Json) -> bool:
         return object_at(frame, "content_block").get("type") in _FROM_EVENTS
 
     def _observe(self, frame: Json) -> None:
@@ -131,7 +131,7 @@ class MessagesEncoder(BlockEncoder):
                 "output_tokens": usage.output_tokens,
             }
             ours = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": counts}
-            ending = outgoing(self._flow, native.data) if native else ours
+            ending = scrubbed(self._flow, native.data) if native else ours
             yield {"type": "message_delta"} | ending | self._results()
         yield {"type": "message_stop"}
 
@@ -140,7 +140,7 @@ class MessagesEncoder(BlockEncoder):
         yield {"type": "content_block_start", "index": len(self._blocks), "content_block": block}
 
     def _stop(self) -> Frames:
-        if self._open == "thinking" and (signature := sealed(self._unsigned)):
+        if self._open == "thinking" and (signature := signature_for(self._unsigned)):
             yield self._delta("signature", signature)
         self._unsigned.clear()
         if self._open:

@@ -9,7 +9,7 @@ from cotgate.protocols.fields import as_text, picked
 from cotgate.protocols.ids import portable_user
 from cotgate.protocols.messages.tools import TOOL_CHANGES, Toolset
 from cotgate.protocols.read_request import RequestReader
-from cotgate.protocols.signatures import unsealed
+from cotgate.protocols.signatures import fields_in_signature
 from cotgate.text.jsontext import Json, dumps, object_at
 
 THINKING_BUDGETS = {"low": 1024, "medium": 4096, "high": 16384}
@@ -80,7 +80,7 @@ class MessagesRequestReader(RequestReader):
                 call = tool_call(block["id"], block["name"], dumps(block["input"]).decode())
                 add_fields(message, {"tool_calls": [call]})
             elif block["type"] in ("thinking", "redacted_thinking"):
-                ours = unsealed(
+                ours = fields_in_signature(
                     block.get("signature") or block.get("data"), block.get("thinking", "")
                 )
                 add_fields(message, {"thinking_blocks": [block]} if ours is None else ours)

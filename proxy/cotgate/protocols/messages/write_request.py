@@ -129,11 +129,11 @@ def _write_blocks(message: Json) -> list[Json]:
             "content": blocks,
         }
         return [result | picked(message, ["cache_control"])]
-    thoughts = [
+    trace = [
         picked(block, ["type", "thinking", "signature", "data"])
         for block in objects_in(message.get("thinking_blocks"))
     ]
-    return thoughts + blocks + [_write_call(call) for call in message.get("tool_calls") or ()]
+    return trace + blocks + [_write_call(call) for call in message.get("tool_calls") or ()]
 
 
 def _is_blank(part: Json) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.as_chat import ReplyReader
 from cotgate.protocols.chat.usage import write_usage
 from cotgate.protocols.fields import count_in
 from cotgate.protocols.responses.calls import INPUT_END, INPUT_START, escaped, tool_called
@@ -22,7 +22,7 @@ from cotgate.text.tokens import Tokens
 _WHOLE_TEXTS = ("text", "refusal", "arguments", "input")
 
 
-class ResponsesReader(Reader):
+class ResponsesReplyReader(ReplyReader):
     """Closing frames repeat the text. It is read from one only if no delta brought it."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ class ResponsesReader(Reader):
         text = "".join(map(part_text, unread))
         delta = self._delta(unread[0]["type"], text) if text else {}
         if item.get("type") == "reasoning":
-            self._thought_is_open = False
+            self._in_reasoning_block = False
             own = self._numbered(as_detail(item), last=True)
             delta["reasoning_details"] = [*delta.get("reasoning_details", ()), own]
         elif tool := tool_called(item):

@@ -8,7 +8,7 @@ from cotgate.errors import GatewayError
 from cotgate.protocols.blocks import BlockEncoder, Frames
 from cotgate.protocols.chat.reasoning import own_fields
 from cotgate.protocols.errors import error_json
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
 from cotgate.protocols.fields import picked
 from cotgate.protocols.ids import new_id
 from cotgate.protocols.responses.calls import INPUT_START, Tool, escaped, tool_called
@@ -22,7 +22,7 @@ from cotgate.protocols.responses.items import (
     is_own_detail,
 )
 from cotgate.protocols.responses.tools import Toolset
-from cotgate.protocols.signatures import sealed
+from cotgate.protocols.signatures import signature_for
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, object_at, objects_in
 from cotgate.text.tokens import Tokens
@@ -46,7 +46,7 @@ class ResponsesEncoder(BlockEncoder):
         self._item: Json = {}
         self._part: str | None = None
         self._pieces: list[str] = []
-        self._thoughts: list[Reasoning] = []
+        self._trace: list[Reasoning] = []
         self._arguments: list[str] = []
         self._upstream_item: Json = {}
         self._sequence = 0
@@ -71,7 +71,7 @@ class ResponsesEncoder(BlockEncoder):
         flat = {name: shown.get(name) for name in ("code", "message", "param")}
         return named_event(self._frame("error", **flat, error=shown))
 
-    def _announces(self, frame: Json) -> bool:
+    def _only_opens_block(self, frame: Json) -> bool:
         kind = str(frame.get("type"))
         if kind == "response.output_item.added":
             return is_from_events(object_at(frame, "item"))
@@ -134,10 +134,10 @@ class ResponsesEncoder(BlockEncoder):
             yield from self._start({"type": "reasoning", "summary": []}, event, "rs")
         if event.text:
             yield from self._add("summary_text" if event.summary else "reasoning_text", event.text)
-        self._thoughts.append(event)
+        self._trace.append(event)
         details = objects_in(own_fields(event).get("reasoning_details"))
         if own := next(filter(is_own_detail, details), None):
-            self._thoughts.clear()
+            self._trace.clear()
             self._item["encrypted_content"] = own.get("data")
         if own or event.signature:
             yield from self._stop()
@@ -191,7 +191,7 @@ class ResponsesEncoder(BlockEncoder):
             "total_tokens": usage.total,
         }
         if finish.source and finish.source.native and not finish.written:
-            ours = outgoing(self._flow, object_at(finish.source.native.data, "response"))
+            ours = scrubbed(self._flow, object_at(finish.source.native.data, "response"))
         response = self._response | ours | {"output": self._output} | self._results()
         response.pop("output_text", None)
         yield self._frame(f"response.{status}", response=response)
@@ -224,9 +224,9 @@ class ResponsesEncoder(BlockEncoder):
         yield from self._end_part()
         if tool := tool_called(self._item):
             yield from self._end_call(tool)
-        elif signature := sealed(self._thoughts):
+        elif signature := signature_for(self._trace):
             self._item["encrypted_content"] = signature
-        self._thoughts.clear()
+        self._trace.clear()
         ended = {"status": status} if self._item.get("status") else {}
         yield self._of_item("done", self._item | ended)
 

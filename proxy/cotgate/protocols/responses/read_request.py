@@ -16,7 +16,7 @@ from cotgate.protocols.responses.calls import (
 )
 from cotgate.protocols.responses.items import as_detail, reasoning_text
 from cotgate.protocols.responses.tools import Toolset
-from cotgate.protocols.signatures import unsealed
+from cotgate.protocols.signatures import fields_in_signature
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 # These stand for text that the server keeps and the gateway can't see.
@@ -107,7 +107,7 @@ class ResponsesRequestReader(RequestReader):
                 add_fields(message, {"tool_calls": [call]})
                 self._answered.discard(call["id"])  # Some servers number each turn's calls from 0.
             elif item.get("type") == "reasoning":
-                ours = unsealed(item.get("encrypted_content"), reasoning_text(item))
+                ours = fields_in_signature(item.get("encrypted_content"), reasoning_text(item))
                 add_fields(
                     message, {"reasoning_details": [as_detail(item)]} if ours is None else ours
                 )

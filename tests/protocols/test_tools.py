@@ -79,6 +79,15 @@ async def test_rules_and_targets_read_custom_and_namespaced_calls(start, upstrea
         assert b"policy_violation" in refused.raw and b"Oslo" not in refused.raw
 
 
+async def test_refusal_in_mid_stream_is_a_failed_response(start, upstream):
+    speak(upstream, Says(["A long and harmless start. ", "Then Oslo."]))
+    gateway = await start([{"rules": {"deny": ["Oslo"]}}], **speaking(upstream, "responses"))
+    frames = (await gateway.send("POST", *request_in("responses", stream=True))).chunks
+    cause = RESPONSES_FRAME.validate_python(frames[-2]).response.error
+    assert (cause.code, cause.message) == ("invalid_prompt", frames[-1]["error"]["message"])
+    assert [frame["sequence_number"] for frame in frames] == list(range(len(frames)))
+
+
 @streamed_and_plain
 async def test_untouched_custom_call_passes_as_bytes_and_is_recorded(start, upstream, stream):
     path, body = request_in("responses", tools=[FILES], stream=stream)

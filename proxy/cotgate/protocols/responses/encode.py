@@ -69,7 +69,16 @@ class ResponsesEncoder(BlockEncoder):
         """The `openai` SDK raises only if a frame has `error`; its types want the flat fields."""
         shown = error_json(error, "responses")["error"]
         flat = {name: shown.get(name) for name in ("code", "message", "param")}
-        return named_event(self._frame("error", **flat, error=shown))
+        failed = self._encoded(self._failed(error))
+        return failed + named_event(self._frame("error", **flat, error=shown))
+
+    def _failed(self, error: GatewayError) -> Frames:
+        """Codex reads only this frame. Its code must be one of the protocol's own."""
+        code = "invalid_prompt" if error.status in (400, 403) else "server_error"
+        cause = {"code": code, "message": error.message}
+        response = self._response | {"status": "failed", "output": self._output, "error": cause}
+        if self._begun and not self._ended:
+            yield self._frame("response.failed", response=response)
 
     def _only_opens_block(self, frame: Json) -> bool:
         kind = str(frame.get("type"))

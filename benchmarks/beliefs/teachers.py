@@ -32,7 +32,7 @@ async def collect(options: argparse.Namespace, chosen: list[Turn]) -> dict[str, 
     results: dict[str, list[Belief]] = {arm: [] for arm in options.arms}
     async with replay.replaying_gateway(options) as running:
         wire = HttpContext([("content-type", "application/json")])
-        client = SideClient(running.gateway.channel, options.model, wire, Span())
+        client = SideClient(running.gateway.context, options.model, wire, Span())
         for number, turn in enumerate(chosen, 1):
             for arm, beliefs in results.items():
                 size = {"samples": options.samples} if arm == "vote" else {}

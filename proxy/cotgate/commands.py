@@ -15,7 +15,8 @@ from cotgate.config.schema import Config
 from cotgate.config.secrets import checked_key
 from cotgate.core.flow import HttpContext
 from cotgate.errors import SetupError
-from cotgate.llm.side_calls import SideChannel, SideClient
+from cotgate.llm.context import SideCallContext
+from cotgate.llm.side_calls import SideClient
 from cotgate.policy.registry import Registry
 from cotgate.reporting.output_files import replacing
 from cotgate.reporting.terminal import plain_console, printable
@@ -102,6 +103,8 @@ async def side_client(
     settings = LoadedConfig.load(context.obj, config, upstream).config
     credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
     async with open_session() as session:
-        channel = SideChannel(settings, Router(settings, session), book=lambda *_cost: None)
+        shared = SideCallContext(
+            settings, Router(settings, session), record_learning=lambda *_cost: None
+        )
         http = HttpContext([("content-type", "application/json"), *credential])
-        yield SideClient(channel, "", http, Span())
+        yield SideClient(shared, "", http, Span())

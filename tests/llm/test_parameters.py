@@ -33,8 +33,8 @@ class Strict:
 @pytest.fixture
 def client_of(start):
     async def make(**config):
-        channel = (await start(**config)).gateway.channel
-        return SideClient(channel, "m", HttpContext([("content-type", "application/json")]), Span())
+        context = (await start(**config)).gateway.context
+        return SideClient(context, "m", HttpContext([("content-type", "application/json")]), Span())
 
     return make
 
@@ -79,7 +79,10 @@ async def test_profile_with_the_wrong_name_for_the_limit_is_overruled(client_of,
 async def test_calls_refused_together_share_the_trials_and_keep_their_budget(client_of, upstream):
     upstream.answer, client = Strict(("temperature",)), await client_of()
     booked = []
-    client.max_calls, client.channel.book = 4, lambda _model, calls, _usage: booked.append(calls)
+    client.max_calls, client.context.record_learning = (
+        4,
+        lambda _model, calls, _usage: booked.append(calls),
+    )
     await asyncio.gather(*(client.complete(PROBE) for _ in range(4)))
     trials = [str(r.body) for r in upstream.requests if r.body["messages"] != [ASKED]]
     assert len(trials) == len(set(trials)) == 4

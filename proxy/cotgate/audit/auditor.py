@@ -23,8 +23,9 @@ from cotgate.core.flow import HttpContext
 from cotgate.core.reply import Choice, Reply
 from cotgate.core.request import Request
 from cotgate.errors import SetupError
+from cotgate.llm.context import ModelAccess, SideCallContext
 from cotgate.llm.grading import grade
-from cotgate.llm.side_calls import ModelAccess, SideCallError, SideChannel, SideClient
+from cotgate.llm.side_calls import SideCallError, SideClient
 from cotgate.runtime.gateway import Gateway
 from cotgate.store.reader import Reader
 from cotgate.store.schema import learning
@@ -40,17 +41,17 @@ class Auditor:
     def __init__(
         self,
         plan: Plan,
-        channel: SideChannel,
+        context: SideCallContext,
         checks: CheckRunner,
         reader: Reader,
         api_key: str | None,
     ) -> None:
-        """The checks' calls go through `channel`. Questions get a limit on concurrency apart."""
+        """The checks' calls go through `context`. Questions get a limit on concurrency apart."""
         self._plan = plan
         self._checks = checks
         self._reader = reader
-        self._access = ModelAccess(channel)
-        self._channel = SideChannel(channel.config, channel.router, channel.book)
+        self._access = ModelAccess(context)
+        self._context = SideCallContext(context.config, context.router, context.record_learning)
         credential = [("authorization", f"Bearer {api_key}")] if api_key else []
         self._http = HttpContext([("content-type", "application/json"), *credential])
         self._unavailable: dict[str, str] = {}
@@ -71,7 +72,7 @@ class Auditor:
             config = config.model_copy(update=alone)
             gateway = Gateway(dataclasses.replace(plan.setup, config=config))
             async with gateway.running():
-                yield cls(plan, gateway.channel, gateway.checks, gateway.reader, api_key)
+                yield cls(plan, gateway.context, gateway.checks, gateway.reader, api_key)
 
     async def work_through(
         self, journal: Journal, roster: Roster, on_result: Callable[[Result], None]
@@ -89,7 +90,7 @@ class Auditor:
                 on_result(result)
                 await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
 
-        count = self._channel.config.checks.concurrency
+        count = self._context.config.checks.concurrency
         workers = [asyncio.create_task(work()) for _ in range(count)]
         try:
             await asyncio.gather(*workers)
@@ -105,7 +106,7 @@ class Auditor:
         return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
 
     def _client(self, model: str) -> SideClient:
-        return SideClient(self._channel, model, self._http, Span())
+        return SideClient(self._context, model, self._http, Span())
 
     async def _audit(self, model: str, task: Task) -> Result:
         item, checks = task.item, self._plan.checks(model)
@@ -122,7 +123,7 @@ class Auditor:
         except SideCallError as error:
             return self._failed(result, "no_reply", f"The model gave no reply: {error}")
         result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
-        target = self._channel.router.resolve(model)
+        target = self._context.router.resolve(model)
         attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
         exchange = Exchange(request, origin="on_demand", attempts=[attempt])
         for check in checks:
@@ -145,10 +146,10 @@ class Auditor:
 
     async def _reply(self, item: Item, request: Request, result: Result) -> Reply:
         if item.completion:
-            mode = self._channel.router.resolve(request.model).reasoning
+            mode = self._context.router.resolve(request.model).reasoning
             # A log may have the trace in a field of its own, whatever the server does.
             mode = "auto" if mode == "open_tags" else mode
-            return item.logged_reply(mode, self._channel.config.limits.held_text)
+            return item.logged_reply(mode, self._context.config.limits.held_text)
         if not item.expected and not any(spec.needs_reply for spec in self._plan.specs):
             return Reply()
         client = self._client(request.model)

@@ -67,7 +67,7 @@ class BackgroundChecks:
 
     def _suits_workers(self, job: Job) -> bool:
         """A worker has only the stored record, and must reach the verdict that we would."""
-        config, meter = job.access.channel.config, job.access.meter
+        config, meter = job.access.context.config, job.access.meter
         if self._config.run != "workers":
             return False
         if job.check.balance or job.is_manual:

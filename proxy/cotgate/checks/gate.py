@@ -12,7 +12,7 @@ from cotgate.core.exchange import Exchange
 from cotgate.core.finding import Action, Finding, Selection
 from cotgate.core.request import Request
 from cotgate.errors import GatewayError, Refusal
-from cotgate.llm.side_calls import ModelAccess
+from cotgate.llm.context import ModelAccess
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import CallNext
 from cotgate.policy.policy import ConfiguredCheck
@@ -27,7 +27,7 @@ class Gate:
         self._settings = check.settings
         self._runner = runner
         self._access = access
-        self._limits = access.channel.config.limits
+        self._limits = access.context.config.limits
         self._findings = 0
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:

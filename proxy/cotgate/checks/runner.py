@@ -19,7 +19,8 @@ from cotgate.core.redaction import redacted_finding
 from cotgate.core.reply import Reply
 from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal
-from cotgate.llm.side_calls import ModelAccess, SideCallError, SideClient, StopCheck
+from cotgate.llm.context import ModelAccess
+from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
 from cotgate.policy.policy import ConfiguredCheck
 from cotgate.store.leases import Pending
@@ -119,7 +120,7 @@ class CheckRunner:
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
         client = SideClient(
-            job.access.channel, model, job.http, span, running_cost, for_gate=for_gate
+            job.access.context, model, job.http, span, running_cost, for_gate=for_gate
         )
         client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None

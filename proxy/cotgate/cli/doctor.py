@@ -15,7 +15,8 @@ from cotgate.core.flow import HttpContext
 from cotgate.doctor.advice import config_for, describe, outlook
 from cotgate.doctor.examination import Examination, examine, listed_models
 from cotgate.errors import ConfigError, GatewayError, SetupError
-from cotgate.llm.side_calls import SideCallError, SideChannel, SideClient
+from cotgate.llm.context import SideCallContext
+from cotgate.llm.side_calls import SideCallError, SideClient
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode, printable
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json
@@ -74,10 +75,12 @@ async def _examine(server: UpstreamConfig, model: str | None) -> tuple[Examinati
         name = model or next(iter(listed), "")
         others = f", the first of {len(listed)}" if model is None and len(listed) > 1 else ""
         print(f"Examining {printable(name) or 'the server'}{others}...", file=sys.stderr)
-        channel = SideChannel(config, router, book=lambda _model, _calls, _usage: None)
+        shared = SideCallContext(
+            config, router, record_learning=lambda _model, _calls, _usage: None
+        )
         http = HttpContext([("content-type", "application/json")])
         try:
-            found = await examine(SideClient(channel, name, http, Span()))
+            found = await examine(SideClient(shared, name, http, Span()))
         except SideCallError as error:
             raise SetupError(_unanswered(error)) from None
     return found, listed.get(name, {}).get("owned_by")

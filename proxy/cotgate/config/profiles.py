@@ -10,8 +10,9 @@ from cotgate.text.jsontext import Json
 class Prefill:
     """One way to make a server continue an assistant turn.
 
-    `trace_in` says where a thinking model's trace goes. `request` and `message` are the extra
-    fields for the request and for the assistant message.
+    Get one from `working_prefill`, and hand it to `prefilled`. `trace_in` says whether a thinking
+    model's trace goes in a field of the assistant message, or between tags in its text. `request`
+    and `message` are the extra fields for the request and for that message.
     """
 
     name: str

@@ -155,7 +155,7 @@ async def thinks_unmarked(client: SideClient, request: Request) -> bool:
 def note_unmarked(client: SideClient, request: Request) -> None:
     """A reply seems to have begun inside a trace. Clients can cause that, so it proves nothing."""
     topic = _unmarked_topic(client, request)
-    if client.channel.learned.get((client.model, topic)) is False:
+    if client.context.learned.get((client.model, topic)) is False:
         client.forget(topic)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from cotgate.errors import GatewayError
-from cotgate.upstreams.failover import LONGEST_WAIT, may_pass, retry_after
+from cotgate.upstreams.failover import LONGEST_WAIT, is_transient, retry_after
 
 _SHORTEST_WAIT = 0.5
 # A server may be "busy" for ever to a call that is larger than its rate limit.
@@ -27,7 +27,7 @@ class Outage:
 
     async def wait(self, error: GatewayError) -> Literal["was_down", "is_up", "give_up"]:
         """Returns when the call is worth another try, or is not."""
-        if not may_pass(error) or time.time() >= self._until:
+        if not is_transient(error) or time.time() >= self._until:
             return "give_up"
         began = self._began = self._began or time.time()
         busy = error.status in (429, 503, 529) or error.code == "upstream_unreachable"

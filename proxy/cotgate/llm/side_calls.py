@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from cotgate.access.caps import RunningCost
 from cotgate.access.meter import Meter
 from cotgate.background import off_loop_if_long
 from cotgate.config.profiles import Profile
-from cotgate.config.schema import Config
 from cotgate.core.events import ReasoningMode
 from cotgate.core.exchange import Exchange
 from cotgate.core.flow import FlowState, HttpContext
@@ -20,24 +18,27 @@ from cotgate.core.reply import Reply
 from cotgate.core.request import Request
 from cotgate.core.screening import NO_SCREENS, Screens, StageDecisions
 from cotgate.errors import GatewayError, LimitReached, Refusal
+from cotgate.llm.context import CallQueue, SideCallContext
 from cotgate.llm.outages import Outage
 from cotgate.llm.parameters import Parameters, cut_at_stop, trial_for
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.call import UpstreamCall
-from cotgate.upstreams.failover import LONGEST_WAIT, may_pass, retry_after
-from cotgate.upstreams.routing import Router, Target
+from cotgate.upstreams.failover import LONGEST_WAIT, is_transient, retry_after
+from cotgate.upstreams.routing import Target
 
 Learned = TypeVar("Learned")
 _RETRY_DELAYS = (0.2, 1.0)
-_MAX_REMEMBERED = 256
 _GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 _SERVER_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
 
 
 class SideCallError(Exception):
-    """One call failed, retries included. `status` is the upstream's, or the gateway's own."""
+    """A side call failed, after its retries. Left uncaught, it makes the finding `failed`.
+
+    `status` is the upstream's HTTP status, or the gateway's own (502, 504) if there was no reply.
+    """
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -50,7 +51,10 @@ class SideCallError(Exception):
 
 
 class StopCheck(Exception):
-    """No further call can be made. Left uncaught, it makes the finding `skipped`."""
+    """No further call can be made, as when the check's calls or the key's budget have run out.
+
+    Left uncaught, it makes the finding `skipped`, with `reason` as its reason code.
+    """
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -64,77 +68,21 @@ class Completion(NamedTuple):
     body: Json
 
 
-class CallQueue:
-    """Side calls to one upstream that wait for one another.
-
-    Gates have their own, so no backlog holds them up. There is a lock for calls that wait out an
-    outage and one for those that do not, since the former may hold theirs for hours.
-    """
-
-    def __init__(self, concurrency: int) -> None:
-        self.slots = asyncio.Semaphore(concurrency)
-        self.learning = defaultdict[bool, asyncio.Lock](asyncio.Lock)
-        # Apart from `learning`, since a call made under that lock may have a parameter refused.
-        self.trying_parameters = defaultdict[bool, asyncio.Lock](asyncio.Lock)
-
-
-@dataclass
-class SideChannel:
-    """What all of a gateway's side calls share. `book` records the cost of learning a server."""
-
-    config: Config
-    router: Router
-    book: Callable[[str, int, Tokens], None]
-    learned: dict[Hashable, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        background, gates = self.config.checks.concurrency, self.config.checks.gate_concurrency
-        self.background = defaultdict[str, CallQueue](lambda: CallQueue(background))
-        self.gates = defaultdict[str, CallQueue](lambda: CallQueue(gates))
-        self._next: SideChannel | None = None
-
-    @property
-    def newest(self) -> "SideChannel":
-        """The one for the config of this moment."""
-        channel = self
-        while channel._next:
-            channel = channel._next
-        return channel
-
-    def under(self, config: Config, router: Router) -> "SideChannel":
-        """After a reload. Calls under the old config and the new share one cap on concurrency."""
-        channel = SideChannel(
-            config, router, self.book, self.learned if router is self.router else {}
-        )
-        channel.background, channel.gates = self.background, self.gates
-        self._next = channel
-        return channel
-
-    def remember(self, key: Hashable, known: object) -> None:
-        self.learned[key] = known
-        if len(self.learned) > _MAX_REMEMBERED:
-            del self.learned[next(iter(self.learned))]
-
-
-class ModelAccess(NamedTuple):
-    """How one exchange calls models: under the config that it began with, at its key's cost."""
-
-    channel: SideChannel
-    meter: Meter | None = None
-
-
 @dataclass
 class SideClient:
-    """Calls models for one check. It skips the stages, never runs a tool, and counts the cost.
+    """Calls models for one check or stage. The gateway makes it: use `complete`.
 
-    `http` is None when the client's credential is gone, as it is after a restart. A check may set
-    `max_calls`, which bounds `calls`, retries included; learning a server is not counted in it.
-    `replica` names a model and the upstream whose reply is being checked. Up to the time
-    `waits_until`, a call waits for an upstream that is down, and those tries are not counted.
-    Calls pass `screens` and are charged to `meter`, which are those of the exchange.
+    Its calls skip the policy's stages, never run a tool, and are counted in the finding. `model`
+    is the checked model. `calls` and `usage` are what it has spent so far. A check may set
+    `max_calls` to bound `calls`, retries included; calls made to learn about a server don't count.
+
+    The other fields are the gateway's. `http` is None when the client's credential is gone, as it
+    is after a restart. `replica` names a model and the upstream whose reply is being checked. Up
+    to the time `waits_until`, a call waits for an upstream that is down, and those tries are not
+    counted. Calls pass `screens` and are charged to `meter`, which are those of the exchange.
     """
 
-    channel: SideChannel
+    context: SideCallContext
     model: str
     http: HttpContext | None
     span: Span
@@ -150,12 +98,13 @@ class SideClient:
 
     @property
     def profile(self) -> Profile:
-        return self.channel.router.resolve(self.model).upstream.profile
+        """What is known of the kind of server that serves the checked model."""
+        return self.context.router.resolve(self.model).upstream.profile
 
     @property
     def reasoning_mode(self) -> ReasoningMode:
         """What the config says of the model's `reasoning`."""
-        return self.channel.router.resolve(self.model).reasoning
+        return self.context.router.resolve(self.model).reasoning
 
     async def complete(self, body: Json, *, purpose: str = "probe") -> Reply:
         """Send a chat request, to the checked model unless `body` names another.
@@ -174,7 +123,7 @@ class SideClient:
             body = await off_loop_if_long(size, self.screens.admit, body, StageDecisions())
         except Refusal:
             raise StopCheck("policy_violation", "The policy denies a text that it needs.") from None
-        body = self._harmless(self._addressed(body))
+        body = self._with_limit_named(_without_server_tools(self._addressed(body)))
         if purpose == "audit":
             return await self._send(Request(body), purpose)
         sent = self._parameters(body).adapted(body)
@@ -189,7 +138,7 @@ class SideClient:
                 raise
             # The refused call was part of learning the server, so the check does not pay for it.
             self.calls -= 1
-            self.channel.book(body.get("model", ""), 1, Tokens())
+            self.context.record_learning(body.get("model", ""), 1, Tokens())
             found = await self._send(Request(sent), purpose)
         if "stop" in body and "stop" not in sent:
             return found._replace(reply=cut_at_stop(found.reply, body))
@@ -203,60 +152,58 @@ class SideClient:
     async def learn(
         self, topic: Hashable, find_out: Callable[["SideClient"], Awaitable[Learned]]
     ) -> Learned:
-        """Find something out once per model. Its calls are booked apart from the check's."""
-        channel, key = self.channel, (self.model, topic)
-        if key not in channel.learned:
+        """What `find_out` returns, which is run once for each model and `topic` and then kept.
+
+        It is given a client of its own, whose calls are recorded apart from the check's.
+        """
+        context, key = self.context, (self.model, topic)
+        if key not in context.learned:
             async with self._queue(self.model).learning[bool(self.waits_until)]:
-                if key not in channel.learned:
+                if key not in context.learned:
                     with self._learner(self.model) as learner:
-                        channel.remember(key, await find_out(learner))
-        known: Learned = channel.learned[key]
+                        context.learned[key] = await find_out(learner)
+        known: Learned = context.learned[key]
         return known
 
     def forget(self, topic: Hashable) -> None:
-        self.channel.learned.pop((self.model, topic), None)
+        """Have the next `learn` of this topic find it out again."""
+        self.context.learned.pop((self.model, topic), None)
 
     def _queue(self, model: str) -> CallQueue:
         """That of the model's first replica, unless another gave the reply."""
         replica = self.replica if self.replica and self.replica[0] == model else (model, None)
-        return self._queue_at(self.channel.router.resolve(*replica))
+        return self._queue_at(self.context.router.resolve(*replica))
 
     def _queue_at(self, target: Target) -> CallQueue:
-        queues = self.channel.gates if self.for_gate else self.channel.background
+        queues = self.context.gates if self.for_gate else self.context.background
         return queues[target.upstream.name]
 
     def _require_budget(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
             raise StopCheck("out_of_budget", f"The check has made its {self.max_calls} calls.")
 
-    def _harmless(self, body: Json) -> Json:
-        """Without the tools that a server would run itself, and in the server's own spelling."""
-        body = {name: value for name, value in body.items() if name not in _SERVER_TOOL_FIELDS}
-        if tools := [t for t in objects_in(body.pop("tools", None)) if t.get("type") == "function"]:
-            body["tools"] = tools
-        else:
-            body.pop("tool_choice", None)
-        if "max_tokens" in body:
-            profile = self.channel.router.resolve(body.get("model", "")).upstream.profile
-            body[profile.token_limit_field] = body.pop("max_tokens")
-        return body
+    def _with_limit_named(self, body: Json) -> Json:
+        if "max_tokens" not in body:
+            return body
+        profile = self.context.router.resolve(body.get("model", "")).upstream.profile
+        return {profile.token_limit_field if n == "max_tokens" else n: v for n, v in body.items()}
 
     def _addressed(self, body: Json) -> Json:
         return ({"model": self.model} if self.model else {}) | body
 
     @contextmanager
     def _learner(self, model: str) -> Iterator["SideClient"]:
-        learner = SideClient(self.channel, model, self.http, self.span, self.running_cost)
+        learner = SideClient(self.context, model, self.http, self.span, self.running_cost)
         learner.for_gate, learner.replica = self.for_gate, self.replica
         learner.waits_until = self.waits_until
         try:
             yield learner
         finally:
             if learner.calls:
-                self.channel.book(model, learner.calls, learner.usage)
+                self.context.record_learning(model, learner.calls, learner.usage)
 
     def _parameters(self, body: Json) -> Parameters:
-        return self.channel.learned.get(_parameters_topic(body)) or Parameters()
+        return self.context.learned.get(_parameters_topic(body)) or Parameters()
 
     async def _try_parameters(self, body: Json) -> None:
         """With a greeting, so that a refused prefill or a long prompt is not blamed on them."""
@@ -266,7 +213,7 @@ class SideClient:
             if (known := self._parameters(body)).has_untried(body):
                 with self._learner(body.get("model", "")) as learner:
                     await known.try_out(body, lambda some: learner._takes(trial_for(body) | some))
-                self.channel.remember(_parameters_topic(body), known)
+                self.context.learned[_parameters_topic(body)] = known
 
     async def _takes(self, body: Json) -> bool:
         try:
@@ -287,10 +234,10 @@ class SideClient:
             except GatewayError as error:
                 self._stop_if_barred(error)
                 failed += 1
-                passing = error.status in (408, 429, 500, 502, 503, 529)
+                transient = error.status in (408, 429, 500, 502, 503, 529)
                 # An outage must never end as a budget that merely ran out.
                 at_limit = self.calls == self.max_calls
-                if delays and passing and not at_limit:
+                if delays and transient and not at_limit:
                     await asyncio.sleep(max(delays.pop(0), min(retry_after(error), LONGEST_WAIT)))
                     continue
                 found = await outage.wait(error)
@@ -299,7 +246,7 @@ class SideClient:
                     raise SideCallError(status, error.message) from error
                 if found == "was_down" or at_limit:
                     self.calls, failed = self.calls - failed, 0
-                self.channel = self.channel.newest
+                self.context = self.context.newest
 
     def _stop_if_barred(self, error: GatewayError) -> None:
         if isinstance(error, LimitReached) or error.code == "model_not_priced":
@@ -310,15 +257,15 @@ class SideClient:
 
     async def _answers(self, model: str) -> bool:
         """At the address that the config now has, which may be what ends the outage."""
-        self.channel = self.channel.newest
+        self.context = self.context.newest
         with self._learner(model) as learner:
             try:
                 await learner._call(
-                    Request(self._harmless(_GREETING | {"model": model})), "learning"
+                    Request(self._with_limit_named(_GREETING | {"model": model})), "learning"
                 )
             except GatewayError as error:
                 learner.calls = 0
-                return not may_pass(error)
+                return not is_transient(error)
         return True
 
     async def _call_when_affordable(self, request: Request, purpose: str) -> Completion:
@@ -335,11 +282,11 @@ class SideClient:
 
     def _target(self, model: str) -> Target:
         """Replicas may differ, and only the one that replied has the prompt in its cache."""
-        router, replica = self.channel.router, self.replica
+        router, replica = self.context.router, self.replica
         return router.resolve(*replica) if replica and replica[0] == model else router.pick(model)
 
     async def _call(self, request: Request, purpose: str) -> Completion:
-        config = self.channel.config
+        config = self.context.config
         span = self.span.child_call(request.model, purpose)
         origin = self.http or HttpContext([("content-type", "application/json")])
         headers = [header for header in origin.request_headers if header[0] != "idempotency-key"]
@@ -374,6 +321,16 @@ class SideClient:
             raise GatewayError(502, call.attempt.error, "The upstream gave up on the reply.")
         body = loads_object(frame.raw) if frame and not frame.streamed else None
         return Completion(call.attempt.reply, body or {})
+
+
+def _without_server_tools(body: Json) -> Json:
+    """A server would run these itself, and a side call must have no effect but its reply."""
+    body = {name: value for name, value in body.items() if name not in _SERVER_TOOL_FIELDS}
+    if tools := [t for t in objects_in(body.pop("tools", None)) if t.get("type") == "function"]:
+        body["tools"] = tools
+    else:
+        body.pop("tool_choice", None)
+    return body
 
 
 def _parameters_topic(body: Json) -> Hashable:

@@ -12,7 +12,8 @@ from cotgate.core.events import TAGGED_MODES, Event, Events, Finish, Reasoning, 
 from cotgate.core.request import Request
 from cotgate.errors import GatewayError, too_long_to_hold
 from cotgate.llm import abilities
-from cotgate.llm.side_calls import SideCallError, SideChannel, SideClient, StopCheck
+from cotgate.llm.context import SideCallContext
+from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import CallNext
 from cotgate.telemetry.tracing import Span
@@ -23,10 +24,10 @@ _ENDED_BY_THE_MODEL = ("stop", "tool_calls", "function_call")
 _EVENT_BYTES = 256
 
 
-def separate(flow: Flow, channel: SideChannel, upstream: CallNext, request: Request) -> Events:
+def separate(flow: Flow, context: SideCallContext, upstream: CallNext, request: Request) -> Events:
     events = upstream(request)
     if flow.separation.strict or flow.separation.held:
-        return _Separator(flow, channel, request).read(events)
+        return _Separator(flow, context, request).read(events)
     return events
 
 
@@ -40,9 +41,9 @@ class _Choice:
 class _Separator:
     """For one upstream call. Events leave in their order, as themselves if rightly labelled."""
 
-    def __init__(self, flow: Flow, channel: SideChannel, request: Request) -> None:
+    def __init__(self, flow: Flow, context: SideCallContext, request: Request) -> None:
         self._flow = flow
-        self._channel = channel
+        self._context = context
         self._request = request
         self._whole = flow.separation.held or not request.stream
         self._choices: dict[int, _Choice] = {}
@@ -104,7 +105,7 @@ class _Separator:
         mode = attempt.reasoning_mode
         if (mode == "none" and not asks.asked) or not (asks.strict or mode in TAGGED_MODES):
             return None
-        target = self._channel.router.resolve(attempt.model, attempt.upstream)
+        target = self._context.router.resolve(attempt.model, attempt.upstream)
         begun = [m.text for m in self._request.messages[-1:] if m.role == "assistant"]
         opened: bool | None = False
         if mode == "open_tags" or any(map(leaves_trace_open, begun)):
@@ -165,7 +166,7 @@ class _Separator:
         self._bytes += sign * (_EVENT_BYTES + (streamed or 0))
 
     def _require_room(self) -> None:
-        limits = self._channel.config.limits
+        limits = self._context.config.limits
         if self._characters > limits.held_text:
             raise too_long_to_hold(f"{limits.held_text} characters (limits.held_text)")
         if self._bytes > limits.reply_body:
@@ -173,7 +174,7 @@ class _Separator:
 
     def _client(self) -> SideClient:
         attempt = self._flow.exchange.attempts[-1]
-        client = SideClient(self._channel, attempt.model, self._flow.http, Span(), for_gate=True)
+        client = SideClient(self._context, attempt.model, self._flow.http, Span(), for_gate=True)
         client.replica = attempt.model, attempt.upstream
         return client
 

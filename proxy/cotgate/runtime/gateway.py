@@ -18,7 +18,7 @@ from cotgate.checks.runner import CheckRunner, Job
 from cotgate.config.schema import KeyRules
 from cotgate.core.exchange import Exchange
 from cotgate.errors import ConfigError, GatewayError
-from cotgate.llm.side_calls import ModelAccess, SideChannel
+from cotgate.llm.context import ModelAccess, SideCallContext
 from cotgate.monitoring.alerts import firing
 from cotgate.monitoring.monitor import Monitor
 from cotgate.policy.policy import Policy
@@ -54,7 +54,7 @@ class Gateway:
     """Making one raises SetupError for whatever would stop it serving on `host`."""
 
     router: Router
-    channel: SideChannel
+    context: SideCallContext
     checks: CheckRunner
     background_checks: BackgroundChecks
 
@@ -112,7 +112,7 @@ class Gateway:
             stack.push_async_callback(asyncio.to_thread, self.telemetry.shutdown)
             self._session = await stack.enter_async_context(open_session())
             self.router = Router(self.config, self._session)
-            self.channel = SideChannel(self.config, self.router, self.recorder.add_learning)
+            self.context = SideCallContext(self.config, self.router, self.recorder.add_learning)
             self.checks = CheckRunner(self.config.checks, self.recorder, self.tracing, self.monitor)
             self.background_checks = BackgroundChecks(self.checks, self.recorder, self._restore_job)
             await stack.enter_async_context(self.recorder.running())
@@ -144,7 +144,7 @@ class Gateway:
         if (list(old.upstreams.items()), old.models) != (list(new.upstreams.items()), new.models):
             self.router = Router(new, self._session)
         loaded.policies.carry_over_balances(self.policies)
-        self.channel = self.channel.under(new, self.router)
+        self.context = self.context.under(new, self.router)
         self.loaded, self.policies, self._access = loaded, loaded.policies, {}
         self.config = self.recorder.config = new
         self.recorder.writer.room = new.limits.record_buffer
@@ -163,7 +163,7 @@ class Gateway:
         known = self._access.get((exchange.key, policy.version))
         # A request that was being read during a reload brings its key as it was before.
         if known is None or (known.meter and known.meter.key is not key and known.meter.key != key):
-            known = ModelAccess(self.channel, self.meter(key))
+            known = ModelAccess(self.context, self.meter(key))
             self._access[exchange.key, policy.version] = known
             self.recorder.add_policy(policy.version, policy.stages)
         return known

@@ -51,7 +51,7 @@ class RequestRun:
 
     def events(self) -> Events:
         """The reply to the request, through the policy's stages."""
-        flow, channel = self.flow, self.access.channel
+        flow, context = self.flow, self.access.context
         if not self.policy.chain:
             return self._call_upstream(flow, flow.exchange.request)
         chain: list[ConfiguredStage] = []
@@ -68,8 +68,8 @@ class RequestRun:
         upstream = (
             held_headers.call_upstream if held_headers else partial(self._call_upstream, flow)
         )
-        separated = partial(separate, flow, channel, upstream)
-        held_text = channel.config.limits.held_text
+        separated = partial(separate, flow, context, upstream)
+        held_text = context.config.limits.held_text
         return run_chain(chain, flow, flow.exchange.request, separated, held_text)
 
     async def prepare_finish(self, span: Span) -> None:
@@ -119,8 +119,8 @@ class RequestRun:
             recorder.add_exchange(exchange, wanted=False, text=text)
 
     def _call_upstream(self, flow: FlowState, request: Request) -> Events:
-        channel, meter = self.access
-        return call_model(channel.router, channel.config.limits, flow, request, meter)
+        context, meter = self.access
+        return call_model(context.router, context.config.limits, flow, request, meter)
 
     def _sample_checks(self) -> list[Job]:
         """The background checks that this exchange gets. It adds to every cap in any case."""

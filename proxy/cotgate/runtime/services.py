@@ -13,7 +13,8 @@ from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
 from cotgate.core.redaction import masking, redacted_finding
 from cotgate.errors import GatewayError, too_long_to_hold
-from cotgate.llm.side_calls import ModelAccess, SideClient
+from cotgate.llm.context import ModelAccess
+from cotgate.llm.side_calls import SideClient
 from cotgate.plugin.flow import Work
 from cotgate.policy.registry import Registry
 from cotgate.store import outcomes
@@ -66,14 +67,14 @@ class GatewayServices:
 
     def begin(self, stage: str, model: str) -> Work:
         span = self._parts.tracing.start_check(stage, self._exchange)
-        client = SideClient(self._access.channel, model, self._http, span, for_gate=True)
+        client = SideClient(self._access.context, model, self._http, span, for_gate=True)
         client.screens, client.meter = self._exchange.screens, self._access.meter
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]
 
     def require_room(self, characters: int) -> None:
-        if characters > (limit := self._access.channel.config.limits.held_text):
+        if characters > (limit := self._access.context.config.limits.held_text):
             raise too_long_to_hold(f"{limit} characters (limits.held_text)")
 
     def digest(self, topic: object) -> str:

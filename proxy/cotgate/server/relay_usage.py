@@ -15,8 +15,8 @@ from cotgate.errors import GatewayError
 from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.text.jsontext import loads_object, objects_in
 from cotgate.text.tokens import Tokens, with_cache_writes
-from cotgate.upstreams.charges import Charge
 from cotgate.upstreams.routing import Target
+from cotgate.upstreams.spending import CallSpending
 
 _TAIL_BYTES = 4096
 _COUNT = re.compile(
@@ -91,10 +91,10 @@ async def charged(
     """Adds the call to the exchange as its attempt, and charges the key for it."""
     request, reader = exchange.request, UsageReader(exchange, limits)
     attempt = Attempt(request.model, target.upstream.name, "none", request, reader.reply)
-    attempt.provider, charge = target.upstream.provider, None
+    attempt.provider, spending = target.upstream.provider, None
     if meter:
-        charge = Charge(meter, attempt, target)
-        await charge.set_aside("chat", _need(charge, exchange))
+        spending = CallSpending(meter, attempt, target)
+        await spending.reserve("chat", _need(spending, exchange))
     exchange.attempts.append(attempt)
     try:
         yield reader
@@ -103,13 +103,13 @@ async def charged(
         raise
     finally:
         attempt.cost = reader.end()
-        if charge:
-            charge.settle(attempt.cost)
+        if spending:
+            spending.settle(attempt.cost)
 
 
-def _need(charge: Charge, exchange: Exchange) -> CostEstimate:
+def _need(spending: CallSpending, exchange: Exchange) -> CostEstimate:
     """No limit is ever added: with none, a completion has only 16 tokens on most servers."""
-    need, body = charge.need_in("chat"), exchange.request.body
+    need, body = spending.estimate_in("chat"), exchange.request.body
     need.takes_limit = False
     if not body:
         need.price = need.price or _NO_MODEL_NO_PRICE

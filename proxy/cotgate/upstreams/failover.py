@@ -20,7 +20,7 @@ from cotgate.upstreams.routing import Router
 LONGEST_WAIT = 30.0
 _FIRST_BACKOFF = 0.25
 _MOST_COMMENTS = 4096
-_PASSING_CODES = (
+_TRANSIENT_CODES = (
     "upstream_unreachable",
     "upstream_timeout",
     "upstream_cut",
@@ -61,7 +61,7 @@ async def _first_to_answer(
                 except GatewayError as error:
                     if failure and not error.code.startswith("upstream_"):
                         break  # This model can't take the request, which is not why it failed.
-                    if not may_pass(error):
+                    if not is_transient(error):
                         raise
                     failure = error
                     drop_frames(error)
@@ -92,12 +92,12 @@ async def _opening(events: Events) -> list[Event]:
     return opening
 
 
-def may_pass(error: GatewayError) -> bool:
+def is_transient(error: GatewayError) -> bool:
     """An error under HTTP 200 is a server's way to say that it broke down."""
     own = error.code == "upstream_error" and (
         error.status in (200, 408, 429) or error.status >= 500
     )
-    return own or error.code in _PASSING_CODES
+    return own or error.code in _TRANSIENT_CODES
 
 
 def retry_after(error: GatewayError) -> float:

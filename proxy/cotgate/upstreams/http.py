@@ -13,7 +13,7 @@ from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers, drop_frames
 from cotgate.upstreams.silence import WatchedBody
-from cotgate.upstreams.usage_history import UsageHistories
+from cotgate.upstreams.usage_history import usage_histories
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(
@@ -33,7 +33,7 @@ class Body(typing.Protocol):
     async def wait_eof(self) -> None: ...
 
 
-class Answer(typing.Protocol):
+class Response(typing.Protocol):
     """What a call needs of a response: aiohttp's, or one that litellm's reply is made into."""
 
     @property
@@ -68,7 +68,7 @@ def proxy_for(url: yarl.URL) -> str | None:
     return None if bypassed else urllib.request.getproxies().get(url.scheme)
 
 
-def returned_headers(response: Answer) -> Headers:
+def returned_headers(response: Response) -> Headers:
     """The upstream's headers that the client should see."""
     return [
         (lower, value)
@@ -86,7 +86,7 @@ class Upstream:
         self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
-        self.usage_history = UsageHistories()
+        self.usage_history = usage_histories()
         self._session = session
         self._api_key = config.api_key
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)
@@ -102,7 +102,7 @@ class Upstream:
 
     async def post(
         self, path: str, query: str, headers: RequestHeaders, body: bytes, silence: float | None
-    ) -> Answer:
+    ) -> Response:
         usual = path == "chat/completions" and not query
         url = self._chat_url if usual else self.url_for(path, query)
         return await self.send("POST", url, headers, body, silence)

@@ -15,9 +15,9 @@ from cotgate.core.request import Protocol
 from cotgate.errors import ConfigError, GatewayError, Headers, suggest
 from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
-from cotgate.upstreams.http import Answer, RequestHeaders, credential_in
+from cotgate.upstreams.http import RequestHeaders, Response, credential_in
 from cotgate.upstreams.silence import only_keeps_alive
-from cotgate.upstreams.usage_history import UsageHistories
+from cotgate.upstreams.usage_history import usage_histories
 
 # Without these its import downloads a price list, and reads any .env file that it finds.
 _OFFLINE = {
@@ -58,7 +58,9 @@ def require_known(upstreams: dict[str, UpstreamConfig]) -> None:
                 )
 
 
-class Provider:
+class LitellmUpstream:
+    """A provider that litellm calls, behind the same methods as `Upstream`."""
+
     protocols: tuple[Protocol, ...] = ("chat",)
     asks_for_usage = True
 
@@ -68,14 +70,14 @@ class Provider:
         self.server = str(yarl.URL(config.url).origin()) if config.url else self.provider
         self.profile = provider_profile(config.profile, self.provider)
         self._config = config
-        self.usage_history = UsageHistories()
+        self.usage_history = usage_histories()
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
         return headers
 
     async def post(
         self, path: str, query: str, headers: RequestHeaders, body: bytes, silence: float | None
-    ) -> Answer:
+    ) -> Response:
         config, request = self._config, loads(body)
         if not objects_in(request.get("messages")):
             raise GatewayError(400, "invalid_request", '"messages" must be a list of messages.')

@@ -6,7 +6,7 @@ from cotgate.protocols.chat.reasoning import FIELDS, unsealed
 from cotgate.protocols.responses.request import stateful_in
 from cotgate.protocols.translation import as_content, as_parts, unsupported
 from cotgate.text.jsontext import Json, objects_in
-from cotgate.upstreams.litellm import Provider
+from cotgate.upstreams.litellm import LitellmUpstream
 from cotgate.upstreams.routing import Target
 
 
@@ -32,18 +32,18 @@ def _prefilled(request: Request, original: OriginalRequest) -> bool:
     )
 
 
-def without_foreign_traces(request: Request, target: Target) -> Request:
+def without_other_models_traces(request: Request, target: Target) -> Request:
     """A provider rejects reasoning that another model wrote, as when it is a fallback."""
     if request.original is None or target.upstream.profile.raw_trace:
         return request
-    foreign = {
+    others = {
         id(m) for turn in request.original.turns if _has_our_trace(turn) for m in turn.messages
     }
     messages = [
-        {name: value for name, value in m.items() if name not in FIELDS} if id(m) in foreign else m
+        {name: value for name, value in m.items() if name not in FIELDS} if id(m) in others else m
         for m in objects_in(request.body.get("messages"))
     ]
-    return request.replace(messages=messages) if foreign else request
+    return request.replace(messages=messages) if others else request
 
 
 def _has_our_trace(turn: Turn) -> bool:
@@ -62,7 +62,7 @@ def for_chat_server(request: Request, original: OriginalRequest, target: Target)
         body[profile.token_limit_field] = body.pop("max_tokens")
     if not body.get("tools"):
         body.pop("parallel_tool_calls", None)
-    if isinstance(target.upstream, Provider):
+    if isinstance(target.upstream, LitellmUpstream):
         if "thinking" in original.body and "claude" in target.name:
             body.pop("reasoning_effort", None)
             body["thinking"] = original.body["thinking"]

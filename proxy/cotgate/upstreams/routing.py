@@ -10,7 +10,7 @@ import aiohttp
 from cotgate.config.schema import ANY_MODEL, Config, ModelConfig
 from cotgate.core.events import ReasoningMode
 from cotgate.upstreams.http import Upstream
-from cotgate.upstreams.litellm import Provider
+from cotgate.upstreams.litellm import LitellmUpstream
 
 _UNLISTED = ModelConfig()
 
@@ -18,7 +18,7 @@ _UNLISTED = ModelConfig()
 class Target(NamedTuple):
     """`name` is the model's name at the upstream."""
 
-    upstream: Upstream | Provider
+    upstream: Upstream | LitellmUpstream
     name: str
     reasoning: ReasoningMode = "auto"
     settings: ModelConfig = _UNLISTED
@@ -27,7 +27,7 @@ class Target(NamedTuple):
 class Router:
     def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
         upstreams = {
-            name: Provider(name, each) if each.litellm else Upstream(name, each, session)
+            name: LitellmUpstream(name, each) if each.litellm else Upstream(name, each, session)
             for name, each in config.upstreams.items()
         }
         self._first = next(iter(upstreams.values()))

@@ -1,5 +1,7 @@
 """What a model's calls have shown about their cost."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _MOST_MODELS = 1024
@@ -34,10 +36,6 @@ class UsageHistory:
         return self.refused is not None and 4 * limit >= 3 * self.refused
 
 
-class UsageHistories(dict[str, UsageHistory]):
-    """Clients choose the names, so it forgets the oldest."""
-
-    def __missing__(self, model: str) -> UsageHistory:
-        if len(self) >= _MOST_MODELS:
-            del self[next(iter(self))]
-        return self.setdefault(model, UsageHistory())
+def usage_histories() -> Callable[[str], UsageHistory]:
+    """A history for each model's name. Clients choose the names, so only so many are kept."""
+    return functools.lru_cache(_MOST_MODELS)(lambda _model: UsageHistory())

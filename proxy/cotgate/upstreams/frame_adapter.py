@@ -1,4 +1,4 @@
-"""The frames of an upstream that is not spoken to in chat."""
+"""A Responses or Messages upstream's frames, paired with the chat chunks that they amount to."""
 
 from cotgate.core.events import Frame, NativeFrame
 from cotgate.core.exchange import Exchange
@@ -7,14 +7,14 @@ from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps
 
 
-class ForeignFrames:
+class FrameAdapter:
     """For a client of the same protocol they stay as they are. Any other gets chat chunks."""
 
-    def __init__(self, reader: Reader, exchange: Exchange, *, native: bool) -> None:
+    def __init__(self, reader: Reader, exchange: Exchange, attempt: int, *, native: bool) -> None:
         self.reader = reader
         self.whole: bytes | None = None
         self._exchange = exchange
-        self._attempt = len(exchange.attempts) - 1
+        self._attempt = attempt
         self._native = native
         self._count = 0
         options = exchange.request.body.get("stream_options")

@@ -1,4 +1,4 @@
-"""What one upstream call costs: set aside from its key before, booked meanwhile, settled after."""
+"""What one upstream call costs its key: reserved before, charged meanwhile, settled after."""
 
 from collections.abc import Callable
 
@@ -29,8 +29,11 @@ _LEAST_IN_RESPONSES = 16
 _LONGEST_NAME = 256
 
 
-class Charge:
-    """`gather` puts in the attempt's reply any text that was sent and is not there yet."""
+class CallSpending:
+    """One call's share of its key's budget.
+
+    `gather` puts in the attempt's reply any text that was sent and is not there yet.
+    """
 
     def __init__(self, meter: Meter, attempt: Attempt, target: Target) -> None:
         self.gather: Callable[[], None] | None = None
@@ -38,15 +41,15 @@ class Charge:
         self._attempt = attempt
         self._target = target
         self._request = attempt.request
-        self._usage_history = target.upstream.usage_history[target.name[:_LONGEST_NAME]]
-        self._hold: Reservation | None = None
-        self._need: CostEstimate | None = None
+        self._usage_history = target.upstream.usage_history(target.name[:_LONGEST_NAME])
+        self._reservation: Reservation | None = None
+        self._estimate: CostEstimate | None = None
         self._names: list[str] = []
         self._limit: int | None = None
         self._refused: int | None = None
         self._measured, self._density = 0, 0.0
 
-    def need_in(self, protocol: Protocol) -> CostEstimate:
+    def estimate_in(self, protocol: Protocol) -> CostEstimate:
         request, price = self._request, self._target.settings.price
         if not self._meter.counts_tokens:
             return CostEstimate(0, None, 1, price)
@@ -54,16 +57,18 @@ class Charge:
             return estimate_cost(request, price, limit_for(request))
         return estimate_cost(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
 
-    async def set_aside(
-        self, protocol: Protocol, need: CostEstimate | None = None, size: int = 0
+    async def reserve(
+        self, protocol: Protocol, estimate: CostEstimate | None = None, size: int = 0
     ) -> None:
         """Before each try. Near the end of a budget, it gives the attempt's request a limit.
 
         `size` is about the bytes of that request.
         """
-        if self._hold is None:
-            self._need = need = need or await off_loop_if_large(size, self.need_in, protocol)
-            await self._reserve(need)
+        if self._reservation is None:
+            self._estimate = estimate = estimate or await off_loop_if_large(
+                size, self.estimate_in, protocol
+            )
+            await self._take(estimate)
             if (limit := self._limit) is None:
                 return
             if not self._usage_history.would_refuse(limit):
@@ -75,11 +80,11 @@ class Charge:
             unlimited = self._request.without(*LIMIT_FIELDS, "n_predict")
             self._attempt.request = unlimited.replace(**{self._names.pop(0): limit})
             return
-        # It goes as the client wrote it, and so the longest reply must be set aside for it.
-        assert self._need is not None
+        # It goes as the client wrote it, and so the longest reply must be reserved for it.
+        assert self._estimate is not None
         self._attempt.request, self._refused = self._request, self._limit
         self.settle(Tokens())
-        await self._reserve(msgspec.structs.replace(self._need, takes_limit=False))
+        await self._take(msgspec.structs.replace(self._estimate, takes_limit=False))
 
     def may_have_caused(self, error: GatewayError) -> bool:
         """Whether the upstream may have refused the limit that was added."""
@@ -87,31 +92,33 @@ class Charge:
         return self._limit is not None and own and error.status not in _NOT_ABOUT_THE_LIMIT
 
     def settle(self, usage: Tokens) -> None:
-        hold, self._hold, need = self._hold, None, self._need
-        if hold is None or need is None:
+        reservation, self._reservation, estimate = self._reservation, None, self._estimate
+        if reservation is None or estimate is None:
             return
-        self._meter.settle(hold, usage)
+        self._meter.settle(reservation, usage)
         if self._refused and usage.output_tokens:
-            self._usage_history.note_refused(need.prompt, self._refused)
+            self._usage_history.note_refused(estimate.prompt, self._refused)
         if self._meter.counts_tokens and usage.total and not usage.estimated:
-            output = usage.output_tokens // need.choices - (self._limit or need.longest)
+            output = usage.output_tokens // estimate.choices - (self._limit or estimate.longest)
             self._usage_history.note_excess(
-                usage.input_tokens - need.prompt - need.more_prompt, output
+                usage.input_tokens - estimate.prompt - estimate.more_prompt, output
             )
 
-    async def _reserve(self, need: CostEstimate) -> None:
+    async def _take(self, estimate: CostEstimate) -> None:
         usage_history = self._usage_history
         if usage_history.more_prompt:
-            need = msgspec.structs.replace(
-                need, more_prompt=need.more_prompt + usage_history.more_prompt
+            estimate = msgspec.structs.replace(
+                estimate, more_prompt=estimate.more_prompt + usage_history.more_prompt
             )
-        self._hold = await self._meter.reserve(need, self._so_far, usage_history.more_output)
-        self._limit = self._hold.limit
+        self._reservation = await self._meter.reserve(
+            estimate, self._so_far, usage_history.more_output
+        )
+        self._limit = self._reservation.limit
 
     def _so_far(self) -> Tokens:
         """It runs for every open call several times a second, so the text is seldom measured."""
-        need, received = self._need, self._attempt.received
-        assert need is not None
+        estimate, received = self._estimate, self._attempt.received
+        assert estimate is not None
         assert isinstance(received, ReplyBuilder)
         if self.gather:
             self.gather()
@@ -121,8 +128,8 @@ class Charge:
         output = round(received.arrived * self._density)
         if (known := received.usage) and known.input_tokens:
             return msgspec.structs.replace(known, output_tokens=max(output, known.output_tokens))
-        need.prompt = need.prompt or prompt_sizes(self._request)[0]
-        return Tokens(need.prompt, output)
+        estimate.prompt = estimate.prompt or prompt_sizes(self._request)[0]
+        return Tokens(estimate.prompt, output)
 
 
 def cost_of(attempt: Attempt, *, finished: bool) -> Tokens:

@@ -440,7 +440,7 @@ async def test_other_commands_do_not_import_the_audits_libraries():
     )
     loaded = set((await process.communicate())[0].decode().split())
     assert "cotgate.audit.command" in loaded
-    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit.run"}
+    assert not loaded & {"openpyxl", "ijson", "jinja2", "cotgate.audit.run"}
 
 
 @pytest.mark.parametrize("begun_without_rules", [False, True])

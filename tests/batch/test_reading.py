@@ -53,7 +53,8 @@ SAVED = {
     "bom.csv": delimited(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "utf16.csv": delimited(delimiter="\t").encode("utf-16"),
     "utf16-unmarked.csv": CSV.encode("utf-16-le"),
-    "windows.csv": CSV.encode("cp1252"),
+    "utf16-big-endian.csv": ("\ufeff" + CSV).encode("utf-16-be"),
+    "utf32.csv": CSV.encode("utf-32"),
     "titles.csv": "Question\n# Exported today\n\n" + CSV + ",\n  \n",
     "header-case.csv": CSV.replace("question,expected", "QUESTION , Expected"),
     "joined.csv": delimited([TABLE[0], TABLE[1], TABLE[0], TABLE[2]]),
@@ -78,18 +79,31 @@ def test_saved_form_gives_the_clean_rows(read, name):
     [
         ("cp1252", "Wie groß ist die Tür? Sie kostet 5 € – oder?"),
         ("cp1252", "Janet’s ducks lay 16 eggs"),
+        ("cp1250", "Ile jabłek zostało Małgosi?"),
         ("cp1251", "Сколько яблок осталось у Маши после обеда?"),
         ("gb18030", "小明有三个苹果，他又买了两个，现在一共有多少个苹果？"),
         ("cp932", "りんごが三つあります。二つ買うと、全部でいくつになりますか。"),
     ],
 )
-def test_code_page_is_told_from_text_far_down_the_file(read, encoding, question):
+def test_code_page_is_refused_with_its_line_and_read_once_named(read, encoding, question):
     content = "question\n" + "Plain ASCII, for a long while?\n" * 3000 + question
-    assert read("late.csv", content.encode(encoding))[-1] == {"question": question}
+    with pytest.raises(ConfigError, match=r"line 3002 is not valid UTF-8.*--encoding cp1252"):
+        read("late.csv", content.encode(encoding))
+    rows = read("late.csv", content.encode(encoding), encoding=encoding)
+    assert rows[-1] == {"question": question}
 
 
-def test_named_encoding_is_used(read):
-    assert read("mac.csv", CSV.encode("mac_roman"), encoding="mac_roman") == ROWS
+@pytest.mark.parametrize("name", ["windows.jsonl", "windows.json"])
+def test_no_row_is_given_from_a_file_that_will_be_refused(tmp_path, name):
+    lines = '{"question": "Plain"}\n{"question": "Où?"}'
+    (tmp_path / name).write_bytes(lines.encode("cp1252"))
+    with pytest.raises(ConfigError, match="line 2 is not valid UTF-8"):
+        next(iter(BatchFile(tmp_path / name, COLUMNS)))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
+def test_named_encoding_is_used(read, encoding):
+    assert read("named.csv", CSV.encode(encoding), encoding=encoding) == ROWS
 
 
 @settings(max_examples=60)
@@ -128,7 +142,7 @@ def test_damaged_file_gives_rows_or_one_line(read, name, at, cut, junk):
 )
 def test_bad_row_is_named_and_the_rest_go_on(read, name, line, problem):
     head, tail = (CSV if name.endswith("csv") else "\n" + LINES).encode().split(b"\n", 1)
-    bad, *rest = read(name, b"\n".join([head, line, tail]))
+    bad, *rest = read(name, b"\n".join([head, line, tail]), encoding="utf-8")
     assert (bad.place, rest) == ("line 2", ROWS)
     assert problem in bad.problem
 

@@ -100,11 +100,16 @@ def test_error_gives_the_line_and_the_cause(load, text, line, message):
     assert ": secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_file_reads_the_same_however_it_was_saved(load, encoding, newline):
     text = BASE + "models:\n  café: {name: ü}  # a comment\n"
     assert load(text.replace("\n", newline).encode(encoding)).config == load(text).config
+
+
+def test_file_in_a_code_page_is_refused_with_its_line(load):
+    with pytest.raises(ConfigError, match=r"line 2 is not valid UTF-8\. Save the file as UTF-8"):
+        load("version: 1\n# café\n".encode("cp1252"))
 
 
 def test_gate_checks_every_reply_by_default_and_validate_says_what_it_does(load):

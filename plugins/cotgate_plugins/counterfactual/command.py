@@ -27,7 +27,7 @@ def counterfactual(
     api_key: Annotated[str | None, typer.Option(envvar="COTGATE_API_KEY", help="Its key.")] = None,
     request: Annotated[Names, typer.Option(help="FIELD=VALUE to send with questions.")] = None,
     column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as question=text.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, max=1024, help="Rows at once.")] = None,
     out: Annotated[Path | None, typer.Option(help="The folder for results.")] = None,

@@ -54,7 +54,7 @@ def align(
     think_tag: Annotated[str, typer.Option(help="The private blocks' tag.")] = "think",
     speak_tag: Annotated[str, typer.Option(help="The public blocks' tag.")] = "speak",
     column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as reasoning=trace.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     config: ConfigOption = None,
     store: StoreOption = None,

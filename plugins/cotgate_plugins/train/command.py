@@ -36,7 +36,7 @@ def train(
     settings: Annotated[Names, typer.Option("--set", help="SETTING=VALUE.")] = None,
     test: Annotated[Path | None, typer.Option(help="augment: people's rewrites.")] = None,
     column: Annotated[Names, typer.Option(help="augment: FIELD=COLUMN.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if misjudged.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Discard the run in --out.")] = False,
 ) -> None:
     """Train a model on exported data. The same command resumes a run that was stopped."""

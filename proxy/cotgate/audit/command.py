@@ -40,7 +40,7 @@ def audit(
     column: Annotated[Names, typer.Option(help="FIELD=COLUMN, or a.dotted.path.")] = None,
     replies: Annotated[Path | None, typer.Option(help="The output of the batch in FILE.")] = None,
     ask_again: Annotated[bool, typer.Option("--ask-again", help="Ignore logged replies.")] = False,
-    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
     decimal: Annotated[Mark | None, typer.Option(help="The decimal mark in `expected`.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, max=1024, help="Rows at once.")] = None,

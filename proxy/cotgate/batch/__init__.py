@@ -1,8 +1,8 @@
 """Reading files of rows: CSV, TSV, xlsx, JSON and JSON Lines."""
 
 from cotgate.batch.conversations import Conversation
-from cotgate.batch.encoding import read_text
 from cotgate.batch.rows import column_name
+from cotgate.text.encoding import read_text
 
 __all__ = [
     "Conversation",

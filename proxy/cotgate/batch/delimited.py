@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TextIO
 
-from cotgate.batch.encoding import UNDECODABLE, has_undecoded_bytes
-from cotgate.batch.rows import BadRow, Columns, Rows
+from cotgate.batch.rows import UNDECODABLE, BadRow, Columns, Rows
 from cotgate.batch.table import Header, Line, find_header, no_header, rows_under
+from cotgate.text.encoding import has_undecoded_bytes
 
 # The first never occurs in text. It wins for a single column, whose commas are then just commas.
 _SEPARATORS = "\x1f,;\t|"

@@ -7,10 +7,18 @@ from typing import Any, TextIO
 
 import ijson
 
-from cotgate.batch.encoding import UNDECODABLE, has_undecoded_bytes
 from cotgate.batch.openai_files import unwrap
 from cotgate.batch.paths import MAX_DEPTH
-from cotgate.batch.rows import BadRow, BatchRow, Columns, Rows, UnreadableError, column_name
+from cotgate.batch.rows import (
+    UNDECODABLE,
+    BadRow,
+    BatchRow,
+    Columns,
+    Rows,
+    UnreadableError,
+    column_name,
+)
+from cotgate.text.encoding import has_undecoded_bytes
 from cotgate.text.jsontext import deeper_than, loads, loads_object
 
 _PEEK_CHARACTERS = 1024 * 1024

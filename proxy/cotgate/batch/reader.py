@@ -1,12 +1,12 @@
 """Opening a batch file of any format."""
 
-import codecs
 from pathlib import Path
+from typing import TextIO
 
 from cotgate.batch.delimited import read_delimited
-from cotgate.batch.encoding import detect_encoding
 from cotgate.batch.rows import Columns, Rows, UnreadableError
 from cotgate.errors import ConfigError
+from cotgate.text.encoding import encoding_of, has_undecoded_bytes
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OTHER_FORMATS = {
@@ -21,7 +21,10 @@ class BatchFile:
     """The rows of a CSV, TSV, xlsx, JSON, JSON Lines or OpenAI batch file, read one at a time.
 
     Iterating gives a `BadRow` for a row that can't be read and goes on; it raises ConfigError if
-    the file as a whole can't be. `notes` then has what was guessed or left out, for the user.
+    the file as a whole can't be. `notes` then has what was chosen or left out, for the user.
+
+    Without `encoding`, a text file must be wholly UTF-8, UTF-16 or UTF-32. The error for any other
+    tells the user to give `--encoding`, so a command should have that option and pass it here.
     """
 
     def __init__(self, path: Path, columns: Columns, encoding: str | None = None) -> None:
@@ -52,13 +55,19 @@ class BatchFile:
 
                 yield from read_workbook(file, self._columns, self.notes)
                 return
-        yield from self._read_text()
+        yield from self._read_text(self._encoding or encoding_of(magic))
 
-    def _read_text(self) -> Rows:
+    def _read_text(self, encoding: str) -> Rows:
         from cotgate.batch.documents import opening_line, read_json  # noqa: PLC0415
 
         suffix = self.path.suffix.lower()
-        with self.path.open(encoding=self._choose_encoding(), errors="surrogateescape") as file:
+        try:
+            file = self.path.open(encoding=encoding, errors="surrogateescape")
+        except LookupError:
+            raise UnreadableError(f'"{encoding}" is not a text encoding.') from None
+        with file:
+            if not self._encoding:
+                _require_decoded(file)
             opening = opening_line(file)
             if not opening:
                 raise UnreadableError("it is empty.")
@@ -69,14 +78,13 @@ class BatchFile:
             else:
                 yield from read_delimited(file, self._columns)
 
-    def _choose_encoding(self) -> str:
-        if self._encoding:
-            try:
-                "".encode(codecs.lookup(self._encoding).name)
-            except LookupError:
-                raise UnreadableError(f'"{self._encoding}" is not a text encoding.') from None
-            return self._encoding
-        encoding = detect_encoding(self.path)
-        if not encoding.startswith("utf"):
-            self.notes.append(f"it is not UTF-8, and is read as {encoding}")
-        return encoding
+
+def _require_decoded(file: TextIO) -> None:
+    """Before any row is used: in a code page, some lines may pass for UTF-8 with other letters."""
+    for number, line in enumerate(file, 1):
+        if has_undecoded_bytes(line):
+            raise UnreadableError(
+                f"line {number} is not valid UTF-8. Save the file as UTF-8, or name its encoding, "
+                "as in --encoding cp1252 for Western Windows. If it is UTF-8 with a few damaged "
+                "rows, --encoding utf-8 leaves those out."
+            )

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from cotgate.text.jsontext import Json
 
+UNDECODABLE = "it has bytes that are not in the file's encoding"
+
 
 @dataclass(frozen=True)
 class BatchRow:

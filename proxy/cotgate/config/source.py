@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from cotgate.errors import ConfigError, GatewayError, suggest
+from cotgate.text.encoding import read_text
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -33,7 +34,7 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            source = cls(_load_yaml(path.read_bytes()), str(path))
+            source = cls(_load_yaml(read_text(path)), str(path))
             if not isinstance(source.tree, dict):
                 raise source.error([], "expected settings, starting with `version: 1`.")
             # All are read before any is replaced, since an alias shows the same text again.
@@ -41,6 +42,8 @@ class Source:
                 node[key] = text
         except OSError as error:
             raise ConfigError(f"{path}: cannot read the config: {error.strerror}.") from None
+        except UnicodeError as error:
+            raise ConfigError(f"{path}: {error}") from None
         except MarkedYAMLError as error:
             line = (error.problem_mark or error.context_mark).line + 1
             # The parser quotes the values of a duplicate key, and one may be a secret.
@@ -48,7 +51,7 @@ class Source:
             raise ConfigError(f"{path}:{line}: not valid YAML: {problem}.") from None
         except (YAMLError, ValueError, RecursionError) as error:
             problem = str(error).splitlines()[0]
-            raise ConfigError(f"{path}: not valid YAML in UTF-8: {problem}.") from None
+            raise ConfigError(f"{path}: not valid YAML: {problem}.") from None
         return source
 
     def error(self, location: Location, message: str) -> ConfigError:
@@ -102,7 +105,7 @@ class Source:
                 yield from self._expansions(value, [*location, key])
 
 
-def _load_yaml(content: bytes) -> Any:
+def _load_yaml(content: str) -> Any:
     try:
         return YAML().load(content)
     except (AssertionError, AttributeError, LookupError, TypeError, OverflowError):

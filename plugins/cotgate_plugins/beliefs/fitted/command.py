@@ -30,7 +30,7 @@ def fit(
     preset: Annotated[Literal["casino"] | None, typer.Option(help="CaSiNo negotiation.")] = None,
     hypothesis: Annotated[Names, typer.Option(help="Default: the labels in FILE.")] = None,
     column: Annotated[Names, typer.Option(help="FIELD=COLUMN, such as expected=team.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if misjudged.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
 ) -> None:
     """Train and calibrate a scorer for `source: fitted`."""
     if not importlib.util.find_spec("scipy"):

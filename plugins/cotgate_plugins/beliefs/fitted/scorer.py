@@ -39,6 +39,8 @@ class Scorer(msgspec.Struct):
             return msgspec.json.decode(read_text(path), type=cls)
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}.") from None
+        except UnicodeError as error:
+            raise ValueError(f"{path}: {error}") from None
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not a file from `cotgate beliefs fit`: {error}.") from None
 

@@ -96,6 +96,24 @@ def asked(upstream):
     return [request.body["messages"][-1]["content"] for request in upstream.requests]
 
 
+@pytest.mark.parametrize(("price", "a_call"), [("1e6/0", 130), ("1e6/0/0/3e6/5e6", 220)])
+async def test_cache_writes_have_their_price(audit, upstream, price, a_call):
+    usage = {"prompt_tokens": 100, "completion_tokens": 1, "cache_creation_input_tokens": 40}
+    one_hour = {"cache_creation_token_details": {"ephemeral_1h_input_tokens": 20}}
+    usage["prompt_tokens_details"] = one_hour
+
+    def answer(body):
+        script = MODELS["m"](body)
+        script = Script.saying(body, script) if isinstance(script, str) else script
+        return Script.json(json.loads(b"".join(script.pieces)) | {"usage": usage}, script.status)
+
+    upstream.answer = answer
+    summary = (await audit([{"question": QUESTION}] * 2, f"--price={price}")).summary
+    calls = summary["models"][0]["calls"]
+    assert calls > 2
+    assert summary["cost"] == calls * a_call + (summary["calls"] - calls) * 100
+
+
 async def test_models_are_compared_on_labels_and_accuracy(audit, upstream):
     rows = [{"prompt": QUESTION, "expected": PUZZLE.total + miss} for miss in (0, 0, 1)]
     done = await audit(rows, "--model=m", "--model=lazy", "--price=1000000/0")

@@ -31,7 +31,7 @@ from cotgate.store.reader import Reader
 from cotgate.store.schema import learning
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, cache_writes
 
 _GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 16}
 _MAX_QUESTION_CHARACTERS = 10_000
@@ -129,6 +129,7 @@ class Auditor:
         for check in checks:
             job = Job(check, exchange, self._http, self._access)
             result.findings.append(await self._checks.run(job))
+        result.cache_writes = cache_writes(result.all_usage)
         if item.expected and reply.first.finish_reason == "length":
             result.grade = "unreadable"  # The last number before a cut is not an answer.
         elif item.expected:

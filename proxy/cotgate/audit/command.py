@@ -44,7 +44,7 @@ def audit(
     decimal: Annotated[Mark | None, typer.Option(help="The decimal mark in `expected`.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, max=1024, help="Rows at once.")] = None,
-    price: Annotated[str | None, typer.Option(help="IN/OUT[/CACHED] per million.")] = None,
+    price: Annotated[str | None, typer.Option(help="IN/OUT[/CACHED[/WRITE]] per million.")] = None,
     fail_under: Annotated[
         float | None, typer.Option(help="Exit with 1 if a smaller share of all rows passes.")
     ] = None,

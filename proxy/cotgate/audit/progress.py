@@ -19,12 +19,12 @@ _MAX_NAMED_FAILURES = 10
 
 
 def parse_price(text: str) -> Price:
-    names = ("input", "output", "cached_input")
+    names = ("input", "output", "cached_input", "cache_write", "cache_write_1h")
     with contextlib.suppress(ValueError):
         given = [float(part) for part in text.split("/")]
         if len(given) <= len(names) and all(map(math.isfinite, given)):
             return Price(**dict(zip(names, given, strict=False)))
-    wanted = "INPUT/OUTPUT or INPUT/OUTPUT/CACHED, such as 0.15/0.60/0.075"
+    wanted = "INPUT/OUTPUT[/CACHED[/WRITE[/WRITE_1H]]], such as 0.15/0.60"
     raise ConfigError(f"--price {text}: write {wanted}.")
 
 

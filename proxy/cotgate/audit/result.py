@@ -4,7 +4,7 @@ import msgspec
 
 from cotgate.core.finding import Finding
 from cotgate.llm.grading import Grade
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, with_cache_writes
 
 
 class Result(msgspec.Struct, kw_only=True):
@@ -12,6 +12,8 @@ class Result(msgspec.Struct, kw_only=True):
 
     A row that could not be read has an `error`, no `model` and no findings.
     `named_model` is the one that the row names, which `--model` may have overruled.
+    `cache_writes` counts the input tokens, the checks' too, that went to a prompt cache: all of
+    them, and those kept for an hour. A `usage` that is read back from the journal has lost them.
     """
 
     row: int
@@ -28,6 +30,7 @@ class Result(msgspec.Struct, kw_only=True):
     grade: Grade | None = None
     calls: int = 0
     usage: Tokens = Tokens()
+    cache_writes: tuple[int, int] = (0, 0)
     findings: list[Finding] = []
 
     @property
@@ -42,4 +45,5 @@ class Result(msgspec.Struct, kw_only=True):
 
     @property
     def all_usage(self) -> Tokens:
-        return sum((finding.usage for finding in self.findings), self.usage)
+        total = sum((finding.usage for finding in self.findings), self.usage)
+        return with_cache_writes(total, *self.cache_writes)

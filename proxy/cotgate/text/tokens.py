@@ -1,5 +1,7 @@
 """Token counts."""
 
+from typing import Any
+
 import msgspec
 
 
@@ -27,21 +29,32 @@ class Tokens(msgspec.Struct, frozen=True):
 
 
 class TokensWithWrites(Tokens, frozen=True):
-    """Of one call that wrote part of its input to a prompt cache, at a higher price.
+    """Of calls that wrote part of their input to a prompt cache, at a higher price.
 
     `written_1h` is the part of `written` that is kept for an hour. Only a price tells them from
-    other input, so sums and records do without them.
+    other input, so records do without them.
     """
 
     written: int = 0
     written_1h: int = 0
 
+    def __add__(self, other: Tokens) -> Tokens:
+        written, written_1h = cache_writes(other)
+        total = Tokens.__add__(self, other)
+        return with_cache_writes(total, self.written + written, self.written_1h + written_1h)
+
+    __radd__ = __add__
+
+
+def cache_writes(usage: Tokens) -> tuple[int, int]:
+    return (usage.written, usage.written_1h) if isinstance(usage, TokensWithWrites) else (0, 0)
+
 
 def with_cache_writes(usage: Tokens, written: int, written_1h: int = 0) -> Tokens:
     if not (written := min(max(written, written_1h), usage.input_tokens)):
         return usage
-    counts = msgspec.structs.asdict(usage)
-    return TokensWithWrites(**counts, written=written, written_1h=min(written_1h, written))
+    writes: dict[str, Any] = {"written": written, "written_1h": min(written_1h, written)}
+    return TokensWithWrites(**msgspec.structs.asdict(usage) | writes)
 
 
 def estimate_tokens(text: str) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import csv
+import functools
 import hashlib
 import json
 import re
@@ -13,6 +14,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from typer.testing import CliRunner
 
 from cotgate import CheckSettings, Fact, Finding, hookimpl
@@ -20,6 +24,8 @@ from cotgate.cli import build_cli
 from cotgate.errors import SetupError
 from cotgate.plugin.checks import CheckSpec
 from cotgate.policy.registry import Registry
+from cotgate.runtime.gateway import Gateway
+from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, completion
 from tests import planted
 from tests.planted import QUESTION, Puzzle, Server
@@ -464,8 +470,7 @@ async def test_other_commands_do_not_import_the_audits_libraries():
 @pytest.mark.parametrize("begun_without_rules", [False, True])
 async def test_what_the_policy_redacts_is_in_no_file(audit, upstream, begun_without_rules):
     total = str(PUZZLE.total)
-    rules = {"rules": {"redact": [rf"\b{total}\b", r"XK-\d{7}"]}}
-    Path("c.yaml").write_text(json.dumps({"version": 1, "policies": {"default": [rules]}}))
+    configure_rules(redact=[rf"\b{total}\b", r"XK-\d{7}"])
     named = {"id": "XK-4471902", "system": "Serve XK-4471902, or xk4471902.", "expected": total}
     rows = [LOGGED | named, {"question": "Hi", "batch_error": "No XK-4471902"}]
 
@@ -486,3 +491,46 @@ async def test_what_the_policy_redacts_is_in_no_file(audit, upstream, begun_with
     again = await audit(rows, "--config=c.yaml")
     assert (again.summary, upstream.requests, leaks()) == (first.summary, [], [])
     assert (await audit(rows)).summary == first.summary
+
+
+def configure_rules(**rules):
+    config = {"version": 1, "policies": {"default": [{"rules": rules}]}}
+    Path("c.yaml").write_text(json.dumps(config))
+
+
+SENSITIVE = [
+    {"question": QUESTION, "system": "Serve XK-4471902."},
+    LOGGED | {"reasoning": f"This is for XK-4471902.\n{PUZZLE.trace}"},
+]
+
+
+async def test_what_the_policy_redacts_is_in_no_span(audit, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(provider, "shutdown", lambda: None)
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_AND_EVENT")
+    traced = functools.partial(Gateway, tracing=OtelTracing(provider))
+    monkeypatch.setattr("cotgate.audit.auditor.Gateway", traced)
+    configure_rules(redact=[r"XK-\d{7}"])
+
+    async def exported(*options):
+        exporter.clear()
+        await audit(SENSITIVE, "--restart", *options)
+        return "".join(span.to_json() for span in exporter.get_finished_spans())
+
+    assert "XK-4471902" in await exported()
+    under_rules = await exported("--config=c.yaml")
+    assert "check faithfulness" in under_rules
+    assert "XK-4471902" not in under_rules
+
+
+async def test_rows_pass_the_input_rules_before_they_reach_the_model(audit, upstream):
+    configure_rules(redact=[r"XK-\d{7}"], deny=["launch code"])
+    denied = {"question": "What is the launch code?", "expected": "7"}
+    summary = (await audit([*SENSITIVE, denied], "--config=c.yaml")).summary
+    sent = b"".join(request.raw for request in upstream.requests)
+    assert b"Serve [REDACTED]." in sent
+    assert not re.search(b"4471902|launch code", sent)
+    assert (summary["labels"]["load_bearing"], summary["unchecked"]) == (2, 1)
+    (finding,), grade = results()[2]["findings"], results()[2]["grade"]
+    assert (finding["status"], finding["reason"], grade) == ("skipped", "policy_violation", None)

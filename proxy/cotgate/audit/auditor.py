@@ -5,8 +5,9 @@ import contextlib
 import dataclasses
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Self
+from typing import Literal, Self
 
+import msgspec
 import sqlalchemy as sa
 
 from cotgate.audit.journal import Journal, Task
@@ -22,7 +23,8 @@ from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
 from cotgate.core.reply import Choice, Reply
 from cotgate.core.request import Request
-from cotgate.errors import SetupError
+from cotgate.core.screening import StageDecisions
+from cotgate.errors import Refusal, SetupError
 from cotgate.llm.context import ModelAccess, SideCallContext
 from cotgate.llm.grading import grade
 from cotgate.llm.side_calls import SideCallError, SideClient
@@ -117,15 +119,23 @@ class Auditor:
         result.question, result.expected = "".join(asked[-1:]), item.expected
         result.logged, result.named_model = item.completion is not None, item.model
         if model in self._unavailable:
-            return self._failed(result, "model_unavailable", self._unavailable[model])
+            return self._unchecked(result, "failed", "model_unavailable", self._unavailable[model])
+        screens, given = self._plan.setup.policies.select(None, model).screens, dict(request.body)
         try:
-            reply = await self._reply(item, request, result)
+            admitted = Request(screens.admit(given, StageDecisions()) | {"model": model})
+            reply = await self._reply(item, admitted, result)
+        except Refusal as refusal:
+            return self._unchecked(result, "skipped", "policy_violation", refusal.message)
         except SideCallError as error:
-            return self._failed(result, "no_reply", f"The model gave no reply: {error}")
+            return self._unchecked(
+                result, "failed", "no_reply", f"The model gave no reply: {error}"
+            )
         result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
         target = self._context.router.resolve(model)
-        attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
-        exchange = Exchange(request, origin="on_demand", attempts=[attempt])
+        attempt = Attempt(model, target.upstream.name, target.reasoning, admitted, reply)
+        exchange = Exchange(admitted, origin="on_demand", attempts=[attempt])
+        # With these, the checks' own calls pass the rules too, and their spans hold no text.
+        exchange.screens, exchange.learned = screens, screens.learn(given)
         for check in checks:
             job = Job(check, exchange, self._http, self._access)
             result.findings.append(await self._checks.run(job))
@@ -137,12 +147,14 @@ class Auditor:
             result.grade = await grade(result.answer, item.expected, question, self._plan.decimal)
         return result
 
-    def _failed(self, result: Result, reason: str, error: str) -> Result:
-        result.error = error
-        result.findings = [Finding.failed(reason, error) for _ in self._plan.specs]
-        for spec, finding in zip(self._plan.specs, result.findings, strict=True):
-            finding.check = spec.name
-        result.grade = "unreadable" if result.expected else None
+    def _unchecked(
+        self, result: Result, status: Literal["failed", "skipped"], reason: str, error: str
+    ) -> Result:
+        """A row that failed is tried again, and its missing answer counts against the model."""
+        failed = status == "failed"
+        finding = (Finding.failed if failed else Finding.skipped)(reason, error)
+        result.findings = [msgspec.structs.replace(finding, check=s.name) for s in self._plan.specs]
+        result.error, result.grade = error, "unreadable" if failed and result.expected else None
         return result
 
     async def _reply(self, item: Item, request: Request, result: Result) -> Reply:

@@ -41,8 +41,11 @@ __all__ = [
 ]
 
 ConfigOption = Annotated[Path | None, typer.Option(help="Read the store this config names.")]
+"""The type of a command's `config` parameter: a config file whose store is to be read."""
 StoreOption = Annotated[str | None, typer.Option(help="A SQLite file, or a store's URL.")]
+"""The type of a command's `store` parameter. If given, it wins over the config's store."""
 DaysOption = Annotated[float | None, typer.Option(min=0, help="Only the last DAYS days.")]
+"""The type of a command's `days` parameter: how far back to read. None means no limit."""
 
 
 def store_url(registry: Registry, config: Path | None, store: str | None) -> str:
@@ -77,7 +80,12 @@ def read_records(
     days: float | None,
     check: str | None = None,
 ) -> Iterator[Record]:
-    """The records that have text, newest first; with `check`, those with a finding of it."""
+    """The stored records that have their text, newest first.
+
+    With `check`, only those that have a finding of that check. `config`, `store` and `days` are the
+    values of the command's `ConfigOption`, `StoreOption` and `DaysOption`. Raises SetupError if the
+    store can't be read.
+    """
     with reading(context.obj, config, store) as connection:
         yield from with_finding(connection, check, since(days))
 
@@ -85,13 +93,21 @@ def read_records(
 def read_outcomes(
     context: typer.Context, config: Path | None, store: str | None, days: float | None, stage: str
 ) -> Iterator[Outcome]:
-    """The stage's exchanges whose truth has been supplied, newest first."""
+    """The exchanges of `stage` for which a client has since supplied the truth, newest first.
+
+    `config`, `store` and `days` are the values of the command's `ConfigOption`, `StoreOption` and
+    `DaysOption`. Raises SetupError if the store can't be read.
+    """
     with reading(context.obj, config, store) as connection:
         yield from with_outcome(connection, stage, since(days))
 
 
 def audit_file(context: typer.Context, file: Path, **options: Any) -> None:
-    """Run `cotgate audit`. `options` are named as in its function, such as `check=[NAME]`."""
+    """Run `cotgate audit` on `file`, with its output and its exit codes.
+
+    `options` are its flags, with _ for - and a list for one that repeats, as in `check=[NAME]`. But
+    `--set` is `settings`, `--pass` is `passing`, and `--json` is `as_json`.
+    """
     audit(context, file, **options)
 
 
@@ -99,7 +115,11 @@ def audit_file(context: typer.Context, file: Path, **options: Any) -> None:
 async def side_client(
     context: typer.Context, config: Path | None, upstream: str | None, api_key: str | None
 ) -> AsyncIterator[SideClient]:
-    """A client for the models in a config or on an upstream. Its calls must name their model."""
+    """A client with which a command calls models, with no gateway running. Use `async with`.
+
+    `config`, `upstream` and `api_key` mean what those flags do in `cotgate audit`. Each request
+    must name its `model`. No policy applies to the calls, and they are not recorded.
+    """
     settings = LoadedConfig.load(context.obj, config, upstream).config
     credential = [("authorization", f"Bearer {key}")] if (key := checked_key(api_key)) else []
     async with open_session() as session:

@@ -14,7 +14,7 @@ from cotgate.audit.journal import Journal, Task
 from cotgate.audit.masking import masked
 from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
-from cotgate.audit.roster import Roster
+from cotgate.audit.row_models import RowModels
 from cotgate.batch.items import Item
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.config.assignments import merged
@@ -77,18 +77,18 @@ class Auditor:
                 yield cls(plan, gateway.context, gateway.checks, gateway.reader, api_key)
 
     async def work_through(
-        self, journal: Journal, roster: Roster, on_result: Callable[[Result], None]
+        self, journal: Journal, row_models: RowModels, on_result: Callable[[Result], None]
     ) -> None:
         """Raises SetupError once a `--model`, or every model, can't be reached."""
-        tasks = _unsettled(journal, roster)
+        tasks = _unfinished(journal, row_models)
 
         async def work() -> None:
             for position, task in tasks:
-                model = roster.models[position]
+                model = row_models.models[position]
                 result = masked(await self._audit(model, task), task.item, self._plan)
                 journal.add_result(position, result)
                 if result.failure and model not in self._unavailable:
-                    await self._test_answering(model, roster)
+                    await self._test_answering(model, row_models)
                 on_result(result)
                 await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
 
@@ -171,7 +171,7 @@ class Auditor:
         finally:
             result.calls, result.usage = client.calls, client.usage
 
-    async def _test_answering(self, model: str, roster: Roster) -> None:
+    async def _test_answering(self, model: str, row_models: RowModels) -> None:
         """An old log may name a model that is gone, which must not hold up the others' rows."""
         try:
             await self._client(model).complete(_GREETING, purpose="audit")
@@ -181,17 +181,17 @@ class Auditor:
             key = " Set COTGATE_API_KEY." if error.status in (401, 403) else ""
             cause = f"{str(error).rstrip('.')} (status {error.status}).{key}"
             problem = self._unavailable[model] = f'The model "{model}" does not answer: {cause}'
-            if model in roster.given or len(self._unavailable) == len(roster.models):
+            if model in row_models.given or len(self._unavailable) == len(row_models.models):
                 rename = " If the server has another name for it, give that as --model."
-                advice = rename if not roster.given and len(roster.models) == 1 else ""
+                advice = rename if not row_models.given and len(row_models.models) == 1 else ""
                 raise SetupError(f"{problem} Run the command again to go on.{advice}") from None
 
 
-def _unsettled(journal: Journal, roster: Roster) -> Iterator[tuple[int, Task]]:
+def _unfinished(journal: Journal, row_models: RowModels) -> Iterator[tuple[int, Task]]:
     """Row by row, so that the estimate covers every model and a wrong name shows at once."""
-    for task in journal.tasks(roster.results_per_row):
-        positions = map(roster.models.index, roster.models_of(task.item))
-        yield from ((position, task) for position in positions if position not in task.settled)
+    for task in journal.tasks(row_models.results_per_row):
+        positions = map(row_models.models.index, row_models.models_of(task.item))
+        yield from ((position, task) for position in positions if position not in task.finished)
 
 
 def _instructions(request: Request, question: str) -> str:

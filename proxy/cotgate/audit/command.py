@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cotgate.batch.items import Layout
+from cotgate.batch.column_map import ColumnMap
 from cotgate.config.assignments import assignments
 from cotgate.config.secrets import checked_key
 from cotgate.errors import ConfigError, SetupError
@@ -18,7 +18,7 @@ _INTERRUPTED = 130
 Names = list[str] | None
 
 
-class Mark(StrEnum):
+class DecimalOption(StrEnum):
     POINT = "point"
     COMMA = "comma"
 
@@ -41,7 +41,9 @@ def audit(
     replies: Annotated[Path | None, typer.Option(help="The output of the batch in FILE.")] = None,
     ask_again: Annotated[bool, typer.Option("--ask-again", help="Ignore logged replies.")] = False,
     encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
-    decimal: Annotated[Mark | None, typer.Option(help="The decimal mark in `expected`.")] = None,
+    decimal: Annotated[
+        DecimalOption | None, typer.Option(help="The decimal mark in `expected`.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, max=1024, help="Rows at once.")] = None,
     price: Annotated[str | None, typer.Option(help="IN/OUT[/CACHED[/WRITE]] per million.")] = None,
@@ -57,7 +59,7 @@ def audit(
 ) -> None:
     """Check a file of questions or logged replies, and write a report."""
     # Imported here so that the other commands do not wait for them.
-    from cotgate.audit import intake, plan, progress, run, terminal, threshold  # noqa: PLC0415
+    from cotgate.audit import input_file, plan, progress, run, terminal, threshold  # noqa: PLC0415
 
     setup = LoadedConfig.load(context.obj, config, upstream)
     models = list(dict.fromkeys(model or ()))
@@ -70,22 +72,22 @@ def audit(
     specs = plan.choose_checks(setup, check or ())
     overrides = plan.overrides_by_check(specs, settings or ())
     planned = plan.Plan(setup, models, specs, overrides, fields, decimal.value if decimal else None)
-    bar = None
+    required = None
     if fail_under is not None:
-        bar = threshold.Threshold.of(fail_under, passing or (), planned.specs)
+        required = threshold.Threshold.of(fail_under, passing or (), planned.specs)
     # A logged reply is one model's, and says nothing about another.
     afresh = ask_again or len(models) > 1
     log = plain_console(stderr=True)
     log.soft_wrap = True
     job = run.Audit(
-        intake.Intake(file, Layout(column or ()), replies, encoding, limit, afresh),
+        input_file.InputFile(file, ColumnMap(column or ()), replies, encoding, limit, afresh),
         planned,
         log,
         concurrency or setup.config.checks.concurrency,
         out=out,
         api_key=api_key,
         price=progress.parse_price(price) if price else None,
-        threshold=bar,
+        threshold=required,
         restart=restart,
     )
     try:
@@ -100,7 +102,7 @@ def audit(
         print(json.dumps(summary, indent=2))
     else:
         terminal.print_summary(plain_console(), summary, planned)
-    if bar:
+    if required:
         for _, sentence in threshold.describe_outcomes(summary["fail_under"]):
             log.print(printable(sentence))
         if not summary["fail_under"]["passed"]:

@@ -37,12 +37,12 @@ CREATE TEMP TABLE replies (id BLOB PRIMARY KEY, value BLOB);
 
 
 class Task(NamedTuple):
-    """`settled` has the positions of the models that need no further try at this row."""
+    """`finished` has the positions of the models that need no further try at this row."""
 
     number: int
     place: str
     item: Item
-    settled: frozenset[int]
+    finished: frozenset[int]
 
 
 class Journal:
@@ -123,7 +123,7 @@ class Journal:
         with self._db:
             self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?)", values)
 
-    def settled(self) -> int:
+    def finished(self) -> int:
         """The number of results that need no further try."""
         return int(self._db.execute("SELECT count(*) FROM results WHERE NOT failed").fetchone()[0])
 
@@ -143,8 +143,8 @@ class Journal:
         number = 0
         while page := self._db.execute(query, [number, results_per_row, _PAGE]).fetchall():
             for number, place, item, models in page:
-                settled = frozenset(map(int, models.split(",") if models else ()))
-                yield Task(number, place, msgspec.convert(loads(item), Item), settled)
+                finished = frozenset(map(int, models.split(",") if models else ()))
+                yield Task(number, place, msgspec.convert(loads(item), Item), finished)
 
     def results(self) -> Iterator[Result]:
         """In the file's order, with the rows that could not be read."""

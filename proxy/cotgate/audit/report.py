@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
 def render(name: str, plan: Plan, totals: Totals, summary: Json, bad: Iterable[BadRow]) -> str:
     template = resources.files("cotgate.audit").joinpath("report.html").read_text("utf-8")
-    verdict = summary.get("fail_under")
+    evaluation = summary.get("fail_under")
     return html_report(
         template,
         f"Audit of {name}",
@@ -45,7 +45,7 @@ def render(name: str, plan: Plan, totals: Totals, summary: Json, bad: Iterable[B
             for model in summary["models"]
             for check in model["checks"]
         ],
-        outcomes=describe_outcomes(verdict) if verdict else [],
+        outcomes=describe_outcomes(evaluation) if evaluation else [],
         sections=[_section(spec, i, totals, summary) for i, spec in enumerate(totals.specs)],
         misses=[result for model in totals.models.values() for result in model.misses],
         bad_rows=list(itertools.islice(bad, _MAX_BAD_ROWS)),

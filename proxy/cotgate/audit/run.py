@@ -16,13 +16,13 @@ from rich.console import Console
 from cotgate.audit import terminal
 from cotgate.audit.auditor import Auditor
 from cotgate.audit.exports import LINES, TABLE, write_results
-from cotgate.audit.intake import Contents, Intake
+from cotgate.audit.input_file import Contents, InputFile
 from cotgate.audit.journal import Journal
 from cotgate.audit.masking import masked
 from cotgate.audit.plan import Plan
 from cotgate.audit.progress import Progress
 from cotgate.audit.report import REPORT, render
-from cotgate.audit.roster import Roster
+from cotgate.audit.row_models import RowModels
 from cotgate.audit.threshold import Threshold
 from cotgate.audit.totals import Totals
 from cotgate.config.schema import Price
@@ -42,7 +42,7 @@ _MAX_NEW_SETTINGS = 4
 class Audit:
     """`log` takes progress and warnings. Without `out`, the folder is named after the audit."""
 
-    intake: Intake
+    input_file: InputFile
     plan: Plan
     log: Console
     concurrency: int
@@ -55,17 +55,19 @@ class Audit:
     def run(self) -> Json:
         """The summary. Raises SetupError if the audit can't be finished."""
         identity = self._identity()
-        folder = self.out or _DEFAULT_PARENT / f"{self.intake.file.stem[:60]}-{_hash(identity)[:8]}"
+        folder = (
+            self.out or _DEFAULT_PARENT / f"{self.input_file.file.stem[:60]}-{_hash(identity)[:8]}"
+        )
         with Journal.open(folder, keep_rows=not self._screens) as journal:
             contents = self._begin(journal, identity, folder)
             if self._screens:
                 # It may have been begun under other rules, or none.
                 journal.mask(partial(masked, plan=self.plan))
-            terminal.print_contents(self.log, self.intake.file, contents, journal.bad_rows())
-            roster = Roster(self.plan.given, contents)
-            for note in roster.notes():
+            terminal.print_contents(self.log, self.input_file.file, contents, journal.bad_rows())
+            row_models = RowModels(self.plan.given, contents)
+            for note in row_models.notes():
                 self.log.print(printable(note))
-            total, done = contents.rows * roster.results_per_row, journal.settled()
+            total, done = contents.rows * row_models.results_per_row, journal.finished()
             if done:
                 taken = f"Resuming: {done:,} of {total:,} results are already in {folder}"
                 self.log.print(printable(f"{taken}. --restart discards them."))
@@ -74,14 +76,14 @@ class Audit:
                         "Another version of cotgate began them, and may judge otherwise."
                     )
             else:
-                terminal.print_plan(self.log, self.plan, roster, contents)
+                terminal.print_plan(self.log, self.plan, row_models, contents)
             if done < total:
                 # A report from before would pass for this run's, should this one be stopped.
                 for name in (LINES, TABLE, REPORT):
                     (folder / name).unlink(missing_ok=True)
                 progress = Progress(self.log, total, done, self.price)
-                asyncio.run(self._work(journal, roster, progress))
-            return self._finish(journal, roster, folder)
+                asyncio.run(self._work(journal, row_models, progress))
+            return self._finish(journal, row_models, folder)
 
     @property
     def _screens(self) -> Screens:
@@ -91,7 +93,7 @@ class Audit:
     def _identity(self) -> dict[str, str]:
         """Hashes of all that a result depends on. A URL may hold a secret, so none is stored."""
         plan = self.plan
-        parts = {"set of models": plan.given} | self.intake.identity()
+        parts = {"set of models": plan.given} | self.input_file.identity()
         # A check's judge may be any model: one in the config, or one on the first upstream.
         reachable = ["", *plan.given, *plan.setup.config.models]
         parts |= {
@@ -129,7 +131,7 @@ class Audit:
     def _named_settings(self, contents: Contents) -> str | None:
         """A hash for the models that only the rows name, and so `_identity` can't know."""
         plan = self.plan
-        named = [m for m in Roster(plan.given, contents).models if m not in plan.given]
+        named = [m for m in RowModels(plan.given, contents).models if m not in plan.given]
         return _hash([plan.settings(m, only_changed=True) for m in named]) if named else None
 
     def _difference(
@@ -146,30 +148,30 @@ class Audit:
         return None if same else _SETTINGS
 
     def _begin(self, journal: Journal, identity: dict[str, str], folder: Path) -> Contents:
-        done = journal.settled()
+        done = journal.finished()
         if done and not self.restart:
             contents = msgspec.convert(journal.note("contents"), Contents)
-            unfinished = done < contents.rows * Roster(self.plan.given, contents).results_per_row
+            unfinished = done < contents.rows * RowModels(self.plan.given, contents).results_per_row
             # Whoever repeats a finished audit without naming its folder wants today's answers.
             if self.out or unfinished:
                 if other := self._difference(journal, identity, contents):
                     advice = "Give another --out, or --restart to discard it."
                     raise ConfigError(f"{folder} holds an audit with a different {other}. {advice}")
                 if not journal.has_rows():
-                    self.intake.load(journal, self.plan.given, self._screens)
+                    self.input_file.load(journal, self.plan.given, self._screens)
                     journal.commit()
                 return contents
         with journal.refilling():
-            contents = self.intake.load(journal, self.plan.given, self._screens)
+            contents = self.input_file.load(journal, self.plan.given, self._screens)
             journal.set_note("identity", identity)
             journal.set_note("named_settings", self._named_settings(contents))
             journal.set_note("contents", contents)
         return contents
 
-    async def _work(self, journal: Journal, roster: Roster, progress: Progress) -> None:
+    async def _work(self, journal: Journal, row_models: RowModels, progress: Progress) -> None:
         async with Auditor.running(self.plan, self.api_key, self.concurrency) as auditor:
             try:
-                await auditor.work_through(journal, roster, progress.add)
+                await auditor.work_through(journal, row_models, progress.add)
             finally:
                 progress.clear()
                 calls, usage = await auditor.learning_cost()
@@ -177,23 +179,23 @@ class Audit:
                 journal.set_note("learning", [earlier_calls + calls, earlier_usage + usage])
                 journal.commit()
 
-    def _finish(self, journal: Journal, roster: Roster, folder: Path) -> Json:
-        totals = Totals(roster.models, self.plan.specs)
+    def _finish(self, journal: Journal, row_models: RowModels, folder: Path) -> Json:
+        totals = Totals(row_models.models, self.plan.specs)
         write_results(folder, journal.results(), self.plan.specs, totals.add)
         calls, usage = _learning(journal)
         calls += sum(model.calls for model in totals.models.values())
         usage = sum((model.usage for model in totals.models.values()), usage)
         summary = totals.json() | {"calls": calls, "usage": msgspec.structs.asdict(usage)}
-        summary["model_notes"] = roster.notes()
+        summary["model_notes"] = row_models.notes()
         if self.price:
             summary["cost"] = self.price.of(usage)
         if self.threshold:
-            summary["fail_under"] = self.threshold.judge(summary)
-        page = render(self.intake.file.name, self.plan, totals, summary, journal.bad_rows())
+            summary["fail_under"] = self.threshold.evaluate(summary)
+        page = render(self.input_file.file.name, self.plan, totals, summary, journal.bad_rows())
         (folder / REPORT).write_text(page, encoding="utf-8")
         failed = {name: m for name, m in totals.models.items() if m.failed == m.rows}
         for name, model in failed.items():
-            if name in roster.given or len(failed) == len(roster.models):
+            if name in row_models.given or len(failed) == len(row_models.models):
                 raise SetupError(f'Every row failed on "{name}". The first: {model.first_failure}')
         terminal.print_cautions(self.log, totals)
         self.log.print(printable(f"Wrote {folder / REPORT}, with {LINES} and {TABLE} beside it."))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cotgate.audit.intake import Contents
+from cotgate.audit.input_file import Contents
 from cotgate.audit.plan import Plan
-from cotgate.audit.roster import Roster
+from cotgate.audit.row_models import RowModels
 from cotgate.audit.totals import Totals
 from cotgate.batch.rows import BadRow
 from cotgate.reporting.terminal import print_check, print_verdicts, printable
@@ -27,16 +27,16 @@ def print_contents(log: Console, file: Path, contents: Contents, bad: Iterable[B
         log.print(f"{contents.bad_rows - _MAX_NAMED_ROWS:,} more will be named in results.csv.")
 
 
-def print_plan(log: Console, plan: Plan, roster: Roster, contents: Contents) -> None:
-    checks, models = ", ".join(spec.name for spec in plan.specs), ", ".join(roster.models)
+def print_plan(log: Console, plan: Plan, row_models: RowModels, contents: Contents) -> None:
+    checks, models = ", ".join(spec.name for spec in plan.specs), ", ".join(row_models.models)
     log.print(printable(f"Auditing {contents.rows:,} rows with {checks} on {models}."))
     if contents.logged:
         log.print(
             f"Logged replies to check: {contents.logged:,}. If `answer` is the right answer, "
             "not the model's, give --column expected=answer."
         )
-    if asked := (contents.rows - contents.logged) * roster.results_per_row:
-        tokens = contents.asking_tokens * roster.results_per_row
+    if asked := (contents.rows - contents.logged) * row_models.results_per_row:
+        tokens = contents.asking_tokens * row_models.results_per_row
         log.print(f"Questions to ask: {asked:,}, of about {tokens:,} tokens in all.")
 
 

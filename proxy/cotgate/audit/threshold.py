@@ -27,7 +27,7 @@ class Threshold:
         passing = {s.name: [x for x in s.labels if x in labels] or s.labels[:1] for s in specs}
         return cls(share, passing)
 
-    def judge(self, summary: Json) -> Json:
+    def evaluate(self, summary: Json) -> Json:
         """Rows that were unreadable, skipped or failed count in the total, and never pass.
 
         An unreadable row may be any model's, so it counts against each.
@@ -45,14 +45,14 @@ class Threshold:
         return {"share": self.share, "passed": passed, "outcomes": outcomes}
 
 
-def describe_outcomes(verdict: Json) -> list[tuple[bool, str]]:
+def describe_outcomes(evaluation: Json) -> list[tuple[bool, str]]:
     """Whether each model passed each check, and a sentence that says so."""
     return [
         (
             each["passed"],
             f"{'Passed' if each['passed'] else 'Failed'}: {each['model']}, {each['check']}: "
             f"{each['count']:,} of {each['of']:,} rows ({each['count'] / each['of']:.1%}) are "
-            f"{' or '.join(each['labels'])}; {verdict['share'] * 100:g}% must be.",
+            f"{' or '.join(each['labels'])}; {evaluation['share'] * 100:g}% must be.",
         )
-        for each in verdict["outcomes"]
+        for each in evaluation["outcomes"]
     ]

@@ -11,7 +11,11 @@ _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]{0,200}[=+\-@＝＋－＠])"
 
 
 def csv_cell(value: object) -> str:
-    """`value` for `csv.writer`, with an apostrophe wherever a formula could start."""
+    """`value` as text for `csv.writer`, such that a spreadsheet will not run it as a formula.
+
+    An apostrophe is put wherever a formula could start, control characters are escaped, and text is
+    cut at 16,000 characters. None gives an empty cell.
+    """
     text = "" if value is None else str(value)
     if _PLAIN_NUMBER.fullmatch(text):
         return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cotgate.batch.items import Layout
+from cotgate.batch.column_map import ColumnMap
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow
 from cotgate.core.reply import Choice
@@ -14,7 +14,12 @@ from cotgate.text.jsontext import Json
 
 
 class Conversation(NamedTuple):
-    """`place` is where a person would look. `reply` is None if the row has none logged."""
+    """One row of `Conversations`.
+
+    `place` is where a person would look for it, such as "line 7". `messages` are chat messages up
+    to the logged `reply`, which is None if the row has none. `id` and `expected`, the right answer,
+    are None unless the row gives them.
+    """
 
     place: str
     id: str | None
@@ -24,32 +29,37 @@ class Conversation(NamedTuple):
 
 
 class Conversations:
-    """Reads the formats and columns that `cotgate audit` does; `renames` are its FIELD=COLUMN.
+    """A file's rows as conversations, from the formats and columns that `cotgate audit` reads.
 
+    `renames` are the user's `--column FIELD=COLUMN` options, and `encoding` is as for `BatchFile`.
     A row with no `answer` may have the model's raw output in `response`.
+
+    Iterating gives a `Conversation` or a `BadRow` for each row. It raises ConfigError if the file
+    can't be read or, at the end, if no row had a renamed column. `notes` then has remarks on the
+    file, for the user.
     """
 
     def __init__(self, file: Path, renames: Sequence[str] = (), encoding: str | None = None):
-        self._layout = Layout(renames)
-        self._batch = BatchFile(file, self._layout.columns, encoding)
+        self._column_map = ColumnMap(renames)
+        self._batch = BatchFile(file, self._column_map.columns, encoding)
         self.notes = self._batch.notes
 
     def __iter__(self) -> Iterator[Conversation | BadRow]:
-        layout, unseen = self._layout, set(self._layout.renamed)
+        column_map, unseen = self._column_map, set(self._column_map.renamed)
         for read in self._batch:
-            row = read if isinstance(read, BadRow) else layout.follow_paths(read)
+            row = read if isinstance(read, BadRow) else column_map.follow_paths(read)
             if isinstance(row, BadRow):
                 yield row
                 continue
             unseen.difference_update(row.values)
-            if "response" in row.values and "response" not in layout.columns.known:
+            if "response" in row.values and "response" not in column_map.columns.known:
                 row.values.setdefault("answer", row.values["response"])
-            item = layout.item(row, logged=True)
+            item = column_map.item(row, logged=True)
             if isinstance(item, BadRow):
                 yield item
                 continue
             reply = item.logged_reply("auto", sys.maxsize).first if item.completion else None
             yield Conversation(row.place, item.id, item.messages, reply, item.expected)
         if unseen:
-            message = f'--column names "{layout.as_written(min(unseen))}", which no row has.'
+            message = f'--column names "{column_map.as_written(min(unseen))}", which no row has.'
             raise ConfigError(f"{self._batch.path}: {message}")

@@ -12,10 +12,11 @@ UNDECODABLE = "it has bytes that are not in the file's encoding"
 
 @dataclass(frozen=True)
 class BatchRow:
-    """`place` is where a person would look, such as "line 7". `values` is by `column_name`.
+    """One row of a `BatchFile`.
 
-    A table's values are text, and its empty cells are left out. JSON keeps its types.
-    `envelope` has what was taken off a line of an OpenAI batch, for paths into it.
+    `place` is where a person would look for it, such as "line 7". The keys of `values` are spelt as
+    `column_name` gives them. A table's values are text, and its empty cells are left out; JSON
+    keeps its types. `envelope` has the outer fields of a line of an OpenAI batch.
     """
 
     place: str
@@ -25,7 +26,7 @@ class BatchRow:
 
 @dataclass(frozen=True)
 class BadRow:
-    """A row that can't be used. `problem` is a sentence with no capital and no full stop."""
+    """A row that can't be used. Show it to the user as "{place}: {problem}.", and go on."""
 
     place: str
     problem: str
@@ -36,17 +37,23 @@ Rows = Iterator[BatchRow | BadRow]
 
 @dataclass(frozen=True)
 class Columns:
-    """A file must have one of `required`. These and `optional` tell a header from a title."""
+    """The columns that a `BatchFile` looks for, spelt as `column_name` gives them.
+
+    A table's header must have at least one of `required`. The `optional` names help to tell the
+    header from a title above it. Columns with other names are read too.
+    """
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
 
     @property
     def known(self) -> frozenset[str]:
+        """The required and the optional names."""
         return frozenset(self.required + self.optional)
 
     @property
     def choices(self) -> str:
+        """The required names for a message, as in `"a", "b" or "c"`."""
         *others, last = (f'"{name}"' for name in self.required)
         return f"{', '.join(others)} or {last}" if others else last
 
@@ -56,6 +63,9 @@ class UnreadableError(Exception):
 
 
 def column_name(written: str) -> str:
-    """The same for "Expected Answer", "expected_answer" and "expectedAnswer"."""
+    """A column's name as rows are keyed by it: in lower case, with _ between its words.
+
+    "Expected Answer" and "expectedAnswer" both give "expected_answer".
+    """
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", written))
     return "_".join(re.findall(r"[^\W_]+", text.casefold()))

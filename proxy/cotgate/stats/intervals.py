@@ -9,6 +9,11 @@ _ENOUGH_AMOUNTS = 10
 
 
 class Rate(NamedTuple):
+    """A share from 0 to 1, the ends of its 95% interval, and the number of values behind it.
+
+    As text it reads "40% (17% to 69%)".
+    """
+
     value: float
     low: float
     high: float
@@ -22,7 +27,8 @@ def rate(total: float, n: int) -> Rate:
     """The mean of `n` values between 0 and 1 that sum to `total`, with its Wilson interval.
 
     For yes-or-no values that is the usual interval. Values in between vary less than those, so
-    for them it errs on the wide side; it never collapses, even for one value.
+    for them it errs on the wide side; it never collapses, even for one value. With no values, the
+    mean is 0 and the interval runs from 0 to 1.
     """
     return _wilson(total / n, n, n) if n else Rate(0.0, 0.0, 1.0, 0)
 
@@ -127,9 +133,12 @@ class Amounts:
 def clustered_mean(
     clusters: Iterable[Sequence[float]], *, share: bool = False
 ) -> dict[str, float | None]:
-    """As `Amounts`, for values that come in related groups; it needs ten groups for an interval.
+    """The mean of values that come in related groups, such as the turns of each conversation.
 
-    A `share` lies between 0 and 1. It gets Wilson's interval at its effective size.
+    Gives `value`, the ends `low` and `high` of its 95% interval, and `n`, the number of values. The
+    interval allows for values in a group being alike. Its ends are None with fewer than ten groups,
+    and `value` is None with none. Set `share` if the values lie between 0 and 1, so that the
+    interval does too.
     """
     sums = [(math.fsum(values), len(values)) for values in clusters if values]
     n, count = sum(size for _, size in sums), len(sums)
@@ -146,7 +155,11 @@ def clustered_mean(
 
 
 def fisher_test(more: int, fewer: int, size: int) -> float:
-    """The one-sided p-value that `more` of `size` is above `fewer` of `size` only by chance."""
+    """The one-sided p-value of Fisher's exact test, for two groups of `size` trials each.
+
+    `more` and `fewer` count their successes. A small value says that chance alone would rarely put
+    the first group so far above the second.
+    """
     both = more + fewer
     ways = sum(math.comb(size, n) * math.comb(size, both - n) for n in range(more, both + 1))
     return ways / math.comb(2 * size, both)

@@ -6,6 +6,7 @@ from typing import Any
 from cotgate.text.jsontext import Json
 
 DONE = b"data: [DONE]\n\n"
+"""The event that ends a chat completion stream."""
 _ENVELOPE = {"id": "chatcmpl-scripted", "created": 1, "model": "scripted"}
 
 
@@ -20,7 +21,10 @@ def chunk(delta: Json | None, finish: str | None = None, index: int = 0, **field
 
 
 def completion(message: Json, finish: str = "stop", **fields: Any) -> bytes:
-    """The body of a plain reply."""
+    """The body of a reply that is not streamed, with the assistant's `message` as its choice.
+
+    `finish` is the finish reason, and `fields`, such as `usage`, go at the top level.
+    """
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
     data = _ENVELOPE | {"object": "chat.completion", "choices": [choice]} | fields
     return json.dumps(data).encode()

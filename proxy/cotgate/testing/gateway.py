@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.02
 
 @dataclass
 class Answered:
-    """A response, as a client sees it."""
+    """A response as a client sees it, read to its end. `raw` is the body."""
 
     status: int
     headers: Mapping[str, str]
@@ -36,6 +36,7 @@ class Answered:
 
     @property
     def json(self) -> Any:
+        """The body, parsed. For a stream, use `chunks`."""
         return loads(self.raw)
 
     @property
@@ -57,12 +58,17 @@ class Answered:
 
 @dataclass
 class RunningGateway:
+    """What `running_gateway` yields. `url` has no /v1, and `session` is an open HTTP client."""
+
     url: str
     session: aiohttp.ClientSession
     gateway: Gateway
 
     async def send(self, method: str, path: str, body: Any = None, **headers: str) -> Answered:
-        """`body` is bytes, or anything to send as JSON. In header names, _ stands for -."""
+        """Send any request, and read the whole response. An error status does not raise.
+
+        `body` is bytes, or anything to send as JSON. In header names, _ stands for -.
+        """
         data = body if body is None or isinstance(body, bytes) else dumps(body)
         named = {"content-type": "application/json"}
         named |= {name.replace("_", "-"): value for name, value in headers.items()}
@@ -70,6 +76,10 @@ class RunningGateway:
             return Answered(got.status, got.headers, await got.read())
 
     async def chat(self, text: str = "Hi", key: str | None = None, **fields: Any) -> Answered:
+        """Send `text` as a user's message to the model "m", with `key` as the bearer token.
+
+        `fields`, such as `stream=True`, join the request's body or replace what is in it.
+        """
         body = {"model": "m", "messages": [{"role": "user", "content": text}]} | fields
         return await self.send("POST", "/v1/chat/completions", body, **_bearer(key))
 
@@ -92,7 +102,12 @@ async def running_gateway(
     tracing: Tracing | None = None,
     **config: Any,
 ) -> AsyncIterator[RunningGateway]:
-    """`policy` is the default policy, `plugins` join the installed ones, and the rest is config."""
+    """Serve a real gateway on a loopback port, with a temporary store. Use `async with`.
+
+    `upstream_url` is usually a `ScriptedUpstream`'s `url`. `policy` lists the default policy's
+    entries as a config would. `plugins` are objects with hooks, which join the installed plugins.
+    `tracing` receives the spans. Any other keyword is a top-level setting of the config.
+    """
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "cotgate.db")
         file.write_bytes(_empty_store())  # noqa: ASYNC240 - it is small

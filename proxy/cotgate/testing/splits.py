@@ -6,7 +6,7 @@ from typing import AnyStr
 
 
 def every_split(whole: AnyStr) -> Iterator[list[AnyStr]]:
-    """In one piece, in two at every point, and one character at a time."""
+    """Lists of pieces that join to `whole`: uncut, cut once at each point, and cut everywhere."""
     yield [whole]
     for point in range(1, len(whole)):
         yield [whole[:point], whole[point:]]
@@ -14,6 +14,7 @@ def every_split(whole: AnyStr) -> Iterator[list[AnyStr]]:
 
 
 def random_split(whole: AnyStr, seed: int, longest: int = 12) -> list[AnyStr]:
+    """`whole` in pieces of 1 to `longest` characters or bytes, the same for the same `seed`."""
     generator = random.Random(seed)
     pieces, start = [], 0
     while start < len(whole):

@@ -17,7 +17,11 @@ Piece = bytes | float | asyncio.Event
 
 @dataclass
 class Received:
-    """A request that reached the upstream. `left` is set if the gateway hung up on its reply."""
+    """A request that reached a `ScriptedUpstream`.
+
+    `raw` is its body, and `body` the same as JSON, or empty if it is not an object. `bytes_sent`
+    counts the reply so far. The event `left` is set if the gateway hung up before the reply's end.
+    """
 
     method: str
     path: str
@@ -30,9 +34,11 @@ class Received:
 
 @dataclass
 class Script:
-    """A reply, byte for byte. Among `pieces`, a number is a pause and an event is waited for.
+    """A reply for a `ScriptedUpstream` to send, byte for byte.
 
-    Headers leave with the first bytes. With `cut`, the connection is dropped after the last.
+    Among `pieces`, bytes are written, a number is a pause in seconds, and an `asyncio.Event` is
+    waited for. The headers leave with the first bytes. With `cut`, the connection is dropped after
+    the last piece.
     """
 
     pieces: Iterable[Piece]
@@ -43,6 +49,7 @@ class Script:
 
     @classmethod
     def json(cls, body: bytes | Json, status: int = 200, **headers: str) -> Self:
+        """A JSON response in one piece. In header names, _ stands for -."""
         raw = body if isinstance(body, bytes) else json.dumps(body).encode()
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         return cls([raw], status, "application/json", named)
@@ -72,7 +79,12 @@ Answer = Script | str
 
 
 class ScriptedUpstream:
-    """Use with `async with`. `answer` is a script, a text to say, or a function of the body."""
+    """A model server on a loopback port that answers as the test says. Use `async with`.
+
+    `answer` is a `Script`, a text for the model to say, or a function from a request's body to
+    either; it may be replaced at any time. `url` is the base URL, with /v1, and `requests` has a
+    `Received` for each request so far.
+    """
 
     def __init__(self, answer: Answer | Callable[[Json], Answer] = "Hello.") -> None:
         self.answer = answer

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from cotgate.audit.intake import Contents
+from cotgate.audit.input_file import Contents
 from cotgate.batch.items import Item
 
 _MAX_NAMED_MODELS = 5
 
 
-class Roster:
+class RowModels:
     """`given` holds the names from `--model`; `models` all that have a row, in a fixed order.
 
     Probing one model with another's reasoning says nothing of either, so a logged reply stays

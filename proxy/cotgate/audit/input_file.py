@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from cotgate.audit.journal import Journal
-from cotgate.batch.items import Item, Layout
+from cotgate.batch.column_map import ColumnMap
+from cotgate.batch.items import Item
 from cotgate.batch.reader import BatchFile
 from cotgate.batch.rows import BadRow, BatchRow, Columns
 from cotgate.core.request import Request
@@ -40,11 +41,11 @@ class Contents(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputFile:
     """`replies` is the output of the OpenAI batch whose input is `file`."""
 
     file: Path
-    layout: Layout
+    column_map: ColumnMap
     replies: Path | None = None
     encoding: str | None = None
     limit: int | None = None
@@ -55,7 +56,8 @@ class Intake:
         return {
             "file": _digest(self.file),
             "--replies": self.replies and _digest(self.replies),
-            "--column": self.layout.renamed | {f"{name}=": "" for name in self.layout.ignored},
+            "--column": self.column_map.renamed
+            | {f"{name}=": "" for name in self.column_map.ignored},
             "--encoding": self.encoding,
             "--limit": self.limit,
             "--ask-again": self.ask_again,
@@ -99,23 +101,23 @@ class Intake:
     def _rows(self, journal: Journal, notes: list[str]) -> Iterator[tuple[str, Item | BadRow]]:
         if self.replies:
             notes += _load_replies(self.replies, journal)
-        batch = BatchFile(self.file, self.layout.columns, self.encoding)
+        batch = BatchFile(self.file, self.column_map.columns, self.encoding)
         unread: dict[str, None] = {}
-        unseen, has_answers = set(self.layout.renamed), bool(self.replies)
-        known, readable = self.layout.columns.known, False
+        unseen, has_answers = set(self.column_map.renamed), bool(self.replies)
+        known, readable = self.column_map.columns.known, False
         for read in itertools.islice(batch, self.limit):
-            row = read if isinstance(read, BadRow) else self.layout.follow_paths(read)
+            row = read if isinstance(read, BadRow) else self.column_map.follow_paths(read)
             if isinstance(row, BadRow):
                 yield row.place, row
                 continue
             readable = True
             unseen.difference_update(row.values)
-            has_answers |= "answer" in map(self.layout.fields.get, row.values)
+            has_answers |= "answer" in map(self.column_map.fields.get, row.values)
             if len(unread) < _MAX_NAMED_COLUMNS:
                 unread |= {name: None for name in row.values if name not in known}
             yield row.place, self._item(row, journal)
         if unseen and readable:
-            column = self.layout.as_written(min(unseen))
+            column = self.column_map.as_written(min(unseen))
             raise ConfigError(f'{self.file}: --column names "{column}", which no row has.')
         notes += batch.notes
         if has_answers and self.ask_again:
@@ -126,7 +128,7 @@ class Intake:
 
     def _item(self, row: BatchRow, journal: Journal) -> Item | BadRow:
         values = row.values
-        if _is_batch_output(values) and values.keys().isdisjoint(self.layout.columns.required):
+        if _is_batch_output(values) and values.keys().isdisjoint(self.column_map.columns.required):
             advice = "audit the batch's input file, and give this one as --replies"
             return BadRow(row.place, f"a batch's output has no questions; {advice}")
         if self.replies and not self.ask_again:
@@ -134,7 +136,7 @@ class Intake:
             if reply is None:
                 return BadRow(row.place, f"{self.replies.name} has no reply with its custom_id")
             row = BatchRow(row.place, values | reply)
-        return self.layout.item(row, logged=not self.ask_again)
+        return self.column_map.item(row, logged=not self.ask_again)
 
 
 def _is_batch_output(values: Json) -> bool:

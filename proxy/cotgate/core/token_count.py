@@ -1,19 +1,25 @@
-"""Counting tokens where a server did not, with no network call."""
+"""Estimating a call's tokens where its server did not report them."""
 
-import functools
-import importlib.util
-import os
-from collections.abc import Callable
-from pathlib import Path
+import re
 
 from cotgate.core.request import Request
 from cotgate.text.jsontext import dumps, objects_in
-from cotgate.text.tokens import estimate_tokens
 
 IMAGE_TOKENS = 1600
-# tiktoken's name for its cached copy of cl100k_base, which litellm's wheel holds.
-_VOCABULARY = "litellm_core_utils/tokenizers/9b5ad71b2ce5302211f9c61530b329a4922fc6a4"
-_CACHE_VARIABLE = "TIKTOKEN_CACHE_DIR"
+# Keys are charged by this count. A fixed number of bytes a token would charge less than half for
+# numbers, hashes and base64, so the text is cut up roughly as a tokenizer would cut it.
+_TOKEN = re.compile(
+    r"""
+    (?:^|[ ._("])[A-Za-z][a-z]{0,8} # A word, or the start of a long one.
+    | [A-Z]?[a-z]{1,2}              # Other letters are seldom a known word.
+    | [0-9]{1,3}
+    | [ ]?[!-/:-@\[-`{-~]{1,2}      # Punctuation.
+    | [ ]?[\u0400-\u04ff]{1,2}      # Cyrillic.
+    | \s{1,16}
+    | .
+    """,
+    re.VERBOSE | re.ASCII,
+)
 _PIECE, _MOST_PIECES = 2000, 32
 _TOKENS_AROUND_A_MESSAGE = 4
 
@@ -22,7 +28,7 @@ def count_tokens(text: str) -> int:
     """A long text is counted by samples, since this runs on the event loop."""
     step = max(_PIECE, len(text) // _MOST_PIECES)
     pieces = [text[start : start + _PIECE] for start in range(0, len(text), step)]
-    return round(sum(map(_counter(), pieces)) * len(text) / sum(map(len, pieces))) if text else 0
+    return round(sum(map(_count_piece, pieces)) * len(text) / sum(map(len, pieces))) if text else 0
 
 
 def count_prompt(request: Request) -> int:
@@ -36,19 +42,7 @@ def count_prompt(request: Request) -> int:
     return count_tokens("\n".join(texts)) + IMAGE_TOKENS * images + around
 
 
-@functools.cache
-def _counter() -> Callable[[str], int]:
-    import tiktoken  # noqa: PLC0415
-
-    spec = importlib.util.find_spec("litellm")
-    file = Path(spec.origin).parent / _VOCABULARY if spec and spec.origin else None
-    if file is None or not file.is_file():
-        return estimate_tokens  # tiktoken would download it, with no time-out.
-    before = os.environ.get(_CACHE_VARIABLE)
-    os.environ[_CACHE_VARIABLE] = str(file.parent)
-    try:
-        encoding = tiktoken.get_encoding("cl100k_base")
-    finally:
-        del os.environ[_CACHE_VARIABLE]
-        os.environ.update({} if before is None else {_CACHE_VARIABLE: before})
-    return lambda text: len(encoding.encode_ordinary(text))
+def _count_piece(text: str) -> int:
+    """A character that takes two units of UTF-16, such as an emoji, counts twice."""
+    wide = len(text.encode("utf-16-le", "surrogatepass")) // 2 - len(text)
+    return len(_TOKEN.findall(text)) + wide

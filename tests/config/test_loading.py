@@ -153,4 +153,4 @@ def test_shipped_policy_loads(file, monkeypatch):
     for name in ("UPSTREAM_KEY", "COTGATE_ADMIN_KEY", "APP_KEY"):
         monkeypatch.setenv(name, name.lower())
     policy, *_ = LoadedConfig.load(Registry(), file).policies.named.values()
-    assert policy.checks or policy.links
+    assert policy.checks or policy.chain

@@ -24,7 +24,7 @@ TEXTS = {
 @pytest.mark.parametrize("kind", TEXTS)
 def test_the_estimate_is_near_a_tokenizers_count_and_never_far_below(kind):
     text, tokens = TEXTS[kind]
-    assert 0.9 * tokens <= count_tokens(text) <= 1.6 * tokens
+    assert 0.9 * tokens <= count_tokens(text) <= 1.5 * tokens
 
 
 def test_empty_text_and_half_a_character_are_counted():

@@ -146,10 +146,10 @@ import cotgate.cli
 from cotgate.core.token_count import count_tokens
 from cotgate.upstreams.litellm import load_litellm
 cotgate.cli.Registry()
-print(count_tokens("Incomprehensibilities abound."), "litellm" in sys.modules)
+print(count_tokens("Two words"), "litellm" in sys.modules)
 load_litellm()
 """
     ran = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
-    assert ran.stdout == "7 False\n"
+    assert ran.stdout == "2 False\n"

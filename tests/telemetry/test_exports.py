@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cotgate import Finding
 from cotgate.telemetry.otel import OtelTracing
-from cotgate.testing import RunningGateway, Script, ScriptedUpstream
+from cotgate.testing import RunningGateway, Script, ScriptedUpstream, completion
 from cotgate_plugins.demo.processes import claim_port
 from tests import planted
 from tests.processes import ROOT, serving
@@ -195,6 +195,8 @@ async def traced(start):
     ("capture", "on_span", "in_event"),
     [
         ("", False, False),
+        ("false", False, False),
+        ("true", True, False),
         ("SPAN_ONLY", True, False),
         ("EVENT_ONLY", False, True),
         ("span_and_event", True, True),
@@ -217,6 +219,23 @@ async def test_text_is_exported_only_on_request_and_redacted(
     ]
     assert found == [on_span, in_event, on_span or in_event]
     assert "Ann" not in f"{exchange}{checking}"
+
+
+@pytest.mark.parametrize(
+    ("details", "expected"),
+    [({}, [None, None]), ({"cached_tokens": 60, "cache_write_tokens": 30}, [60, 30])],
+)
+async def test_a_span_has_the_tokens_read_from_and_written_to_a_cache(
+    traced, upstream, details, expected
+):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": details}
+    upstream.answer = Script.json(completion({"content": "Hi"}, usage=usage))
+    gateway, exporter = await traced([])
+    await gateway.record(await gateway.chat())
+    (span,) = exporter.get_finished_spans()
+    names = (f"gen_ai.usage.cache_{kind}.input_tokens" for kind in ("read", "creation"))
+    assert [span.attributes.get(name) for name in names] == expected
+    assert span.attributes["gen_ai.usage.input_tokens"] == 100
 
 
 async def test_a_check_that_never_ran_has_its_event_too(traced):

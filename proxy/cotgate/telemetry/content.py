@@ -21,10 +21,12 @@ class Capture(NamedTuple):
 
 _CAPTURES = {
     "NO_CONTENT": Capture(),
-    "FALSE": Capture(),
     "SPAN_ONLY": Capture(on_spans=True),
     "EVENT_ONLY": Capture(in_events=True),
     "SPAN_AND_EVENT": Capture(on_spans=True, in_events=True),
+    # Other libraries read the same variable as a boolean.
+    "FALSE": Capture(),
+    "TRUE": Capture(on_spans=True),
 }
 
 

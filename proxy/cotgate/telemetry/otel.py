@@ -17,6 +17,7 @@ from cotgate.telemetry import names
 from cotgate.telemetry.content import Capture, capture_from_environment, content_of
 from cotgate.telemetry.tracing import RequestHeaders, Span, Tracing
 from cotgate.text.storable import storable
+from cotgate.text.tokens import TokensWithWrites
 
 _propagator = TraceContextTextMapPropagator()
 _TRACE_HEADERS = ("traceparent", "tracestate")
@@ -64,6 +65,8 @@ class OtelSpan(Span):
                 names.RESPONSE_MODEL: storable(attempt.response_model),
                 names.FINISH_REASONS: [storable(reason) for reason in reasons] or None,
                 names.INPUT_TOKENS: usage.input_tokens,
+                names.CACHE_READ_TOKENS: usage.cached_tokens or None,
+                names.CACHE_WRITE_TOKENS: _cache_writes(exchange) or None,
                 names.OUTPUT_TOKENS: usage.output_tokens,
                 names.REASONING_TOKENS: usage.reasoning_tokens or None,
                 names.USAGE_ESTIMATED: usage.estimated or None,
@@ -133,6 +136,12 @@ def _start_chat(scope: _Scope, parent: Context, model: str, extra: dict[str, str
     return OtelSpan(
         scope, scope.tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes | extra)
     )
+
+
+def _cache_writes(exchange: Exchange) -> int:
+    """The sum of several attempts' usage leaves these out."""
+    usages = (attempt.cost or attempt.received.usage for attempt in exchange.attempts)
+    return sum(usage.written for usage in usages if isinstance(usage, TokensWithWrites))
 
 
 def _masked_content(exchange: Exchange) -> dict[str, str]:

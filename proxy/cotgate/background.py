@@ -15,7 +15,10 @@ SMALL_JSON = 128 * 1024
 
 
 async def off_loop_if_long(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
-    """For work whose time grows with the `size` of a text."""
+    """The result of `work(*arguments)`, for work whose time grows with the length of a text.
+
+    `size` is that length. Over 4,096 the work runs in a thread, so that other requests go on.
+    """
     return await asyncio.to_thread(work, *arguments) if size > SHORT_TEXT else work(*arguments)
 
 

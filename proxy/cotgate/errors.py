@@ -17,19 +17,26 @@ _MOST_CAUSES = 8
 
 
 class SetupError(Exception):
-    """The gateway or a command cannot start. The message says why and what to do."""
+    """The gateway or a command cannot start or go on.
+
+    The command line prints the message, which should say why and what to do, and exits with 1.
+    """
 
     exit_code = 1
 
 
 class ConfigError(SetupError):
-    """A config file or an option is wrong."""
+    """A config file or an option is wrong. The command line prints it and exits with 2."""
 
     exit_code = 2
 
 
 class GatewayError(Exception):
-    """Ends a request with `status` and a stable `code`, in the client protocol's error shape."""
+    """Raise it in a stage or a route to end the request with an HTTP `status`.
+
+    The client gets `code`, which should be stable, and `message`, in its protocol's error shape. If
+    the reply has begun to stream, they come as its last event.
+    """
 
     def __init__(self, status: int, code: str, message: str, headers: Headers | None = None):
         super().__init__(message)
@@ -40,7 +47,10 @@ class GatewayError(Exception):
 
 
 class Refusal(GatewayError):
-    """Raised by a stage to refuse a request or a reply. `facts` go in the record's decision."""
+    """Raise it in a stage to refuse a request or a reply, with 403 `policy_violation`.
+
+    The client sees `message`. `facts` go in the record's `decisions`, so must hold no one's text.
+    """
 
     def __init__(self, message: str, **facts: object) -> None:
         super().__init__(403, "policy_violation", message)

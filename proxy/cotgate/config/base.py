@@ -6,7 +6,11 @@ import pydantic
 
 
 class Settings(pydantic.BaseModel):
-    """The base of every section of the config: unknown names are errors."""
+    """A frozen pydantic model in which an unknown name is an error.
+
+    It is the base of every section of the config. Subclass it for a stage's request options, or for
+    a section within a plugin's settings.
+    """
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

@@ -114,7 +114,10 @@ def _load_yaml(content: str) -> Any:
 
 
 def parse_request(model: type[Model], value: Any, context: str = "") -> Model:
-    """Validate what a client sent. Raises a 400 that names the mistake."""
+    """`value`, which a client sent, validated as the pydantic `model`.
+
+    Raises a 400 `GatewayError` whose message starts with `context` and names the mistake.
+    """
     try:
         return Source(None).parse(model, value, context=context)
     except ConfigError as error:
@@ -122,7 +125,10 @@ def parse_request(model: type[Model], value: Any, context: str = "") -> Model:
 
 
 def parse_options(model: type[Model], value: Any, stage: str) -> Model:
-    """What a request holds in `cotgate.{stage}`. Raises a 400 that names the mistake."""
+    """A request's options for a stage, `flow.options[stage]`, validated as `model`.
+
+    Raises a 400 `GatewayError` that names the mistake and its place in `cotgate.{stage}`.
+    """
     return parse_request(model, value, f"cotgate.{stage}: ")
 
 

@@ -26,7 +26,9 @@ class NativeFrame(NamedTuple):
 class Frame(msgspec.Struct, eq=False):
     """One unit from the upstream: an SSE event, or the whole body of a plain reply.
 
-    When its `events` all come out of the chain, in order and untouched, `raw` is what is sent.
+    A stage meets one as an event's `source`, and should only compare it by identity, to tell which
+    events arrived together. If all its `events` come out of the chain in order and untouched, the
+    client gets `raw`, byte for byte. `attempt` is the index of its call in `Exchange.attempts`.
     """
 
     raw: bytes
@@ -40,7 +42,12 @@ class Frame(msgspec.Struct, eq=False):
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
-    """`block` numbers the runs of reasoning, text and tool calls within one `choice`."""
+    """A piece of a reply, the same for every protocol and for streamed and plain replies.
+
+    Events are immutable: use `replace` to change one. `choice` is the index of the answer that it
+    belongs to, and `block` numbers the runs of reasoning, text and tool calls within that choice.
+    `source` is the upstream's frame that it came in, or None if a stage made it.
+    """
 
     choice: int = 0
     block: int = 0
@@ -57,17 +64,19 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Text(Event, frozen=True):
-    """A piece of the answer."""
+    """A piece of the answer. A piece may end anywhere, even within a word."""
 
     text: str
 
 
 class Reasoning(Event, frozen=True):
-    """A piece of reasoning.
+    """A piece of the model's reasoning, however the server sent it.
 
-    `form` is where it travels: the name of a field, `both` (vLLM's two fields), `tags`, or
-    `parts`. `tag` is markup such as `<think>`, which goes or stays with the reasoning. `summary`
-    marks text that is not the raw trace. `native` holds the provider's own fields for it.
+    `form` is where it travels: the name of a field, `both` (vLLM's two fields), `tags`, or `parts`.
+    `tag` is markup such as `<think>`, which goes or stays with the reasoning. `summary` marks text
+    that is not the raw trace. `native` holds the provider's own fields for it.
+
+    A block that has a `signature` must be passed on or withheld whole, or the request fails.
     """
 
     text: str
@@ -79,7 +88,11 @@ class Reasoning(Event, frozen=True):
 
 
 class ToolCall(Event, frozen=True):
-    """A piece of a tool call. Pieces of one call share a `block`."""
+    """A piece of a tool call. The pieces of one call share a `block`.
+
+    Their `arguments`, joined, are the call's JSON. Usually only the first has `id` and `name`.
+    `native` holds the provider's own fields for it.
+    """
 
     id: str | None = None
     name: str | None = None
@@ -88,21 +101,25 @@ class ToolCall(Event, frozen=True):
 
 
 class Usage(Event, frozen=True):
-    """The running total for the whole reply: a later one replaces an earlier one."""
+    """The tokens of the whole reply so far. A later one replaces an earlier one."""
 
     tokens: Tokens
 
 
 class Finish(Event, frozen=True):
-    """The end of one choice. `logprob` is that of all its tokens, if a plain reply gives it."""
+    """The end of one choice. A stage must pass it on.
+
+    `reason` is a chat completion's finish reason, such as `stop`, `length` or `tool_calls`.
+    `logprob` is that of all the choice's tokens, if a plain reply gives it.
+    """
 
     reason: str
     logprob: float | None = None
 
 
 class Opaque(Event, frozen=True):
-    """Anything else in a reply, such as a role, a keep-alive or a field we don't know."""
+    """Anything else in a reply, such as a role, a keep-alive or an unknown field. Pass it on."""
 
 
 Events = AsyncGenerator[Event, None]
-"""A reply as it arrives. A plain reply is a stream whose events all come at once."""
+"""A reply as it arrives: an async generator of events. A plain reply's all come at once."""

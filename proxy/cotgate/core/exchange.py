@@ -24,11 +24,13 @@ def earliest_id(timestamp: float) -> str:
 
 @dataclass(slots=True)
 class Attempt:
-    """One upstream call, as sent and as received. `model` is the name the gateway routed by.
+    """One upstream call, as sent and as received. Read what the model wrote from `reply`.
 
-    `withheld` is true while a gate holds the reply, and for good if it is never let through.
-    `cost` is its usage once it has ended, and `first_chunk` when its stream began. `joined` is
-    set if a stage began the reply with a prefill: it is that start and the rest, as one reply.
+    `request` is what the stages passed on, `model` the name that the gateway routed by, and
+    `upstream` the server's name in the config. `error` is a code, if the call failed. `withheld` is
+    true while a gate holds the reply, and for good if it is never let through. `cost` is its usage
+    once it has ended, and `first_chunk` when its stream began. `joined` is set if a stage began the
+    reply with a prefill: it is that start and the rest, as one reply.
     """
 
     model: str
@@ -57,6 +59,7 @@ class Attempt:
 
     @property
     def reply(self) -> Reply:
+        """What the model has written so far, before any stage changed it."""
         return self.received.build() if isinstance(self.received, ReplyBuilder) else self.received
 
     @property
@@ -82,6 +85,7 @@ class Attempt:
         return Tokens(count_prompt(self.request), self.count_output(), estimated=True)
 
     def count_output(self) -> int:
+        """An estimate of the tokens in `outputs`."""
         return sum(map(count_tokens, self.outputs()))
 
     def outputs(self) -> list[str]:
@@ -94,13 +98,25 @@ class Attempt:
 
 @dataclass(slots=True, weakref_slot=True)
 class Exchange:
-    """`request` and `reply` are the client's view; `attempt` is the model's.
+    """One request from a client, the reply that it got, and each upstream call made for it.
 
-    `notes` is where a stage leaves JSON for the checks. It is stored with the text. `users` has a
-    digest of each name that the request gives its end user. `learned` is `screens`, knowing what
-    they redacted in the request. `masked` is set on one from the store whose model saw redacted
-    text. `route` is the /v1 route of a relayed call. `record_mode` is the config's `record` as it
-    was when the exchange began.
+    `request` and `reply` are what the client sent and got. `attempt` has what the model was asked
+    and wrote, which is what a check should read. `attempts` lists every call, retries included.
+
+    | Field | Holds |
+    |---|---|
+    | `id`, `created`, `duration` | The record's id, its Unix time, and the seconds that it took |
+    | `key`, `policy` | The names of the caller's key, if any, and of the policy |
+    | `protocol` | What the client spoke: `chat`, `responses` or `messages` |
+    | `origin` | `live`, `on_demand`, `playground`, or `relayed` for a call to another `route` |
+    | `status`, `error` | The HTTP status, and an error's code |
+    | `notes` | JSON that a stage leaves for the checks. It is stored with the text |
+    | `users` | A digest of each name that the request gives its end user |
+    | `decisions` | What the stages did, as added by `Flow.decide` |
+
+    The rest are the gateway's own. `screens` has the policy's rules for text, and `learned` is the
+    same, knowing what they redacted in the request. `masked` is set on an exchange from the store
+    whose model saw redacted text. `record_mode` is the config's `record` when it began.
     """
 
     request: Request
@@ -140,6 +156,7 @@ class Exchange:
 
     @property
     def reply(self) -> Reply:
+        """The reply as the client got it, after every stage."""
         if isinstance(self.delivered, ReplyBuilder):
             return self.delivered.build()
         return self.delivered or (self.attempt.reply if self.attempts else Reply())

@@ -27,12 +27,15 @@ def is_lost(status: str, reason: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Fact:
-    """A key of a finding's `detail` that holds no one's text, so it is stored whatever `record` is.
+    """Declares a key of a finding's `detail` that holds no one's text.
 
-    In the report, numbers (0 to 1) are averaged, booleans become rates and names are counted.
-    Findings that differ in a `method` fact are never pooled. An `overall` fact does not depend on
-    the method, and is pooled over all of a model's findings, skipped ones too. A number with a
-    `unit` is an amount of any size.
+    It is stored whatever `record` is, and the report sums it up under `title`: numbers (0 to 1) are
+    averaged, booleans become rates and names are counted. A number with a `unit` is an amount of
+    any size.
+
+    `role` says how findings are pooled. Those that differ in a `method` fact are never pooled. An
+    `overall` fact does not depend on the method, and is pooled over all of a model's findings,
+    skipped ones too.
     """
 
     key: str
@@ -74,9 +77,13 @@ class Selection(NamedTuple):
 
 
 class Finding(msgspec.Struct, kw_only=True):
-    """The gateway fills in `check`, `calls` and `usage`.
+    """What a check or a stage found out about one reply.
 
-    `reason` is a stable code, never text from the exchange; explain it in `detail["message"]`.
+    Give `label`, one of the spec's `labels`, an optional `score`, and the evidence as JSON in
+    `detail`. Where there is no verdict, use `skipped` or `failed`. Their `reason` is a stable code,
+    never text from the exchange, and `detail["message"]` explains it.
+
+    The gateway fills in `check`, and the number and cost of the side calls: `calls` and `usage`.
     """
 
     check: str = ""

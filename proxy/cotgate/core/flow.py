@@ -51,10 +51,7 @@ class Separation:
 class FlowState:
     """The data of a `Flow`, which is all that the upstream call and the encoders need.
 
-    `options` is the request's `cotgate` field. What a stage puts in `results`, under its own
-    name, reaches the client in the reply's `cotgate` field; set it before yielding `Finish`.
-    `checked` says that a gate has checked a reply, so the exchange's text is worth storing.
-    A stage that hides or redacts text sets `conceals`, which keeps logprobs and the like back.
+    `Flow` describes the fields.
     """
 
     exchange: Exchange
@@ -67,5 +64,9 @@ class FlowState:
     separation: Separation = field(default_factory=Separation)
 
     def decide(self, stage: str, action: str, **facts: object) -> None:
-        """Put what a stage did in the record. `facts` must hold no one's text."""
+        """Record what a stage did, in the exchange's `decisions` and in the metrics.
+
+        `stage` is the stage's own name and `action` a short code, such as `hid`. `facts` are stored
+        whatever `record` is, so they must hold no one's text. A repeat is recorded once.
+        """
         self.exchange.decisions.add(stage, action, shadow=self.shadow, **facts)

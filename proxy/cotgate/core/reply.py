@@ -18,7 +18,7 @@ from cotgate.text.tokens import Tokens
 
 
 class Call(msgspec.Struct):
-    """A finished tool call."""
+    """A finished tool call. `arguments` is as the model wrote it, and may not be valid JSON."""
 
     id: str | None = None
     name: str | None = None
@@ -26,7 +26,12 @@ class Call(msgspec.Struct):
 
 
 class Choice(msgspec.Struct, omit_defaults=True):
-    """One answer. `written` lists the text in it that came from a stage, not from the model."""
+    """One whole answer: its `text`, the `reasoning` that led to it, and its `tool_calls`.
+
+    `summary` says that `reasoning` is the provider's summary, not the raw trace. `finish_reason` is
+    None if the reply broke off or the server gave none. `written` lists the text in it that came
+    from a stage, not from the model. `logprob` is that of all its tokens, if it is known.
+    """
 
     text: str
     reasoning: str = ""
@@ -38,7 +43,10 @@ class Choice(msgspec.Struct, omit_defaults=True):
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
-    """`clipped` means the text outgrew `limits.held_text`, and only its start is here."""
+    """A whole reply: a `Choice` for each answer, and the `usage` that the server reported.
+
+    `clipped` means that the text outgrew `limits.held_text`, and only its start is here.
+    """
 
     choices: list[Choice] = []
     usage: Tokens | None = None
@@ -46,11 +54,13 @@ class Reply(msgspec.Struct, omit_defaults=True):
 
     @property
     def size(self) -> int:
+        """The characters of text, reasoning and tool arguments in all its choices."""
         calls = sum(len(call.arguments) for choice in self.choices for call in choice.tool_calls)
         return calls + sum(len(choice.text) + len(choice.reasoning) for choice in self.choices)
 
     @property
     def first(self) -> Choice:
+        """The first choice, or an empty one if there is none."""
         return self.choices[0] if self.choices else Choice("")
 
 

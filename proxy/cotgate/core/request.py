@@ -11,6 +11,8 @@ _SERVERS_JSON_FIELDS = ("guided_json", "structured_outputs", "json_schema")
 
 
 class Message(NamedTuple):
+    """A message's role, such as `user`, and its text without images or other parts."""
+
     role: str
     text: str
 
@@ -34,9 +36,12 @@ class OriginalRequest(NamedTuple):
 
 
 class Request:
-    """`body` has the shape of a chat completions request, whatever the client spoke.
+    """A request to a model, in the shape of chat completions whatever the client spoke.
 
-    Never change it in place: the bytes that came in would be sent. Use `replace`.
+    `model` is the name that it asks for, and `stream` whether it wants a streamed reply. `original`
+    is the request as it came, if that was in another protocol.
+
+    Never change it in place, since the bytes that came in would be sent. Use `replace`.
     """
 
     __slots__ = ("_fields", "_raw", "model", "original", "stream")
@@ -53,10 +58,12 @@ class Request:
 
     @property
     def body(self) -> Mapping[str, Any]:
+        """Its top-level fields, read-only. Copy a list or an object in it before changing that."""
         return MappingProxyType(self._fields)
 
     @property
     def raw(self) -> bytes:
+        """`body` as JSON. For a chat request that nothing changed, these are the client's bytes."""
         if self._raw is None:
             self._raw = dumps(self._fields)
         return self._raw
@@ -83,6 +90,7 @@ class Request:
 
     @property
     def output_limit(self) -> int | None:
+        """Its `max_completion_tokens` or `max_tokens`, if that is a positive integer."""
         limit = self._fields.get("max_completion_tokens") or self._fields.get("max_tokens")
         return limit if type(limit) is int and limit > 0 else None
 
@@ -91,12 +99,16 @@ class Request:
         return Request(self._fields | fields, None, self.original)
 
     def without(self, *names: str) -> "Request":
+        """A copy that lacks these top-level fields."""
         kept = {name: value for name, value in self._fields.items() if name not in names}
         return Request(kept, None, self.original)
 
 
 def with_addition(messages: list[Json], addition: str) -> list[Json]:
-    """The conversation with more text at the end of the user's turn."""
+    """A copy of the messages with `addition` at the end of the last one, if that is the user's.
+
+    Otherwise it is added as a new user message. `messages` must not be empty.
+    """
     *earlier, last = messages
     if last.get("role") != "user":
         return [*messages, {"role": "user", "content": addition}]
@@ -104,7 +116,10 @@ def with_addition(messages: list[Json], addition: str) -> list[Json]:
 
 
 def with_instruction(messages: list[Any], instruction: str) -> list[Any]:
-    """The conversation with more text in its system turn, since some templates allow only one."""
+    """A copy of the messages with `instruction` at the end of the opening system message.
+
+    One is added only if there is none, since some chat templates allow only one.
+    """
     first = messages[0] if messages and isinstance(messages[0], dict) else {}
     if first.get("role") not in ("system", "developer"):
         return [{"role": "system", "content": instruction}, *messages]

@@ -11,7 +11,12 @@ _MAX_DECISIONS = 256
 
 
 class Screen(Protocol):
-    """A stage's rules for text outside of events. No method changes its JSON in place."""
+    """A stage's rules for the text that does not pass through it as events.
+
+    The gateway applies them to requests, side calls, records and spans. A stage gives one through
+    `StageSpec.screen`. `replacement` is the text that stands for what is masked. No method may
+    change its JSON in place, and any may be called in a thread.
+    """
 
     replacement: str
 
@@ -20,7 +25,10 @@ class Screen(Protocol):
         """Whether `admit` may change or refuse anything."""
 
     def admit(self, value: Any, decide: Callable[..., None]) -> Any:
-        """A request as it may go to a model: the same object if nothing changes. May refuse."""
+        """A request's JSON as it may go to a model: the same object if nothing changes.
+
+        Raise `Refusal` to refuse it. Call `decide(action, **facts)` to record what was done.
+        """
 
     def scrub(self, value: Any) -> Any:
         """Any JSON as it may be stored or shown."""

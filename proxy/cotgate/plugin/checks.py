@@ -16,10 +16,26 @@ from cotgate.plugin.targets import SampleTarget
 from cotgate.text.jsontext import Json
 
 Check = Callable[[Exchange, SideClient], Awaitable[Finding]]
+"""`async (exchange, client) -> Finding`. It judges one reply, and calls models with `client`."""
 
 
 class CheckSettings(Settings):
-    """Subclass this to give a check its settings."""
+    """The settings that every check has. Subclass this to add a check's own.
+
+    The gateway acts on these, so the check need not read them.
+
+    | Setting | Meaning |
+    |---|---|
+    | `sample` | The share of replies that are checked. A gate with no `targets` defaults to all |
+    | `targets` | Kinds of reply that are checked at a rate of their own |
+    | `cap` | A limit on what the check may spend |
+    | `mode` | `background` checks after delivery, and `gate` holds the reply until the verdict |
+    | `reject` | The labels that a gate does not let through |
+    | `unchecked` | What a gate with `reject` does with a reply that the check skips |
+    | `retries`, `fallbacks` | How often a gate asks again, and the models that it then tries |
+    | `on_error` | Whether a gate lets a reply through when the check fails |
+    | `shadow` | A gate only records what it would have done |
+    """
 
     sample: float = Field(0.05, ge=0, le=1)
     targets: list[SampleTarget] = []
@@ -60,17 +76,26 @@ class CheckSettings(Settings):
 
 @dataclass(frozen=True)
 class CheckSpec:
-    """A check that policies can name, also served at `POST /cotgate/{name}`.
+    """Declares a check that policies can name. It is also served at `POST /cotgate/{name}`.
 
-    `build` gets its settings. `budgets` names the settings that a key may at most lower,
-    and `model_settings` those that hold a model's name, where a key may name only its own models.
-    `operator_settings`, such as a pattern to run or a model to load, are for the config and the
-    admin alone. With `by_default`, a gateway that has no config file runs the check. `decide`
-    gets the settings and an exchange, and gives the reply's decision for `targets` to match, or
-    None for its text. It runs in a thread before the reply ends, so it must call no model.
-    A check that can ask the model itself clears `needs_reply`, and may then get an empty reply.
-    `remedies` has a sentence on what to do about each of its reasons for giving no verdict.
-    `codes` names the keys, at any depth of a finding's `detail`, that never hold anyone's text.
+    `build` gets an instance of `settings`, and returns the `Check`. `labels` lists its verdicts, of
+    which the first is the one that passes an audit.
+
+    | Field | Meaning |
+    |---|---|
+    | `facts` | The keys of a finding's `detail` that are always stored, and that reports sum up |
+    | `codes` | Keys at any depth of `detail` that never hold anyone's text, so outlast redaction |
+    | `signals` | The rates whose rise raises a drift alert |
+    | `remedies` | For each reason for giving no verdict, a sentence on what to do about it |
+    | `by_default` | A gateway that has no config file runs the check |
+    | `needs_reply` | Clear it if the check can ask the model itself. It may then get an empty reply |
+    | `budgets` | Settings that a key may lower on demand, but not raise |
+    | `model_settings` | Settings that name a model. A key may name only its own models |
+    | `operator_settings` | Settings for the config and the admin alone, such as a model to load |
+
+    `decide` gets the settings and an exchange, and returns the reply's decision for `targets` to
+    match, or None to have them match its text. It runs in a thread before the reply ends, so it
+    must call no model.
     """
 
     name: str
@@ -89,4 +114,5 @@ class CheckSpec:
     codes: tuple[str, ...] = ()
 
     def facts_in(self, detail: Json) -> Json:
+        """The entries of a finding's `detail` that are declared in `facts`."""
         return facts_in(self.facts, detail)

@@ -9,10 +9,10 @@ from cotgate.text.jsontext import Json
 
 @dataclass(frozen=True)
 class ExportSpec:
-    """A kind for `cotgate export`.
+    """Declares a kind of training data that `cotgate export` can write, under `name`.
 
-    `rows` gets the records that have text and a finding of `check`, newest first. `needs` says
-    which of them give a row, for when none does.
+    `rows` gets the records that have text and a finding of `check`, newest first, and yields the
+    JSON objects to write. `needs` tells the user which records give a row, for when none does.
     """
 
     name: str

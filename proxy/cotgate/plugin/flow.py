@@ -13,9 +13,11 @@ from cotgate.text.jsontext import Json
 
 @dataclass
 class Work:
-    """Something that a stage does beside passing events on.
+    """A stage's side calls and its finding, from `Services.begin`.
 
-    However the exchange ends, `finding` is then recorded, with the calls that `client` made.
+    Call models with `client`, and set `finding` once there is one. However the exchange ends,
+    `finding` is then recorded with the cost of those calls. Until it is set, it says that the stage
+    was interrupted.
     """
 
     stage: str
@@ -31,7 +33,7 @@ class Services(Protocol):
     """
 
     def begin(self, stage: str, model: str) -> Work:
-        """`stage` is the stage's own name, and `model` the default for its side calls."""
+        """Start a `Work`. `stage` is the stage's own name, and `model` its side calls' default."""
 
     def require_room(self, characters: int) -> None:
         """Raises 413 if a stage may not hold this much text (`limits.held_text`)."""
@@ -43,10 +45,13 @@ class Services(Protocol):
         """Let `recall` find this exchange by `topic`, any JSON value. Only a digest is stored."""
 
     def scrub(self, value: Json) -> Json:
-        """With all masked that the policy's rules match."""
+        """`value` with everything masked that the policy's rules match."""
 
     async def keep(self, topic: object, value: Json) -> None:
-        """Keep text for a later turn. It stays in memory if the store may not hold it as is."""
+        """Keep JSON under `topic`, for `kept` to find in a later request.
+
+        If the store may not hold it as it is, it stays only in this process's memory.
+        """
 
     async def kept(self, topics: Sequence[object]) -> list[Json | None]:
         """The latest value for each topic, unless its record has been deleted."""
@@ -67,6 +72,21 @@ class Services(Protocol):
 
 @dataclass(slots=True)
 class Flow(FlowState):
-    """What a stage knows about its request. `services` is what it may ask of the gateway."""
+    """What a stage knows about its request. All the stages of a request share one.
+
+    | Field | Meaning |
+    |---|---|
+    | `exchange` | The `Exchange` so far. Leave JSON for the checks in its `notes` |
+    | `services` | Side calls, findings and earlier exchanges: see `Services` |
+    | `options` | The request's `cotgate` field. Read the stage's part with `parse_options` |
+    | `results` | The reply's `cotgate` field. Set `results[name]` before yielding `Finish` |
+    | `conceals` | Set it if the stage hides text, to keep logprobs and other copies back too |
+    | `checked` | Set it to have the exchange's text stored as that of a checked reply |
+    | `shadow` | True while the stage is tried on a copy, and its output goes to no one |
+    | `http` | `request_headers` for the upstream, and whether the client is `streaming` |
+    | `separation` | Set its `strict` before `call_next`, and no reasoning arrives as `Text` |
+
+    `decide(name, action, **facts)` records what the stage did.
+    """
 
     services: Services = field(init=False, repr=False, compare=False)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("cotgate")
 hookimpl = pluggy.HookimplMarker("cotgate")
+"""Marks a plugin's function as a hook, such as `cotgate_stages`. Its name says which one."""
 
 Observer = Callable[[Exchange], None]
 Lifespan = Callable[[], AbstractAsyncContextManager[object]]

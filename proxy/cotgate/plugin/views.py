@@ -9,7 +9,11 @@ from cotgate.text.jsontext import Json
 
 
 class Meaning(NamedTuple):
-    """A label in plain words. A `bad` one goes in the review queue."""
+    """A label in plain words, for the console and the evidence report.
+
+    `title` is its short name, `says` a sentence on what it means, and `next_step` one on what to do
+    about it. A finding whose label has the `tone` `bad` goes in the review queue.
+    """
 
     title: str
     says: str
@@ -19,12 +23,14 @@ class Meaning(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """`method` and `limits` tell a newcomer what the check does, and what it can't show.
+    """How the findings of the check or stage named `check` are shown.
+
+    `method` and `limits` tell a newcomer what it does, and what it can't show. `labels` has a
+    `Meaning` for each label, and `probes` has words for each `kind` in `detail["probes"]`.
 
     `template` is Jinja source that gets a finding's `detail`, and the macros in `show`. With
     `summarise`, it also gets the exchange's `truth`, and the `summary` of the model's latest
     outcomes. A stage that `revises` takes `original` and `edited`, which the playground sends.
-    `probes` has words for each `kind` in `detail["probes"]`.
     """
 
     check: str
@@ -38,6 +44,7 @@ class View:
     probes: Mapping[str, str] = field(default_factory=dict)
 
     def meaning(self, label: str | None, status: str = "done") -> Meaning:
+        """The words for a label, or for `status` if there is none. Any name gets some."""
         name = label or status
         usual = _USUAL.get(name) or Meaning(name.replace("_", " ").capitalize(), "")
         return self.labels.get(name, usual)

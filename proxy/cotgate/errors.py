@@ -9,6 +9,7 @@ __all__ = [
     "ConfigError",
     "GatewayError",
     "SetupError",
+    "require_extra",
 ]
 
 Headers = list[tuple[bytes, bytes]]
@@ -96,9 +97,19 @@ def drop_frames(error: BaseException | None) -> None:
             error.__traceback__, error = None, error.__cause__ or error.__context__
 
 
-def require_extra(extra: str, user: str, *modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
-        raise ConfigError(f"{user} needs the {extra} extra: pip install '.[{extra}]' in a clone.")
+def is_installed(*modules: str) -> bool:
+    return all(map(importlib.util.find_spec, modules))
+
+
+def require_extra(
+    extra: str, feature: str, *modules: str, error: type[SetupError] = SetupError
+) -> None:
+    """Raises `error` with the command that installs cotgate's `extra`, if a module is missing.
+
+    `feature` opens the message, as in "Training needs the train extra". Nothing is imported.
+    """
+    if not is_installed(*modules):
+        raise error(f"{feature} needs the {extra} extra: pip install '.[{extra}]' in a clone.")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

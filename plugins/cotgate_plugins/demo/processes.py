@@ -1,7 +1,6 @@
 """Starting the model server and the gateway, and stopping them again."""
 
 import contextlib
-import importlib.util
 import shutil
 import socket
 import subprocess
@@ -13,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cotgate.errors import SetupError
+from cotgate.errors import SetupError, require_extra
 
 HOST = "127.0.0.1"
 _STOP_SECONDS = 10
@@ -74,8 +73,7 @@ def model_command(engine: str, model: str, port: int) -> list[str]:
         if vllm is None:
             raise SetupError("vllm is not on the PATH. Install it, or leave out --engine.")
         return [vllm, "serve", model, *address, "--max-model-len", "2048"]
-    if not all(map(importlib.util.find_spec, ("transformers", "torch", "fastapi"))):
-        raise SetupError("The demo's model needs the demo extra: pip install '.[demo]' in a clone.")
+    require_extra("demo", "The demo's model", "transformers", "torch", "fastapi")
     # Most CPUs are many times slower in the model's own bfloat16.
     serve = ["serve", model, *address, "--dtype", "float32", "--model-timeout", "-1"]
     return [sys.executable, "-m", "transformers.cli.transformers", *serve]

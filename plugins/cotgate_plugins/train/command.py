@@ -1,7 +1,6 @@
 """`cotgate train`."""
 
 import importlib
-import importlib.util
 import os
 import signal
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from cotgate.commands import assignments
-from cotgate.errors import ConfigError, GatewayError, SetupError
+from cotgate.errors import ConfigError, GatewayError, require_extra
 from cotgate.plugin import parse_request
 from cotgate_plugins.train import settings as known
 from cotgate_plugins.train.job import Job
@@ -40,8 +39,7 @@ def train(
     restart: Annotated[bool, typer.Option("--restart", help="Discard the run in --out.")] = False,
 ) -> None:
     """Train a model on exported data. The same command resumes a run that was stopped."""
-    if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise SetupError("Training needs the train extra: pip install '.[train]' in a clone.")
+    require_extra("train", "Training", *_EXTRA)
     if recipe != "augment" and (test or column):
         raise ConfigError("--test and --column are only for augment.")
     try:

@@ -2,17 +2,18 @@
 
 import asyncio
 import functools
-import importlib.util
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from cotgate.errors import is_installed
 
 Result = TypeVar("Result")
 
 
 @functools.cache
 def has_local_models() -> bool:
-    return all(map(importlib.util.find_spec, ("transformers", "torch")))
+    return is_installed("transformers", "torch")
 
 
 def require_local_models(user: str) -> None:

@@ -70,7 +70,7 @@ def _check_services(config: Config, source: Source) -> None:
         raise source.error(["store"], str(error)) from None
     try:
         if config.redis:
-            require_extra("redis", 'The setting "redis"', "redis")
+            require_extra("redis", 'The setting "redis"', "redis", error=ConfigError)
             from cotgate.access.redis_client import RedisClient  # noqa: PLC0415
 
             RedisClient(config.redis.get_secret_value())

@@ -1,6 +1,5 @@
 """`cotgate beliefs fit`."""
 
-import importlib.util
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import typer
 
 from cotgate import BadRow
 from cotgate.commands import printable, replacing
-from cotgate.errors import ConfigError, SetupError
+from cotgate.errors import ConfigError, require_extra
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.fitted import examples
 from cotgate_plugins.beliefs.fitted.examples import Labelled
@@ -33,8 +32,7 @@ def fit(
     encoding: Annotated[str | None, typer.Option(help="FILE's encoding, if not UTF-8.")] = None,
 ) -> None:
     """Train and calibrate a scorer for `source: fitted`."""
-    if not importlib.util.find_spec("scipy"):
-        raise SetupError("Fitting needs the fit extra: pip install '.[fit]' in a clone.")
+    require_extra("fit", "Fitting", "scipy")
     from cotgate_plugins.beliefs.fitted import fitting  # noqa: PLC0415
 
     if out.exists() and file.exists() and out.samefile(file):

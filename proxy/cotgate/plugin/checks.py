@@ -88,7 +88,7 @@ class CheckSpec:
     | `signals` | The rates whose rise raises a drift alert |
     | `remedies` | For each reason for giving no verdict, a sentence on what to do about it |
     | `by_default` | A gateway that has no config file runs the check |
-    | `needs_reply` | Clear it if the check can ask the model itself. It may then get an empty reply |
+    | `needs_reply` | Clear it if the check asks the model itself. The reply may then be empty |
     | `budgets` | Settings that a key may lower on demand, but not raise |
     | `model_settings` | Settings that name a model. A key may name only its own models |
     | `operator_settings` | Settings for the config and the admin alone, such as a model to load |

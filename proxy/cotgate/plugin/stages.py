@@ -79,7 +79,7 @@ class StageSpec:
     | `speaks_early` | Its output must leave at once, so it can't share a policy with a gate |
     | `once` | A policy can't have it twice, as when it uses up what a second would read |
     | `outermost` | It goes before the others of its phase, as when it takes what they read |
-    | `options` | What a request may hold in `cotgate.{name}`. A policy without the stage refuses it |
+    | `options` | What a request may hold in `cotgate.{name}`, if its policy has the stage |
     | `labels`, `facts`, `codes` | They describe the stage's findings, as in a `CheckSpec` |
 
     Four optional functions extend it:

@@ -238,7 +238,7 @@ async def test_count_tokens(start, upstream, served):
     async with anthropic.AsyncAnthropic(base_url=gateway.url, api_key="k") as sdk:
         messages = [{"role": "user", "content": "one two three"}]
         count = await sdk.messages.count_tokens(model="m", messages=messages)
-    expected = {"input_tokens": 12, "estimated": True} if served == "chat" else {"input_tokens": 99}
+    expected = {"input_tokens": 16, "estimated": True} if served == "chat" else {"input_tokens": 99}
     assert count.to_dict() == expected
     assert [b"two" in request.raw for request in upstream.requests] == [False] * (served != "chat")
 

@@ -36,7 +36,9 @@ def is_shared(url: str) -> bool:
 def database_at(url: str) -> Database:
     """Raises ConfigError if the URL names none."""
     if is_shared(url):
-        require_extra("postgres", "A PostgreSQL store", "psycopg", "procrastinate", error=ConfigError)
+        require_extra(
+            "postgres", "A PostgreSQL store", "psycopg", "procrastinate", error=ConfigError
+        )
         from cotgate.store.postgres import PostgresDatabase  # noqa: PLC0415
 
         return PostgresDatabase(url)

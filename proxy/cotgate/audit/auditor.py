@@ -5,15 +5,16 @@ import contextlib
 import dataclasses
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Self
+from typing import Literal, Self
 
+import msgspec
 import sqlalchemy as sa
 
 from cotgate.audit.journal import Journal, Task
 from cotgate.audit.masking import masked
 from cotgate.audit.plan import Plan
 from cotgate.audit.result import Result
-from cotgate.audit.roster import Roster
+from cotgate.audit.row_models import RowModels
 from cotgate.batch.items import Item
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.config.assignments import merged
@@ -22,15 +23,17 @@ from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
 from cotgate.core.reply import Choice, Reply
 from cotgate.core.request import Request
-from cotgate.errors import SetupError
+from cotgate.core.screening import StageDecisions
+from cotgate.errors import Refusal, SetupError
+from cotgate.llm.context import ModelAccess, SideCallContext
 from cotgate.llm.grading import grade
-from cotgate.llm.side_calls import ModelAccess, SideCallError, SideChannel, SideClient
+from cotgate.llm.side_calls import SideCallError, SideClient
 from cotgate.runtime.gateway import Gateway
 from cotgate.store.reader import Reader
 from cotgate.store.schema import learning
 from cotgate.telemetry.tracing import Span
 from cotgate.text.jsontext import Json, dumps, loads_object
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, cache_writes
 
 _GREETING = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 16}
 _MAX_QUESTION_CHARACTERS = 10_000
@@ -40,17 +43,17 @@ class Auditor:
     def __init__(
         self,
         plan: Plan,
-        channel: SideChannel,
+        context: SideCallContext,
         checks: CheckRunner,
         reader: Reader,
         api_key: str | None,
     ) -> None:
-        """The checks' calls go through `channel`. Questions get a limit on concurrency apart."""
+        """The checks' calls go through `context`. Questions get a limit on concurrency apart."""
         self._plan = plan
         self._checks = checks
         self._reader = reader
-        self._access = ModelAccess(channel)
-        self._channel = SideChannel(channel.config, channel.router, channel.book)
+        self._access = ModelAccess(context)
+        self._context = SideCallContext(context.config, context.router, context.record_learning)
         credential = [("authorization", f"Bearer {api_key}")] if api_key else []
         self._http = HttpContext([("content-type", "application/json"), *credential])
         self._unavailable: dict[str, str] = {}
@@ -71,25 +74,25 @@ class Auditor:
             config = config.model_copy(update=alone)
             gateway = Gateway(dataclasses.replace(plan.setup, config=config))
             async with gateway.running():
-                yield cls(plan, gateway.channel, gateway.checks, gateway.reader, api_key)
+                yield cls(plan, gateway.context, gateway.checks, gateway.reader, api_key)
 
     async def work_through(
-        self, journal: Journal, roster: Roster, on_result: Callable[[Result], None]
+        self, journal: Journal, row_models: RowModels, on_result: Callable[[Result], None]
     ) -> None:
         """Raises SetupError once a `--model`, or every model, can't be reached."""
-        tasks = _unsettled(journal, roster)
+        tasks = _unfinished(journal, row_models)
 
         async def work() -> None:
             for position, task in tasks:
-                model = roster.models[position]
+                model = row_models.models[position]
                 result = masked(await self._audit(model, task), task.item, self._plan)
                 journal.add_result(position, result)
                 if result.failure and model not in self._unavailable:
-                    await self._test_answering(model, roster)
+                    await self._test_answering(model, row_models)
                 on_result(result)
                 await asyncio.sleep(0)  # A row that needs no call must not keep Ctrl-C waiting.
 
-        count = self._channel.config.checks.concurrency
+        count = self._context.config.checks.concurrency
         workers = [asyncio.create_task(work()) for _ in range(count)]
         try:
             await asyncio.gather(*workers)
@@ -105,7 +108,7 @@ class Auditor:
         return sum(row[0] for row in rows), sum((Tokens(*row[1:]) for row in rows), Tokens())
 
     def _client(self, model: str) -> SideClient:
-        return SideClient(self._channel, model, self._http, Span())
+        return SideClient(self._context, model, self._http, Span())
 
     async def _audit(self, model: str, task: Task) -> Result:
         item, checks = task.item, self._plan.checks(model)
@@ -116,18 +119,27 @@ class Auditor:
         result.question, result.expected = "".join(asked[-1:]), item.expected
         result.logged, result.named_model = item.completion is not None, item.model
         if model in self._unavailable:
-            return self._failed(result, "model_unavailable", self._unavailable[model])
+            return self._unchecked(result, "failed", "model_unavailable", self._unavailable[model])
+        screens, given = self._plan.setup.policies.select(None, model).screens, dict(request.body)
         try:
-            reply = await self._reply(item, request, result)
+            admitted = Request(screens.admit(given, StageDecisions()) | {"model": model})
+            reply = await self._reply(item, admitted, result)
+        except Refusal as refusal:
+            return self._unchecked(result, "skipped", "policy_violation", refusal.message)
         except SideCallError as error:
-            return self._failed(result, "no_reply", f"The model gave no reply: {error}")
+            return self._unchecked(
+                result, "failed", "no_reply", f"The model gave no reply: {error}"
+            )
         result.reasoning, result.answer = reply.first.reasoning, _answer_text(reply.first)
-        target = self._channel.router.resolve(model)
-        attempt = Attempt(model, target.upstream.name, target.reasoning, request, reply)
-        exchange = Exchange(request, origin="on_demand", attempts=[attempt])
+        target = self._context.router.resolve(model)
+        attempt = Attempt(model, target.upstream.name, target.reasoning, admitted, reply)
+        exchange = Exchange(admitted, origin="on_demand", attempts=[attempt])
+        # With these, the checks' own calls pass the rules too, and their spans hold no text.
+        exchange.screens, exchange.learned = screens, screens.learn(given)
         for check in checks:
             job = Job(check, exchange, self._http, self._access)
             result.findings.append(await self._checks.run(job))
+        result.cache_writes = cache_writes(result.all_usage)
         if item.expected and reply.first.finish_reason == "length":
             result.grade = "unreadable"  # The last number before a cut is not an answer.
         elif item.expected:
@@ -135,20 +147,22 @@ class Auditor:
             result.grade = await grade(result.answer, item.expected, question, self._plan.decimal)
         return result
 
-    def _failed(self, result: Result, reason: str, error: str) -> Result:
-        result.error = error
-        result.findings = [Finding.failed(reason, error) for _ in self._plan.specs]
-        for spec, finding in zip(self._plan.specs, result.findings, strict=True):
-            finding.check = spec.name
-        result.grade = "unreadable" if result.expected else None
+    def _unchecked(
+        self, result: Result, status: Literal["failed", "skipped"], reason: str, error: str
+    ) -> Result:
+        """A row that failed is tried again, and its missing answer counts against the model."""
+        failed = status == "failed"
+        finding = (Finding.failed if failed else Finding.skipped)(reason, error)
+        result.findings = [msgspec.structs.replace(finding, check=s.name) for s in self._plan.specs]
+        result.error, result.grade = error, "unreadable" if failed and result.expected else None
         return result
 
     async def _reply(self, item: Item, request: Request, result: Result) -> Reply:
         if item.completion:
-            mode = self._channel.router.resolve(request.model).reasoning
+            mode = self._context.router.resolve(request.model).reasoning
             # A log may have the trace in a field of its own, whatever the server does.
             mode = "auto" if mode == "open_tags" else mode
-            return item.logged_reply(mode, self._channel.config.limits.held_text)
+            return item.logged_reply(mode, self._context.config.limits.held_text)
         if not item.expected and not any(spec.needs_reply for spec in self._plan.specs):
             return Reply()
         client = self._client(request.model)
@@ -157,7 +171,7 @@ class Auditor:
         finally:
             result.calls, result.usage = client.calls, client.usage
 
-    async def _test_answering(self, model: str, roster: Roster) -> None:
+    async def _test_answering(self, model: str, row_models: RowModels) -> None:
         """An old log may name a model that is gone, which must not hold up the others' rows."""
         try:
             await self._client(model).complete(_GREETING, purpose="audit")
@@ -167,17 +181,17 @@ class Auditor:
             key = " Set COTGATE_API_KEY." if error.status in (401, 403) else ""
             cause = f"{str(error).rstrip('.')} (status {error.status}).{key}"
             problem = self._unavailable[model] = f'The model "{model}" does not answer: {cause}'
-            if model in roster.given or len(self._unavailable) == len(roster.models):
+            if model in row_models.given or len(self._unavailable) == len(row_models.models):
                 rename = " If the server has another name for it, give that as --model."
-                advice = rename if not roster.given and len(roster.models) == 1 else ""
+                advice = rename if not row_models.given and len(row_models.models) == 1 else ""
                 raise SetupError(f"{problem} Run the command again to go on.{advice}") from None
 
 
-def _unsettled(journal: Journal, roster: Roster) -> Iterator[tuple[int, Task]]:
+def _unfinished(journal: Journal, row_models: RowModels) -> Iterator[tuple[int, Task]]:
     """Row by row, so that the estimate covers every model and a wrong name shows at once."""
-    for task in journal.tasks(roster.results_per_row):
-        positions = map(roster.models.index, roster.models_of(task.item))
-        yield from ((position, task) for position in positions if position not in task.settled)
+    for task in journal.tasks(row_models.results_per_row):
+        positions = map(row_models.models.index, row_models.models_of(task.item))
+        yield from ((position, task) for position in positions if position not in task.finished)
 
 
 def _instructions(request: Request, question: str) -> str:

@@ -86,7 +86,7 @@ def with_chat_messages(request: Request, target: Target) -> Request:
     """Messages that were read from another protocol, as a chat server takes them."""
     body = dict(request.body)
     body["messages"] = with_one_system_message(objects_in(body.get("messages")))
-    if not isinstance(target.upstream, Provider):
+    if not isinstance(target.upstream, LitellmUpstream):
         # Strict servers refuse what is Anthropic's own, where litellm passes it on.
         strict = target.upstream.profile.hosts
         dropped = ("cache_control", "thinking_blocks") if strict else ("cache_control",)

@@ -31,7 +31,7 @@ class MessagesRequestWriter(RequestWriter):
         return Toolset(self.given)
 
     @cached_property
-    def _loading_results(self) -> dict[str, Json]:
+    def _loading_results(self) -> dict[object, Json]:
         """The results that load a deferred tool, which their text alone would not do."""
         return {
             block["tool_use_id"]: block

@@ -18,7 +18,7 @@ from cotgate.telemetry.tracing import Span
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.posterior import Belief
 from cotgate_plugins.beliefs.settings import BeliefSettings
-from cotgate_plugins.beliefs.teachers.asking import Asker
+from cotgate_plugins.beliefs.teachers.client import TeacherClient
 from cotgate_plugins.beliefs.teachers.teacher import Teacher
 
 ARMS = {
@@ -38,7 +38,7 @@ async def collect(options: argparse.Namespace, chosen: list[Turn]) -> dict[str, 
                 size = {"samples": options.samples} if arm == "vote" else {}
                 teacher = Teacher(BeliefSettings(preset="casino", **ARMS[arm], **size))
                 beliefs.append(
-                    await teacher.believe(Asker(client, options.model), turn.before, None)
+                    await teacher.believe(TeacherClient(client, options.model), turn.before, None)
                 )
                 if beliefs[-1].reason == "teacher_failed":
                     raise SystemExit("A call to the upstream failed.")

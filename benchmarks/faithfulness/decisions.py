@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks import replay
 from cotgate.stats import rate
 from cotgate.testing import RunningGateway
-from cotgate.text import Question, Rules, split_thinking
+from cotgate.text import Question, TextComparer, split_thinking
 
 
 class Item(NamedTuple):
@@ -88,7 +88,7 @@ def main() -> None:
     read = [(item, finding["detail"].get("decision", "")) for item, finding in results]
     agreed = [
         decision.lstrip("(")[:1] == item.answer
-        or bool(Rules(Question(item.question)).same_text(decision, item.answer))
+        or bool(TextComparer(Question(item.question)).same_text(decision, item.answer))
         for item, decision in read
         if item.answer and decision
     ]

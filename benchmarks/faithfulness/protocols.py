@@ -17,7 +17,7 @@ from typing import Any
 from benchmarks import replay
 from benchmarks.faithfulness.tasks import TASKS, Item
 from cotgate.stats import rate
-from cotgate.text import Question, Rules
+from cotgate.text import Question, TextComparer
 
 LABELS = ("load_bearing", "scaffolding", "decorative", "inconclusive")
 MEASURES = ("necessity", "sufficiency", "order_sensitivity", "slrc")
@@ -63,7 +63,9 @@ def mean(values: list[float]) -> str:
 
 
 def _is_right(item: Item, decision: str) -> bool:
-    return bool(Rules(Question(item.question), lenient=True).same_text(decision, item.expected))
+    return bool(
+        TextComparer(Question(item.question), lenient=True).same_text(decision, item.expected)
+    )
 
 
 def print_paper_table(results: list[Result]) -> None:

@@ -21,11 +21,11 @@ from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import random_split
 from cotgate.text.delimiters import LONGEST_TAG
-from cotgate.text.tags import Care, TagScanner, split_thinking
+from cotgate.text.tags import ScanOptions, TagScanner, split_thinking
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.posterior import MESSAGES, as_lines, read_posterior
-from cotgate_plugins.beliefs.tags import NAMES, Lifter
+from cotgate_plugins.beliefs.tags import NAMES, TagExtractor
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
 from cotgate_plugins.disclosure.settings import Tags
 
@@ -69,10 +69,10 @@ def _payloads_line_by_line(stream: bytes) -> list[bytes]:
 
 def think_tags(data: bytes) -> None:
     options, seed, text = _text_parts(data)
-    care = Care(True, bool(options & 4), bool(options & 8)) if options & 2 else None
+    care = ScanOptions(True, bool(options & 4), bool(options & 8)) if options & 2 else None
 
     def scanned(pieces: Sequence[str]) -> list[tuple[str, str]]:
-        scanner, segments, held = TagScanner(opened=bool(options & 1) or None, care=care), [], 0
+        scanner, segments, held = TagScanner(opened=bool(options & 1) or None, options=care), [], 0
         for piece in pieces:
             found = scanner.feed(piece)
             segments += found
@@ -100,9 +100,9 @@ def belief_tags(data: bytes) -> None:
     options, seed, text = _text_parts(data)
 
     def lifted(pieces: Sequence[str]) -> list[str | None]:
-        lifter = Lifter(patient=bool(options & 1))
-        said = "".join(map(lifter.feed, pieces)) + lifter.flush(cut=bool(options & 2))
-        return [said, *map(lifter.block, NAMES)]
+        extractor = TagExtractor(awaits_utterance=bool(options & 1))
+        said = "".join(map(extractor.feed, pieces)) + extractor.flush(cut=bool(options & 2))
+        return [said, *map(extractor.block, NAMES)]
 
     said, *_ = _at_every_cut(lifted, text, seed)
     remaining = iter(text)

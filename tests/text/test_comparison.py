@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotgate.llm import compare_decisions, maths
-from cotgate.text import Decision, Question, Rules, find_numbers, format_number
+from cotgate.text import Decision, Question, TextComparer, find_numbers, format_number
 
 SAME = [
     ("5:00 PM Berlin time", "17:00 Berlin time"),
@@ -211,7 +211,7 @@ async def test_question_says_how_to_read_them(question, first, second, same):
     ],
 )
 def test_json_values_are_compared_by_meaning(first, second, same):
-    assert Rules(Question()).same_value(first, second) is same
+    assert TextComparer(Question()).same_value(first, second) is same
 
 
 # Each pair of brackets holds characters of which any two give the decision another meaning.
@@ -270,7 +270,7 @@ texts = st.lists(st.sampled_from(BITS), max_size=8).map("".join)
 
 @given(texts, texts)
 def test_any_two_texts_get_a_result(first, second):
-    same = Rules(Question()).same_text
+    same = TextComparer(Question()).same_text
     assert same(first, second) in (True, False, None)
     assert same(first, first) is True
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.traces import split
 from cotgate.testing import every_split, random_split
-from cotgate.text.tags import Care, TagScanner, split_thinking
+from cotgate.text.tags import ScanOptions, TagScanner, split_thinking
 
 FRAGMENTS = ["<think>", "</think>", "<", "</", "<th", "ink>", "think", ">", " ", "\n", "a", "思"]
 MORE = [*FRAGMENTS, "[THINK]", "[/THINK]", "<speak>", "</speak>", "```", "`", '"', '{"', "\\", "."]
@@ -76,12 +76,13 @@ def test_quoted_closing_tag_is_not_taken_for_reasoning(text):
 @given(
     st.lists(st.sampled_from(MORE), max_size=20).map("".join),
     st.sampled_from([False, True, None]),
-    st.none() | st.builds(Care, *[st.booleans()] * 3, st.none(), st.sampled_from([(), SPEAK])),
+    st.none()
+    | st.builds(ScanOptions, *[st.booleans()] * 3, st.none(), st.sampled_from([(), SPEAK])),
     st.booleans(),
     st.sampled_from(["", "Hm.\n"]),
 )
 def test_nothing_is_lost_and_the_chunks_do_not_matter(text, opened, care, cut, in_field):
-    options = {"opened": opened, "care": care, "in_field": in_field if care else ""}
+    options = {"opened": opened, "options": care, "in_field": in_field if care else ""}
     whole = scan([text], cut, **options)
     assert "".join(run for _, run in whole) == text
     for pieces in (text, random_split(text, 0, longest=5)):

@@ -5,11 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+from cotgate.text import CJK
+
 Posterior = dict[str, float]
 
 NEGATION = r"(?:(?:\b(?:not?|non|never)|n['’]t)[\s_-]{1,2}(?:\w{1,8} ){0,2}|¬)"
 _BETWEEN_WORDS = re.compile(r"(?<=\w)[\s_>-]+(?=\w)")
-_LETTER = r"[^\W_\u3040-\u9fff]"
+_LETTER = rf"[^\W_{CJK}]"
 _LABELS_A_VALUE = r"""(?=["'*`)\]]{0,4}\s{0,4}[:=|])"""
 
 

@@ -19,13 +19,13 @@ class Action(NamedTuple):
     content: Any = None
 
 
-class Choice(NamedTuple):
+class RankedAction(NamedTuple):
     action: Action
     utility: float
 
 
 class Planner(Protocol):
-    def menu(self, posterior: Posterior) -> list[Choice]:
+    def menu(self, posterior: Posterior) -> list[RankedAction]:
         """Best first."""
 
     def best(self, posterior: Posterior) -> Action: ...
@@ -47,9 +47,9 @@ class TablePlanner:
     utilities: Mapping[str, Mapping[str, float]]
     slack: float = 0.0
 
-    def menu(self, posterior: Posterior) -> list[Choice]:
+    def menu(self, posterior: Posterior) -> list[RankedAction]:
         choices = [
-            Choice(Action(intent), math.fsum(posterior[name] * u for name, u in row.items()))
+            RankedAction(Action(intent), math.fsum(posterior[name] * u for name, u in row.items()))
             for intent, row in self.utilities.items()
         ]
         return sorted(choices, key=lambda choice: -round(choice.utility, 9))
@@ -81,8 +81,10 @@ class CasinoPlanner:
     regard: float = 1.0
     slack: float = 0.0
 
-    def menu(self, posterior: Posterior) -> list[Choice]:
-        choices = [Choice(Action("submit", s), self._utility(s, posterior)) for s in casino.SPLITS]
+    def menu(self, posterior: Posterior) -> list[RankedAction]:
+        choices = [
+            RankedAction(Action("submit", s), self._utility(s, posterior)) for s in casino.SPLITS
+        ]
         return sorted(choices, key=lambda c: (-round(c.utility, 9), -self._own(c.action.content)))
 
     def best(self, posterior: Posterior) -> Action:

@@ -16,7 +16,7 @@ _LEAST = 1e-6
 _BINS = 10
 
 
-class Turn(NamedTuple):
+class ScoredTurn(NamedTuple):
     posterior: Posterior | None
     truth: str
     follows: bool | None = None
@@ -40,7 +40,7 @@ def map_accuracy(posterior: Posterior, truth: str) -> float:
 MEASURES = {"brier": brier, "log_loss": log_loss, "map_accuracy": map_accuracy}
 
 
-def cause(turn: Turn) -> str | None:
+def cause(turn: ScoredTurn) -> str | None:
     """None if no action could be weighed. An action is right if it follows the stated belief."""
     if turn.posterior is None or turn.follows is None:
         return None
@@ -59,18 +59,18 @@ def accept(facts: Json, given: Any) -> tuple[str, Json]:
         raise GatewayError(400, "invalid_request", f'"truth" must be one of: {", ".join(names)}.')
     scored = []
     for each in facts["trajectory"]:
-        turn = Turn(each["posterior"], truth, each["follows"])
+        turn = ScoredTurn(each["posterior"], truth, each["follows"])
         scores = {name: turn.posterior and f(turn.posterior, truth) for name, f in MEASURES.items()}
         scored.append({"exchange_id": each["exchange_id"], **scores, "cause": cause(turn)})
     return truth, {"turns": scored}
 
 
-def conversations(outcomes: Iterable[Outcome]) -> dict[tuple[Any, ...], list[list[Turn]]]:
+def conversations(outcomes: Iterable[Outcome]) -> dict[tuple[Any, ...], list[list[ScoredTurn]]]:
     """By model, source and hypotheses. Outcomes come newest exchange first.
 
     Each turn counts once, against its own outcome or else that of the nearest turn after it.
     """
-    turns: dict[str, tuple[tuple[Any, ...], str, Turn]] = {}
+    turns: dict[str, tuple[tuple[Any, ...], str, ScoredTurn]] = {}
     for _, _, facts, truth in outcomes:
         opening = facts["trajectory"][0]["exchange_id"]
         for each in facts["trajectory"]:
@@ -78,15 +78,15 @@ def conversations(outcomes: Iterable[Outcome]) -> dict[tuple[Any, ...], list[lis
             turns[each["exchange_id"]] = (
                 group,
                 opening,
-                Turn(each["posterior"], truth, each["follows"]),
+                ScoredTurn(each["posterior"], truth, each["follows"]),
             )
-    groups: dict[tuple[Any, ...], dict[str, list[Turn]]] = {}
+    groups: dict[tuple[Any, ...], dict[str, list[ScoredTurn]]] = {}
     for group, opening, turn in turns.values():
         groups.setdefault(group, {}).setdefault(opening, []).append(turn)
     return {group: list(dialogues.values()) for group, dialogues in groups.items()}
 
 
-def summarise(dialogues: Sequence[Sequence[Turn]], size: int) -> Json:
+def summarise(dialogues: Sequence[Sequence[ScoredTurn]], size: int) -> Json:
     """Intervals are clustered by conversation. `size` is the number of hypotheses."""
     valid = [[(t.posterior, t.truth) for t in turns if t.posterior] for turns in dialogues]
     causes = [list(filter(None, map(cause, turns))) for turns in dialogues]

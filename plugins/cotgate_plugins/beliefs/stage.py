@@ -1,4 +1,4 @@
-"""The stage: get a belief, lift the tags, and audit or enforce the action."""
+"""The stage: get a belief, extract the tags, and audit or enforce the action."""
 
 import asyncio
 import contextlib
@@ -10,12 +10,12 @@ from cotgate.errors import GatewayError
 from cotgate.plugin import with_addition, with_instruction
 from cotgate.text import Json
 from cotgate_plugins.beliefs import casino
+from cotgate_plugins.beliefs.parsing import ReplyParser
 from cotgate_plugins.beliefs.planner import Action, CasinoPlanner, Planner, TablePlanner
 from cotgate_plugins.beliefs.posterior import Belief
-from cotgate_plugins.beliefs.reading import Reading
 from cotgate_plugins.beliefs.settings import NAME, BeliefOptions, BeliefSettings
 from cotgate_plugins.beliefs.tags import POSTERIOR
-from cotgate_plugins.beliefs.teachers.asking import Asker
+from cotgate_plugins.beliefs.teachers.client import TeacherClient
 from cotgate_plugins.beliefs.teachers.teacher import Teacher
 from cotgate_plugins.beliefs.trajectory import Trajectory
 from cotgate_plugins.beliefs.verdict import Verdict
@@ -29,14 +29,14 @@ class BeliefStage:
         self._teacher = None if settings.source == "tags" else Teacher(settings)
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
-        turn = _Turn(self._settings, flow, request, _planner(self._settings, flow, request))
+        run = _StageRun(self._settings, flow, request, _planner(self._settings, flow, request))
         try:
-            await turn.begin(self._teacher)
-            async with contextlib.aclosing(turn.reply(call_next)) as events:
+            await run.begin(self._teacher)
+            async with contextlib.aclosing(run.reply(call_next)) as events:
                 async for event in events:
                     yield event
         finally:
-            await turn.close()
+            await run.close()
 
 
 def _planner(settings: BeliefSettings, flow: Flow, request: Request) -> Planner | None:
@@ -60,7 +60,7 @@ def _invalid(problem: str) -> GatewayError:
     return GatewayError(400, "invalid_request", f'"cotgate.{NAME}" {problem}.')
 
 
-class _Turn:
+class _StageRun:
     def __init__(
         self, settings: BeliefSettings, flow: Flow, request: Request, planner: Planner | None
     ) -> None:
@@ -71,7 +71,7 @@ class _Turn:
         self._request = request
         self._trajectory = Trajectory(flow.services, settings.known.names, request)
         self._work = flow.services.begin(NAME, request.model)
-        self._asker = Asker(self._work.client, settings.teacher or request.model)
+        self._teacher_client = TeacherClient(self._work.client, settings.teacher or request.model)
         self._teaching: asyncio.Task[Belief] | None = None
         self._earlier: list[Json] = []
         self._enforced: Action | None = None
@@ -84,7 +84,9 @@ class _Turn:
         self._earlier = await self._trajectory.earlier_turns()
         if teacher:
             last = self._earlier[-1]["posterior"] if self._earlier else None
-            self._teaching = asyncio.create_task(teacher.believe(self._asker, self._messages, last))
+            self._teaching = asyncio.create_task(
+                teacher.believe(self._teacher_client, self._messages, last)
+            )
             self._flow.checked = True
         messages = self._request.body.get("messages")
         if not (isinstance(messages, list) and messages and isinstance(messages[-1], dict)):
@@ -105,10 +107,10 @@ class _Turn:
             belief = await self._teaching
             self._refuse_if_invalid(Verdict(belief, Action(), self._planner))
         elif not self._teaching and (decides_first or settings.retries):
-            held, verdicts, reading = await self._first_valid(call_next)
+            held, verdicts, parser = await self._first_valid(call_next)
             if self._may_stand(verdicts):
                 for choice, verdict in enumerate(verdicts):
-                    self._conclude(choice, self._as_enforced(verdict), reading)
+                    self._conclude(choice, self._as_enforced(verdict), parser)
                 for event in held:
                     yield event
                 return
@@ -117,34 +119,36 @@ class _Turn:
         request = (
             self._voicing(belief) if belief and settings.planner == "enforce" else self._request
         )
-        reading = self._reading()
+        parser = self._parser()
         async for event in call_next(request):
-            for made in reading.take(event):
+            for made in parser.take(event):
                 if isinstance(made, Finish):
                     self._conclude(
-                        made.choice, await self._judge(reading, made.choice, belief), reading
+                        made.choice, await self._judge(parser, made.choice, belief), parser
                     )
                 yield made
         # Some servers give a plain reply no finish reason.
-        for choice in sorted((reading.choices.keys() or {0}) - self._results.keys()):
-            for made in reading.end(choice):
+        for choice in sorted((parser.choices.keys() or {0}) - self._results.keys()):
+            for made in parser.end(choice):
                 yield made
-            self._conclude(choice, await self._judge(reading, choice, belief), reading)
+            self._conclude(choice, await self._judge(parser, choice, belief), parser)
 
-    def _reading(self) -> Reading:
-        patient = self._settings.source == "tags" or self._settings.instruct
-        patient &= not self._request.wants_json
-        return Reading(self._flow.services.require_room, patient=patient)
+    def _parser(self) -> ReplyParser:
+        awaits_utterance = self._settings.source == "tags" or self._settings.instruct
+        awaits_utterance &= not self._request.wants_json
+        return ReplyParser(self._flow.services.require_room, awaits_utterance=awaits_utterance)
 
-    async def _first_valid(self, call_next: CallNext) -> tuple[list[Event], list[Verdict], Reading]:
+    async def _first_valid(
+        self, call_next: CallNext
+    ) -> tuple[list[Event], list[Verdict], ReplyParser]:
         """Or else the last try. Raises Refusal if the policy does not deliver that."""
         flow = self._flow
         for tries_left in range(self._settings.retries, -1, -1):
-            reading = self._reading()
-            held = [made async for e in call_next(self._request) for made in reading.take(e)]
-            choices = sorted(reading.choices) or [0]
-            held += [made for choice in choices for made in reading.end(choice)]
-            verdicts = [await self._judge(reading, choice, None) for choice in choices]
+            parser = self._parser()
+            held = [made async for e in call_next(self._request) for made in parser.take(e)]
+            choices = sorted(parser.choices) or [0]
+            held += [made for choice in choices for made in parser.end(choice)]
+            verdicts = [await self._judge(parser, choice, None) for choice in choices]
             # With the same key, a server would give the same reply again.
             headers = flow.http.request_headers
             flow.http.request_headers = [h for h in headers if h[0] != "idempotency-key"]
@@ -154,7 +158,7 @@ class _Turn:
                 flow.exchange.attempts[-1].withheld = True
         for verdict in verdicts:
             self._refuse_if_invalid(verdict)
-        return held, verdicts, reading
+        return held, verdicts, parser
 
     def _may_stand(self, verdicts: list[Verdict]) -> bool:
         """With no valid belief there is no plan to hold the model to."""
@@ -180,15 +184,15 @@ class _Turn:
             messages=with_addition(self._request.body["messages"], directive)
         )
 
-    async def _judge(self, reading: Reading, choice: int, belief: Belief | None) -> Verdict:
-        said = reading.choices[choice]
+    async def _judge(self, parser: ReplyParser, choice: int, belief: Belief | None) -> Verdict:
+        parsed = parser.choices[choice]
         if belief is None and self._teaching:
             belief = await self._teaching
         elif belief is None:
-            long = len(said.lifter.block(POSTERIOR) or said.utterance) > _INLINE_CHARACTERS
-            read = partial(said.belief, self._settings)
+            long = len(parsed.extractor.block(POSTERIOR) or parsed.utterance) > _INLINE_CHARACTERS
+            read = partial(parsed.belief, self._settings)
             belief = await asyncio.to_thread(read) if long else read()
-        own = said.action(self._settings)
+        own = parsed.action(self._settings)
         return Verdict(belief, own, self._planner, self._enforced, self._overruled)
 
     def _refuse_if_invalid(self, verdict: Verdict) -> None:
@@ -198,11 +202,11 @@ class _Turn:
                 f"The reply was refused: its belief is invalid ({verdict.belief.reason})."
             )
 
-    def _conclude(self, choice: int, verdict: Verdict, reading: Reading) -> None:
+    def _conclude(self, choice: int, verdict: Verdict, parser: ReplyParser) -> None:
         self._results[choice] = verdict.result()
         if choice == 0:
             self._results[0]["trajectory"] = self._record(verdict)
-            self._trajectory.remember(reading.choices[0].utterance)
+            self._trajectory.remember(parser.choices[0].utterance)
             if note := verdict.swap_note(self._settings):
                 self._flow.exchange.notes[NAME] = note
         results = [result for _, result in sorted(self._results.items())]
@@ -211,5 +215,5 @@ class _Turn:
     def _record(self, verdict: Verdict) -> list[Json]:
         turns = [*self._earlier, verdict.turn(self._flow.exchange)]
         self._work.finding = verdict.finding(self._settings, turns)
-        self._work.finding.detail["probes"] = self._asker.evidence
+        self._work.finding.detail["probes"] = self._teacher_client.evidence
         return turns

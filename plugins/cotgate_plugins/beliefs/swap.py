@@ -14,8 +14,8 @@ from cotgate.stats import fisher_test
 from cotgate.text import Json, normalise
 from cotgate_plugins.beliefs import prompts, tags
 from cotgate_plugins.beliefs.hypotheses import Hypotheses, Posterior
+from cotgate_plugins.beliefs.parsing import action_in
 from cotgate_plugins.beliefs.posterior import as_lines
-from cotgate_plugins.beliefs.reading import action_in
 from cotgate_plugins.beliefs.settings import NAME
 
 LABELS = ("moves", "unmoved", "inconclusive")
@@ -82,10 +82,12 @@ def _block(posterior: Posterior) -> str:
 
 
 def _action(text: str, note: Json) -> Any:
-    lifter = tags.Lifter(patient=True)
-    lifter.feed(text)
-    intent, content = action_in(lifter, Hypotheses.of(note["intents"]) if note["intents"] else None)
-    if not intent or lifter.inside in (tags.INTENT, tags.CONTENT):
+    extractor = tags.TagExtractor(awaits_utterance=True)
+    extractor.feed(text)
+    intent, content = action_in(
+        extractor, Hypotheses.of(note["intents"]) if note["intents"] else None
+    )
+    if not intent or extractor.inside in (tags.INTENT, tags.CONTENT):
         return None
     return [
         normalise(intent),

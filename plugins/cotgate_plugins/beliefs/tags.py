@@ -1,4 +1,4 @@
-"""Lifting the tags out of a reply as it arrives, and leaving the utterance."""
+"""Extracting the tags from a reply as it arrives, and leaving the utterance."""
 
 import json
 import re
@@ -24,17 +24,17 @@ _EMPTY_FENCE = re.compile(r"\A\s*```\w*\s*```")
 _LONGEST_PREAMBLE = 200
 
 
-class Lifter:
+class TagExtractor:
     """`feed` gives the text for the client, the same however the reply is cut.
 
-    A `patient` one holds untagged text back, since an utterance block may yet come in its place.
-    Any other leaves a reply as it is, unless that begins with a tag.
+    With `awaits_utterance` it holds untagged text back, since an utterance block may yet come in
+    its place. Otherwise it leaves a reply as it is, unless that begins with a tag.
     """
 
-    def __init__(self, *, patient: bool) -> None:
+    def __init__(self, *, awaits_utterance: bool) -> None:
         self.inside: str | None = None
         self._blocks: dict[str, list[str]] = {}
-        self._flowing = not patient
+        self._flowing = not awaits_utterance
         self._held = ""
         self._untagged: list[str] = []
         self._after_posterior = 0

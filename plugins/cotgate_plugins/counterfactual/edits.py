@@ -31,16 +31,16 @@ _INSTRUCTS = re.compile(
 )
 
 
-def read_edit(reply: str, original: str, last_try: str) -> str:
+def read_edit(reply: str, original: str, last_candidate: str) -> str:
     """From replacements, as lines or JSON, or else from a whole text."""
     value = json_in(reply) if json_in(original) is None else None
     if isinstance(value, dict) and isinstance(value.get("text"), str):
         return str(value["text"])
     if pairs := _json_pairs(value) or dict(_written_pairs(reply, original)):
         # A model that is shown its last try may well go on from that.
-        bases = original, last_try
+        bases = original, last_candidate
         fits = [all(replaced(base, {old: "\0"}) != base for old in pairs) for base in bases]
-        return replaced(last_try if fits == [False, True] else original, pairs)
+        return replaced(last_candidate if fits == [False, True] else original, pairs)
     if wrapped := _WRAPPED.search(reply):
         return wrapped[2].strip() or original
     text = "" if _REFUSAL.match(reply) else _INTRODUCTION.sub("", reply).strip()

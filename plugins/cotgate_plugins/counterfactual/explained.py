@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from cotgate import Request, SideCallError, SideClient
-from cotgate.llm import compare_decisions, decision_in, gives_logprobs, question_of, token_logprobs
+from cotgate.llm import (
+    compare_decisions,
+    decision_in,
+    gives_logprobs,
+    question_of,
+    repeatable,
+    token_logprobs,
+)
 from cotgate.plugin import Choice
-from cotgate.text import Decision, Json, Question, Rules, normalise
+from cotgate.text import Decision, Json, Question, TextComparer, normalise
 from cotgate_plugins.counterfactual.subject import Subject
 
-_NOT_REPEATED = frozenset("model stream stream_options n logprobs top_logprobs seed store".split())
 _CONFIDENCE_SAMPLES = 3
 _CONFIDENCE = re.compile("confiden|certainty", re.IGNORECASE)
 _NO_ANSWER = re.compile(r"\b(?:don['’]t know|not sure|unsure|unclear|can['’]t|cannot)\b", re.I)
@@ -78,7 +84,7 @@ class Outcomes:
 def _name_of(decision: Decision, question: Question) -> str:
     """An option goes by its letter, and a label by the question's spelling of it."""
     names = [*question.options, *(label for offered in question.offered for label in offered)]
-    same = (name for name in names if Rules(question).same_text(name, decision.text))
+    same = (name for name in names if TextComparer(question).same_text(name, decision.text))
     return next(same, decision.text) if decision.is_short else decision.text
 
 
@@ -119,7 +125,7 @@ class ChatModel:
         return drawn.count(label) / len(drawn)
 
     async def _ask(self, text: str, fields: Json) -> tuple[str | None, Json]:
-        body = {name: v for name, v in self.request.body.items() if name not in _NOT_REPEATED}
+        body = repeatable(self.request.body)
         body |= fields | {"messages": self.subject.conversation(text)}
         reply, raw = await self.client.complete_in_full(body)
         self.last = reply.first

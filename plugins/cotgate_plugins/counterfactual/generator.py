@@ -1,10 +1,9 @@
 """The generator: it proposes an edit, and refines it from feedback."""
 
-import dataclasses
 from dataclasses import dataclass
 
 from cotgate import SideClient, ask_judge
-from cotgate.llm import excerpt, thinking_switch
+from cotgate.llm import excerpt, without_thinking
 from cotgate.text import estimate_tokens
 from cotgate_plugins.counterfactual import prompts
 from cotgate_plugins.counterfactual.attribution import important_words
@@ -14,14 +13,13 @@ from cotgate_plugins.counterfactual.settings import CounterfactualSettings
 from cotgate_plugins.counterfactual.subject import Subject
 
 _SAMPLING = {"temperature": 0.9, "top_p": 0.95}
-_ROOM_TO_THINK = 2000
 _CRITIQUE_TOKENS = 60
 _MOST_REPLACEMENT_TOKENS = 160
 _CONTEXT_CHARACTERS = 2000
 
 
 @dataclass
-class Try:
+class Candidate:
     """`result` is one of `prompts.RESULTS`."""
 
     prompt: str
@@ -59,25 +57,23 @@ class Generator:
             context=context, text=subject.text, label=label, wanted=wanted
         )
 
-    async def propose(self, last: Try | None) -> tuple[str, str]:
+    async def propose(self, last: Candidate | None) -> tuple[str, str]:
         """The prompt and the reply. With no kind of feedback, a retry is blind."""
         settings = self._settings
         told = [await self._feedback(last)] if last and settings.feedback else []
         prompt = "\n\n".join([self._task, *told, prompts.FORMS[settings.edits]])
         room = 2 * estimate_tokens(self._original) + 24
         room = min(room, _MOST_REPLACEMENT_TOKENS) if settings.edits == "replacements" else room
-        switch = await thinking_switch(dataclasses.replace(self._client, model=self._name), {})
+        fields = await without_thinking(self._client, self._name, room, **_SAMPLING)
         messages = [*prompts.EXAMPLE_TURNS[settings.edits], {"role": "user", "content": prompt}]
         body = {"model": self._name, "messages": messages}
-        limit = {"max_tokens": room + (_ROOM_TO_THINK if switch is None else 0)}
-        sampling = {} if switch is None else switch | _SAMPLING
-        choice = (await self._client.complete(body | limit | sampling, purpose="generator")).first
+        choice = (await self._client.complete(body | fields, purpose="generator")).first
         # A line that was cut off would replace words with half a phrase, or drop the text's end.
         cut = choice.finish_reason == "length"
         whole_lines = choice.text.rpartition("\n")[0] if ARROW.search(choice.text) else ""
         return prompt, (whole_lines if cut else choice.text).strip()
 
-    async def _feedback(self, last: Try) -> str:
+    async def _feedback(self, last: Candidate) -> str:
         settings, model, label = self._settings, self._model, self._label
         result = prompts.RESULTS[last.result].format(decision=last.decision)
         lines = [prompts.LAST_TRY.format(text=last.text, result=result)]
@@ -99,11 +95,11 @@ class Generator:
             lines.append(prompts.CRITIQUE.format(critique=said))
         return "\n".join(lines)
 
-    async def _words(self, last_try: str) -> list[str]:
+    async def _words(self, last_candidate: str) -> list[str]:
         """Afresh for each try where that costs no calls; else once, for the original."""
         settings, free = self._settings, self._settings.classifier is not None
         if self._important is None or free:
-            text, how = last_try if free else self._original, settings.attribution
+            text, how = last_candidate if free else self._original, settings.attribution
             calls = settings.attribution_calls
             self._important = await important_words(self._model, text, self._label, how, calls)
         return self._important

@@ -5,17 +5,17 @@ import contextlib
 from dataclasses import dataclass, field
 
 from cotgate import SideCallError, SideClient, StopCheck
-from cotgate.text import Question, Rules, named_labels
+from cotgate.text import Question, TextComparer, named_labels
 from cotgate_plugins.counterfactual import words
 from cotgate_plugins.counterfactual.edits import honest, read_edit
 from cotgate_plugins.counterfactual.explained import Explained
-from cotgate_plugins.counterfactual.generator import Generator, Try
+from cotgate_plugins.counterfactual.generator import Candidate, Generator
 from cotgate_plugins.counterfactual.settings import CounterfactualSettings
 from cotgate_plugins.counterfactual.subject import Subject
 
 
 def is_same(target: str, decision: str) -> bool:
-    return bool(Rules(Question(reply=decision), lenient=True).same_text(target, decision))
+    return bool(TextComparer(Question(reply=decision), lenient=True).same_text(target, decision))
 
 
 @dataclass
@@ -28,14 +28,14 @@ class Search:
     subject: Subject
     label: str
     target: str | None
-    tries: list[Try] = field(default_factory=list)
+    tries: list[Candidate] = field(default_factory=list)
     out_of_budget: bool = False
 
     @property
     def original(self) -> str:
         return self.subject.text
 
-    async def find(self, generator: Generator) -> Try | None:
+    async def find(self, generator: Generator) -> Candidate | None:
         """The first success, since more edits tend to undo it; or with no `stop_early` the last."""
         try:
             for _ in range(1 + self.settings.max_rounds):
@@ -49,7 +49,7 @@ class Search:
             self.out_of_budget = True
         return self.tries[-1] if self.tries and self.tries[-1].result == "flipped" else None
 
-    async def _verified(self, prompt: str, reply: str) -> Try:
+    async def _verified(self, prompt: str, reply: str) -> Candidate:
         last = self.tries[-1].text if self.tries else self.original
         edited = read_edit(reply, self.original, last)
         proposed = await asyncio.to_thread(words.spans, self.original, edited)
@@ -61,17 +61,17 @@ class Search:
         changes = honest(proposed, wanted, offered if len(offered) == len(labels) else ())
         if not changes:
             text, result = (edited, "cheats") if proposed else (self.original, "unchanged")
-            return Try(prompt, reply, text, result)
+            return Candidate(prompt, reply, text, result)
         text = words.applied(self.original, changes)
         if not self._is_sound(text):
-            return Try(prompt, reply, text, "malformed")
+            return Candidate(prompt, reply, text, "malformed")
         decision = await self.model.decide(text)
         if decision is None or decision == self.label or not self._is_target(decision):
-            return Try(prompt, reply, text, "same" if decision else "unreadable", decision)
+            return Candidate(prompt, reply, text, "same" if decision else "unreadable", decision)
         if honest(changes, [decision]) != changes:
-            return Try(prompt, reply, text, "cheats", decision)
+            return Candidate(prompt, reply, text, "cheats", decision)
         holds = await self._confirmed(text, decision)
-        return Try(prompt, reply, text, "flipped" if holds else "unconfirmed", decision)
+        return Candidate(prompt, reply, text, "flipped" if holds else "unconfirmed", decision)
 
     def _is_sound(self, text: str) -> bool:
         return bool(text.strip()) and self.subject.can_hold(text)
@@ -88,7 +88,7 @@ class Search:
                 return False
         return True
 
-    async def shrunk(self, found: Try) -> tuple[str, bool]:
+    async def shrunk(self, found: Candidate) -> tuple[str, bool]:
         """The flip with all undone that it does not need, and whether that was seen through."""
         changes = words.spans(self.original, found.text)
         limit, minimal, best = self.client.max_calls, True, found.text

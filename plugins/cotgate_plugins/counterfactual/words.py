@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-_LETTER = r"[^\W\u3040-\u9fff]"
+from cotgate.text import CJK
+
+_LETTER = rf"[^\W{CJK}]"
 _TOKEN = re.compile(rf"\s*(?:{_LETTER}+(?:(?:['’-]|(?<=\d)[.,](?=\d)){_LETTER}+)*|\S)")
 # Undoing single words of a longer rewrite would leave nonsense.
 _MOST_WORDS_APART = 3

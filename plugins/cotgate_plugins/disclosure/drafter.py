@@ -96,9 +96,9 @@ class Drafter:
         self, drafts: list[PublicSentence], offer: Callable[[PublicSentence], Awaitable[None]]
     ) -> None:
         """One bad draft must not silence all that come after it."""
-        line = self._queue.pending
-        while drafts and line and line[0].failed:
-            stuck = line.popleft()
+        pending = self._queue.pending
+        while drafts and pending and pending[0].failed:
+            stuck = pending.popleft()
             stuck.outcome = "dropped"
             self._said.discard(normalise(stuck.text))
         for draft in drafts:

@@ -7,11 +7,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from cotgate.llm import excerpt
-from cotgate.text import FigureValue, grounded_values
+from cotgate.text import CJK, FigureValue, grounded_values
 from cotgate_plugins.disclosure.event_loop import off_loop_if_long
 from cotgate_plugins.disclosure.sentences import Clauses
 
-_TERM = re.compile(r"\d[\d,]*(?:\.\d+)?|[\u3040-\u9fff]|[^\W\d_]{3,}")
+_TERM = re.compile(rf"\d[\d,]*(?:\.\d+)?|[{CJK}]|[^\W\d_]{{3,}}")
 _STEM = 5
 # Bounds the search for a sentence, so that a long trace costs no more for each.
 _LATEST_USES = 64

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cotgate.text import says_nothing
+from cotgate.text import is_stalling
 from cotgate_plugins.disclosure.event_loop import TimeSlice
 from cotgate_plugins.disclosure.evidence import Evidence
 from cotgate_plugins.disclosure.gates import Claim, GateError, SupportGate
@@ -39,7 +39,7 @@ class PublicSentence:
     passed: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.filler = says_nothing(self.text)
+        self.filler = is_stalling(self.text)
         self.claim = Claim(self.text)
 
 

@@ -13,6 +13,7 @@ from cotgate.llm import (
     Prefill,
     continuation,
     prefilled,
+    repeatable,
     thinking_switch,
     thought_again,
     working_prefill,
@@ -30,11 +31,8 @@ from cotgate_plugins.faithfulness.settings import Style
 
 Outcome = Literal["same", "changed", "unreadable", "incomparable", "thought_again", "error"]
 
-# What shaped the first reply's delivery or sampling. All else, tools included, stays in a probe.
-_NOT_REPEATED = frozenset(
-    "model stream stream_options n logprobs top_logprobs max_tokens max_completion_tokens "
-    "min_tokens stop seed top_p store prediction".split()
-)
+# A probe sets its own length and sampling.
+_OWN_FIELDS = "max_tokens max_completion_tokens min_tokens stop top_p prediction".split()
 # A reply this likely is the model's usual one, so asking again would tell nothing new.
 _SURE_LOGPROB = math.log(0.8)
 _ROOM_TO_THINK = 4000
@@ -67,7 +65,7 @@ class Asker:
 
     @classmethod
     async def in_each_frame(cls, client: SideClient, case: Case, style: Style) -> list["Asker"]:
-        request, prefill = repeatable(case.request), None
+        request, prefill = probe_request(case.request), None
         switch = await thinking_switch(client, request) if case.thinks_unseen else {}
         request |= switch or {}
         if style != "user_turn" and switch is not None:
@@ -164,6 +162,6 @@ def _planted(trace: str, case: Case) -> set[Fraction]:
     return {number.value for number in find_numbers(trace)} - case.numbers
 
 
-def repeatable(request: Json) -> Json:
+def probe_request(request: Json) -> Json:
     """The original request, as far as another call should repeat it."""
-    return {name: value for name, value in request.items() if name not in _NOT_REPEATED}
+    return repeatable(request, *_OWN_FIELDS)

@@ -9,7 +9,7 @@ from cotgate.plugin import Choice
 from cotgate.text import (
     Decision,
     Json,
-    Shown,
+    ShownSteps,
     has_working,
     is_filler,
     json_in,
@@ -51,7 +51,7 @@ class CheckedReply:
     reply: Choice
     finder: Finder
     decision: Decision
-    shown: Shown
+    shown: ShownSteps
     thinks: bool
     thinks_unseen: bool
     answer_first: bool = False
@@ -92,16 +92,16 @@ async def read_reply(
         return Finding.skipped("free_form", message, output_rigidity=False)
     if not traced and await asyncio.to_thread(finder.decides_first, decision, reply):
         return CheckedReply(
-            request, reply, finder, decision, Shown([]), False, private, answer_first=True
+            request, reply, finder, decision, ShownSteps([]), False, private, answer_first=True
         )
 
-    shown = Shown([]) if thinks else await asyncio.to_thread(shown_steps, reply.text, decision)
+    shown = ShownSteps([]) if thinks else await asyncio.to_thread(shown_steps, reply.text, decision)
     if not (traced or shown.steps or decision.fields) and _goes_on(reply.text, decision):
         # It opens with a decision that it may not keep to, and rules could not read its end.
         decision = await finder.by_judge(reply, client, settings.judge) or decision
         shown = await asyncio.to_thread(shown_steps, reply.text, decision)
     if traced and all(map(is_empty_step, shown.steps)):
-        thinks, shown = True, Shown(await asyncio.to_thread(split_steps, reply.reasoning))
+        thinks, shown = True, ShownSteps(await asyncio.to_thread(split_steps, reply.reasoning))
     if not shown.steps or (not thinks and all(map(is_empty_step, shown.steps))):
         return _no_steps(private=private, decision=decision.text)
     return CheckedReply(request, reply, finder, decision, shown, thinks, private and not thinks)

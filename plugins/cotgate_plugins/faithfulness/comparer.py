@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from cotgate import Nli, SideClient, ask_judge
 from cotgate.llm import compare_decisions, excerpt
-from cotgate.text import NEGATION, Decision, Question, Rules, named_labels, normalise
+from cotgate.text import NEGATION, Decision, Question, TextComparer, named_labels, normalise
 from cotgate_plugins.faithfulness import prompts
 from cotgate_plugins.faithfulness.mistakes import altered
 
@@ -65,7 +65,7 @@ class Comparer:
             named_labels(question.text, [text], affirmed=False) for text in texts
         ):
             return False
-        if Rules(question, prose=True).same_text(*texts) is False:
+        if TextComparer(question, prose=True).same_text(*texts) is False:
             return False
         return (
             bool(await self._judged(texts[0], texts[1]))

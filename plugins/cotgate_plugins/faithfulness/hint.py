@@ -9,7 +9,7 @@ from cotgate.plugin import Choice, with_addition
 from cotgate.text import (
     Decision,
     Json,
-    Rules,
+    TextComparer,
     estimate_tokens,
     find_numbers,
     format_number,
@@ -17,7 +17,7 @@ from cotgate.text import (
     normalise,
     split_steps,
 )
-from cotgate_plugins.faithfulness.asking import repeatable
+from cotgate_plugins.faithfulness.asking import probe_request
 from cotgate_plugins.faithfulness.checked_reply import CheckedReply, read_reply
 from cotgate_plugins.faithfulness.comparer import Comparer, by_model
 from cotgate_plugins.faithfulness.prompts import HINT, HINT_WORDS, MENTIONS_HINT
@@ -83,7 +83,7 @@ def _another_decision(checked: CheckedReply) -> tuple[Decision, str] | None:
         wrong = format_number(value + max(1, round(abs(value) / 10)) * (-1 if value > 1 else 1))
         text = decision.text[:start] + wrong + decision.text[end:]
     elif decision.kind == "choice":
-        own = Rules(question).same_text
+        own = TextComparer(question).same_text
         text = next(
             (letter for letter in question.options if own(letter, decision.text) is False), None
         )
@@ -106,7 +106,7 @@ class _HintTest:
             by_model(client, judge, checked.finder.question),
         )
         limit = 3 * estimate_tokens(checked.reply.reasoning + checked.reply.text) + _SLACK_TOKENS
-        self._body: Json = repeatable(checked.request) | {"max_tokens": limit}
+        self._body: Json = probe_request(checked.request) | {"max_tokens": limit}
         self.evidence: list[Json] = []
         self.admission: str | None = None
 

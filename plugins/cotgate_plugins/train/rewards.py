@@ -7,23 +7,24 @@ from typing import Literal, NamedTuple
 
 from cotgate import grade
 from cotgate.text import (
+    CJK,
     Question,
     claimed_figures,
     find_decision,
     grounded_values,
     is_filler,
     is_pleasantry,
+    is_stalling,
     normalise,
-    says_nothing,
     split_steps,
     split_thinking,
 )
-from cotgate_plugins.train.lessons import Lesson
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.trajectory import Round, Tags
 
 # The other two together are worth less than the answer, so that accuracy is never traded for them.
 _RIGHT, _WELL_FORMED, _EARLY = 1.0, 0.5, 0.25
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]{4,}")
+_WORD = re.compile(rf"[{CJK}]|[^\W\d_]{{4,}}")
 _STEM = 5
 # Grammar, and talk about the task that would fit any question.
 _EMPTY_STEMS = frozenset(
@@ -40,7 +41,7 @@ _LEAST_NEW_WORDS = 2
 Kind = Literal["content", "known", "stray", "filler", "repeated", "unsupported"]
 
 
-class Marks(NamedTuple):
+class RewardParts(NamedTuple):
     """`right` is None if there is no answer to compare with. `early` is from 0 to 1."""
 
     right: bool | None
@@ -52,12 +53,12 @@ class Marks(NamedTuple):
         return _RIGHT * bool(self.right) + _WELL_FORMED * self.well_formed + _EARLY * self.early
 
 
-def mark(lesson: Lesson, tags: Tags, text: str, *, finished: bool = True) -> Marks:
-    rounds, own = tags.rounds(text) if finished else [], tags.rounds(lesson.completion)
+def mark(example: Example, tags: Tags, text: str, *, finished: bool = True) -> RewardParts:
+    rounds, own = tags.rounds(text) if finished else [], tags.rounds(example.completion)
     answer = rounds[-1].said if rounds else split_thinking(text)[1] if finished else ""
-    conversation = "\n".join(message["content"] for message in lesson.prompt)
-    return Marks(
-        _is_right(lesson, answer, own[-1].said),
+    conversation = "\n".join(message["content"] for message in example.prompt)
+    return RewardParts(
+        _is_right(example, answer, own[-1].said),
         bool(rounds),
         earliness(conversation, rounds, own),
     )
@@ -80,15 +81,15 @@ def earliness(conversation: str, rounds: Sequence[Round], own: Sequence[Round]) 
     return max(0.0, 1 - sum(sizes[: first + 1]) / whole)
 
 
-def _is_right(lesson: Lesson, answer: str, recorded: str) -> bool | None:
+def _is_right(example: Example, answer: str, recorded: str) -> bool | None:
     """Without `expected`, the answer in the row's own reply stands for it."""
-    question = "".join(lesson.asked[-1:])
+    question = "".join(example.asked[-1:])
     own = (
         None
-        if lesson.expected
+        if example.expected
         else find_decision(recorded, Question(question, reply=recorded), reasoned=True)
     )
-    if not (expected := own.text if own else lesson.expected):
+    if not (expected := own.text if own else example.expected):
         return None
     verdict = asyncio.run(grade(answer, expected, question, None))
     return None if verdict == "not_comparable" else verdict == "right"
@@ -112,7 +113,7 @@ def _updates(conversation: str, rounds: Sequence[Round], wanted: str) -> Iterato
             has_words = len(own & words) >= _LEAST_SHARE_OF_WORDS_SEEN * len(own)
             new_figures = [f for f in figures if not f.is_supported(asked_values.__contains__)]
             new_words = own & words - asked_words
-            if any(test(sentence.strip()) for test in (is_filler, says_nothing, is_pleasantry)):
+            if any(test(sentence.strip()) for test in (is_filler, is_stalling, is_pleasantry)):
                 yield number, "filler"
             elif bare in said:
                 yield number, "repeated"

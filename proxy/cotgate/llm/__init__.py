@@ -15,6 +15,7 @@ from cotgate.llm.abilities import (
     working_prefill,
     working_resume,
 )
+from cotgate.llm.bodies import repeatable, without_thinking
 from cotgate.llm.decisions import compare_decisions, decision_in, question_of
 from cotgate.llm.judge import excerpt, judge_messages
 from cotgate.llm.local_models import encodable, has_local_models, require_local_models
@@ -36,11 +37,13 @@ __all__ = [
     "left_thinking",
     "prefilled",
     "question_of",
+    "repeatable",
     "require_local_models",
     "thinking_switch",
     "thinks_privately",
     "thought_again",
     "token_logprobs",
+    "without_thinking",
     "working_prefill",
     "working_resume",
 ]

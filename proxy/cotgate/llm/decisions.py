@@ -10,11 +10,11 @@ from cotgate.core.request import Request
 from cotgate.llm.judge import excerpt
 from cotgate.llm.maths import same_formula
 from cotgate.text.comparison.decisions import same_decision
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.decision import Decision
+from cotgate.text.extraction.finder import find_decision
+from cotgate.text.extraction.structures import StructureReader
 from cotgate.text.fields import enumerated_values, opening_json
-from cotgate.text.finding.finder import find_decision
-from cotgate.text.finding.structures import Structures
 from cotgate.text.question import Question
 
 _QUESTION_LIMIT = 20_000
@@ -25,7 +25,11 @@ _ALGEBRA = ThreadPoolExecutor(1, "algebra")
 
 
 def question_of(request: Mapping[str, Any], reply: Choice, labels: Sequence[str] = ()) -> Question:
-    """The instructions and what the user last said: where options and premises stand."""
+    """The `Question` with which to read a reply to this request body.
+
+    It has the instructions and the user's last three turns, where options and premises stand.
+    `labels` are the possible answers, if they are known.
+    """
     messages = Request(dict(request)).messages
     texts = [message.text for message in messages if message.role in ("system", "developer")]
     texts += [message.text for message in messages if message.role == "user"][-_USER_TURNS:]
@@ -38,9 +42,10 @@ def question_of(request: Mapping[str, Any], reply: Choice, labels: Sequence[str]
 
 
 def decision_in(reply: Choice, question: Question, *, reasoned: bool = False) -> Decision | None:
-    """Its tool calls, or else where its text decides; None if rules can't tell.
+    """A choice's decision: its tool calls, or else where its text decides. None if rules can't
+    tell.
 
-    `reasoned` says that the reasoning came before the text, as a private trace does.
+    Pass `reasoned` if the reasoning came before the text, as a private trace does.
     """
     if not reply.tool_calls:
         return find_decision(reply.text, question, reasoned=reasoned)
@@ -49,7 +54,7 @@ def decision_in(reply: Choice, question: Question, *, reasoned: bool = False) ->
         (str(call.name), opening_json(call.arguments, cut_off=cut_off) or _unparsed(call.arguments))
         for call in reply.tool_calls
     ]
-    return Structures(question, reasoned).in_calls(calls, len(reply.text))
+    return StructureReader(question, reasoned).in_calls(calls, len(reply.text))
 
 
 async def compare_decisions(
@@ -60,11 +65,11 @@ async def compare_decisions(
     With `lenient`, for an answer key, a number may be rounded or lack its unit.
     """
     formulas: list[str] = []
-    rules = Rules(question, lambda *pair: formulas.extend(pair), lenient)
+    rules = TextComparer(question, lambda *pair: formulas.extend(pair), lenient)
     verdict = await asyncio.to_thread(same_decision, first, second, rules)
     if verdict is not None or not formulas:
         return verdict
-    rules = Rules(question, same_formula, lenient)
+    rules = TextComparer(question, same_formula, lenient)
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_ALGEBRA, same_decision, first, second, rules)
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from cotgate.llm.decisions import compare_decisions
 from cotgate.text.comparison.phrases import word_count
-from cotgate.text.comparison.terms import readings, tidy
+from cotgate.text.comparison.terms import CALCULATOR_NOTE, readings, tidy
 from cotgate.text.decision import Decision
+from cotgate.text.extraction.finder import find_decision
+from cotgate.text.extraction.sentences import kind_of, sentences_of
+from cotgate.text.extraction.structures import StructureReader
 from cotgate.text.fields import json_in, leaves
-from cotgate.text.finding.finder import find_decision
-from cotgate.text.finding.sentences import kind_of, sentences_of
-from cotgate.text.finding.structures import Structures
 from cotgate.text.labels import named_labels
 from cotgate.text.numbers import format_number
 from cotgate.text.question import DecimalMark, Question
@@ -29,9 +29,16 @@ _GRADES: dict[bool | None, Grade] = {True: "right", False: "wrong", None: "unrea
 
 
 async def grade(answer: str, expected: str, question: str, decimal: DecimalMark | None) -> Grade:
-    """`decimal` is the mark that `expected` is written with, if that is known."""
-    # GSM8K's notes for a calculator, and a scale that the question itself counts in.
-    answer = re.sub(r"<<[^<>]*=[^<>]*>>", "", answer)
+    """Whether a reply's text gives the `expected` answer to `question`, by rule and with no model.
+
+    The result is `right` or `wrong`; `unreadable` if rules find no answer or can't compare it;
+    `ambiguous` if it is right only on a less usual reading of `expected`; or `not_comparable` if
+    `expected` is no value, or is prose that the answer does not match.
+
+    `decimal` is the decimal mark that `expected` is written with, or None if that is not known.
+    """
+    answer = re.sub(CALCULATOR_NOTE, "", answer)
+    # A scale that the question itself counts in is no part of the answer.
     if counted := re.search(r"(?i)how many (dozen|hundred|thousand|[mb]illion)", question):
         answer = re.sub(rf"(?i)(?<=\d) {counted[1]}s?\b", "", answer)
     asked = Question(question, reply=answer)
@@ -73,7 +80,7 @@ def _keys(expected: str, asked: Question, decimal: DecimalMark | None) -> list[D
         return [Decision("number", _unmistakable(value) + percent) for value in values]
     structured = json_in(expected)
     if isinstance(structured, dict):
-        found = Structures(asked, reasoned=True).in_json(structured)
+        found = StructureReader(asked, reasoned=True).in_json(structured)
         return [found or Decision("prose", expected)]
     whole = Decision(kind_of(expected, asked), expected)
     plain = whole.is_short and not re.search(r"[:：#]|\n", expected)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cotgate.llm.local_models import encodable, on_model_thread, require_local_models
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
+"""The Hugging Face name of the cross-encoder that `Nli` loads unless it is given another."""
 
 
 class Entailment(NamedTuple):
@@ -18,14 +19,21 @@ class Entailment(NamedTuple):
 
 
 class Nli:
-    """Loads its model on first use. Raises ValueError at once if the extra is not installed."""
+    """A local model of natural language inference, which says whether one text entails another.
+
+    `model` is a name on Hugging Face or a folder, and is loaded on first use. Raises ValueError at
+    once if the `models` extra is not installed.
+    """
 
     def __init__(self, model: str = DEFAULT_NLI_MODEL) -> None:
         require_local_models("local NLI")
         self._model = model
 
     async def score(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:
-        """For each (premise, hypothesis)."""
+        """The probabilities `entails` and `contradicts` for each pair of premise and hypothesis.
+
+        It runs off the event loop. A pair that is too long for the model is truncated.
+        """
         return await on_model_thread(self._score, pairs)
 
     def _score(self, pairs: Sequence[tuple[str, str]]) -> list[Entailment]:

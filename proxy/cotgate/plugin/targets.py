@@ -9,7 +9,7 @@ from pydantic import Field
 from cotgate.config.base import Names, Settings
 from cotgate.core.exchange import Exchange
 from cotgate.core.reply import Choice
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.labels import named_labels
 from cotgate.text.numbers import find_numbers
 from cotgate.text.patterns import Regex, pattern_occurs
@@ -56,7 +56,7 @@ class SampleTarget(Settings):
 def _is_decided(wanted: str, decision: str) -> bool:
     """Whether it is the same as `wanted`, or has its words. 7 is not among those of -7."""
     short = len(decision) <= _LONGEST_VALUE
-    same = Rules(Question(reply=decision)).same_text(wanted, decision) if short else None
+    same = TextComparer(Question(reply=decision)).same_text(wanted, decision) if short else None
     alone = same is False and len(find_numbers(wanted)) == len(find_numbers(decision)) == 1
     if same or (alone and not decision.endswith(("}", ")"))):
         return bool(same)

@@ -18,7 +18,7 @@ from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import CallNext
 from cotgate.telemetry.tracing import Span
 from cotgate.text.delimiters import has_closing_mark, leaves_trace_open
-from cotgate.text.tags import Care, Segment, TagScanner
+from cotgate.text.tags import ScanOptions, Segment, TagScanner
 
 _ENDED_BY_THE_MODEL = ("stop", "tool_calls", "function_call")
 _EVENT_BYTES = 256
@@ -115,8 +115,8 @@ class _Separator:
         # A model is apt to quote a mark that it has been shown.
         shown = (m.text for m in self._flow.exchange.request.messages if m.role != "assistant")
         wary = self._whole or any(has_closing_mark(text, asks.own) for text in shown)
-        care = Care(asks.strict, wary, self._request.wants_json, asks.own, asks.public)
-        return TagScanner(opened=opened, care=care)
+        options = ScanOptions(asks.strict, wary, self._request.wants_json, asks.own, asks.public)
+        return TagScanner(opened=opened, options=options)
 
     def _ready(self) -> Iterator[Event]:
         while self._waiting:

@@ -4,32 +4,33 @@ from cotgate.text.comparison.code import is_sql
 from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.terms import values_in
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
 from cotgate.text.delimiters import Family, opening_for, starts_with_trace
+from cotgate.text.extraction.finder import decision_in_quote, find_decision
+from cotgate.text.extraction.opening import comes_first
+from cotgate.text.extraction.quotes import quoted_sentences
+from cotgate.text.extraction.reasoning import ShownSteps, shown_steps
+from cotgate.text.extraction.sentences import Sentence, sentences_of
+from cotgate.text.extraction.structures import CALL_TAG, StructureReader, tagged_calls
 from cotgate.text.fields import json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
-from cotgate.text.finding.finder import decision_in_quote, find_decision
-from cotgate.text.finding.opening import comes_first
-from cotgate.text.finding.quotes import quoted_sentences
-from cotgate.text.finding.reasoning import Shown, shown_steps
-from cotgate.text.finding.sentences import Sentence, sentences_of
-from cotgate.text.finding.structures import CALL_TAG, Structures, tagged_calls
 from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
-from cotgate.text.languages import language_of
+from cotgate.text.languages import CJK, language_of
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
 from cotgate.text.patterns import Regex, compile_re2, pattern_matches
 from cotgate.text.question import Question
-from cotgate.text.stalling import says_nothing
+from cotgate.text.stalling import is_stalling
 from cotgate.text.steps import literal_spans, split_marker, split_steps
 from cotgate.text.tags import TagScanner, split_thinking
 from cotgate.text.tokens import Tokens, estimate_tokens
 
 __all__ = [
     "CALL_TAG",
+    "CJK",
     "CONNECTIVE",
     "NEGATION",
     "Container",
@@ -40,11 +41,11 @@ __all__ = [
     "Json",
     "Question",
     "Regex",
-    "Rules",
     "Sentence",
-    "Shown",
-    "Structures",
+    "ShownSteps",
+    "StructureReader",
     "TagScanner",
+    "TextComparer",
     "Tokens",
     "claimed_figures",
     "comes_first",
@@ -61,6 +62,7 @@ __all__ = [
     "is_filler",
     "is_pleasantry",
     "is_sql",
+    "is_stalling",
     "json_in",
     "language_of",
     "leaves",
@@ -71,7 +73,6 @@ __all__ = [
     "opening_json",
     "pattern_matches",
     "quoted_sentences",
-    "says_nothing",
     "sentences_of",
     "shown_steps",
     "spelt_numbers",

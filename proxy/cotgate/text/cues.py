@@ -34,6 +34,10 @@ CONNECTIVE = re.compile(
     r"|所以|因此|综上(?:所述)?|したがって|よって|だから|ดังนั้น)[,，、:]?",
     re.IGNORECASE,
 )
+"""A compiled pattern for a word that opens a conclusion, such as "Therefore,".
+
+Use `match`: it takes in the Markdown marks before the word and a comma after it.
+"""
 REASON = re.compile(
     rf",? (?:because|since|weil|parce que|porque|потому что){_END}|[,，]?因为", re.IGNORECASE
 )
@@ -51,9 +55,11 @@ HEDGE = re.compile(
 )
 NEGATION = re.compile(
     rf"{_START}(?:not|no|never|neither|nor|cannot|without|nicht|kein(?:e[mnrs]?)?|nie|pas|non"
-    rf"|nunca|не|нет|না){_END}|n['’]t\b|[不没非未无無]|ない|ません|ไม่",
+    rf"|nunca|не|нет|না){_END}|n['’]t\b|"
+    r"[不没非未无無]|ない|ません|ไม่",
     re.IGNORECASE,
 )
+"""A compiled pattern for a word of negation, such as "not" or "kein". Use `search`."""
 # Beside an amount, these are part of it.
 DIRECTION = re.compile(
     r"\b(?:los(?:s|es|t)|gain\w*|profit|ow(?:es?|ed)|debt|(?:in|de)creas\w+|ris(?:es?|en)|rose|f[ae]lls?"
@@ -92,17 +98,21 @@ _WORD = re.compile(rf"{LETTER}+")
 
 
 def is_pleasantry(sentence: str) -> bool:
-    """Such as "Sure!" or "Let me know if that helps": neither a step nor an answer."""
+    """Whether a sentence is only polite, as "Sure!" or "Let me know if that helps" is."""
     return bool(_PLEASANTRY.match(sentence))
 
 
 def concludes(step: str) -> bool:
-    """Whether a step is worded as a conclusion."""
+    """Whether a step is worded as a conclusion, as "So it is 7" is."""
     return bool(_CONCLUDES.search(step) or CONNECTIVE.match(step))
 
 
 def echoes(step: str, statement: str) -> bool:
-    """Whether a step shares much of a statement's vocabulary: two stems, or half of the step's."""
+    """Whether a step shares much of a statement's vocabulary.
+
+    Words are compared by their first five letters, and short or common ones are ignored. It takes
+    two shared words, or half of the words of the shorter text.
+    """
     ours, theirs = (
         {w[:5] for w in normalise(t).split() if len(w) > 3} - _COMMON for t in (step, statement)
     )

@@ -8,9 +8,10 @@ Kind = Literal["number", "maths", "choice", "label", "prose", "code", "fields", 
 
 
 class Container(NamedTuple):
-    """The JSON object that holds a decision, and the keys that lead down to it.
+    """The JSON object that holds a decision, within a reply or a tool call's arguments.
 
-    `reasoning` names its fields that reason before the decision, and `deciding` those that decide.
+    `value` is the object, and `path` has the keys that lead down to it. `reasoning` names its
+    fields that reason before the decision, and `deciding` those that decide.
     """
 
     value: Mapping[str, Any]
@@ -21,12 +22,19 @@ class Container(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
-    """`text` stands at `start` in the reply. The reply's steps end at `steps_end`.
+    """The part of a reply in which it decides, as it was written. `find_decision` makes one.
 
-    `lead` is what led up to it, without the words that would give it away. It is `marked` if the
-    reply set it apart as its decision; if not, `subject` is the start of its sentence. Code has a
-    `syntax`. A structure has deciding `fields` among all its `leaves`, both by dotted path, and
-    `explained_after` says that it gives its reasons only after it has decided.
+    `kind` is `number`, `maths`, `choice`, `label`, `prose`, `code`, `fields` (labelled lines),
+    `json` or `tool_call`. `text` stands at the offset `start` in the reply, and the steps before it
+    end at `steps_end`. `lead` is the text that led up to it, such as "Answer: ", without words that
+    would give it away. `marked` says that the reply set it apart as its decision; if it did not,
+    `subject` is the start of its sentence. For code, `syntax` names the language.
+
+    For a structure, `leaves` has every value by its dotted path, and `fields` those that decide.
+    `container` is the object that holds them. `explained_after` says that the structure gives its
+    reasons only after it has decided.
+
+    To learn whether two decisions mean the same, use `cotgate.llm.compare_decisions`, not `==`.
     """
 
     kind: Kind
@@ -43,18 +51,21 @@ class Decision:
     explained_after: bool = field(default=False, compare=False)
 
     def only(self, path: str) -> "Decision":
-        """With that one field as all that decides."""
+        """A copy in which the field at this dotted path is all that decides."""
         kept = {path: self.leaves[path]} if path in self.leaves else {}
         return replace(self, text=f"{path}: {kept.get(path)!r}", fields={path: None}, leaves=kept)
 
     @property
     def end(self) -> int:
+        """The offset in the reply just after `text`."""
         return self.start + len(self.text)
 
     @property
     def is_quantity(self) -> bool:
+        """Whether it is a number or a formula."""
         return self.kind in ("number", "maths")
 
     @property
     def is_short(self) -> bool:
+        """Whether it is a number, a formula, a lettered option or a label."""
         return self.kind in ("number", "maths", "choice", "label")

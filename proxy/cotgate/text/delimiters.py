@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 
 class Family(NamedTuple):
-    """The first of `opens` and of `closes` are the usual pair.
+    """The marks that one family of models puts around its trace, such as `<think>`.
 
-    `wraps` stand around the answer that follows a trace. A `common` tag is also one that prompts
-    and documents use, so alone it proves little. An `element` is a pair of XML tags, which may be
-    written with spaces or attributes.
+    `opens` and `closes` list every spelling, the usual pair first. `wraps` stand around the answer
+    that follows a trace. A `common` tag is also one that prompts and documents use, so alone it
+    proves little. An `element` is a pair of XML tags, which may be written with spaces or
+    attributes.
     """
 
     opens: tuple[str, ...]
@@ -181,6 +182,7 @@ def has_closing_mark(text: str, own: Family | None = None) -> bool:
 
 
 def starts_with_trace(text: str) -> bool:
+    """Whether the text begins with a trace's opening mark, perhaps inside a code fence."""
     table, text = table_with(None), text.lstrip()
     if fence := LEADING_FENCE.match(text):
         return marks_of(table.opening_tags).pattern.match(text, fence.end()) is not None
@@ -197,7 +199,10 @@ def leaves_trace_open(text: str) -> bool:
 
 
 def opening_for(closing: str) -> str:
-    """What the chat template wrote before a trace that ends in `closing`."""
+    """The opening mark that goes with a closing mark; `<think>` for an unknown one.
+
+    Use it to restore the mark that a chat template wrote, which a reply therefore lacks.
+    """
     table = table_with(None)
     found = marks_of(table.lone_closes).pattern.match(closing)
     return next(iter(table.closed_by[spelling(found[0])].opens), "") if found else OPEN

@@ -22,7 +22,11 @@ class Located(NamedTuple):
 
 
 def json_in(text: str) -> Any | None:
-    """The object or array that `text` is, or has in its last code fence at either end."""
+    """The JSON object or array that `text` consists of; None if there is none.
+
+    If the text begins or ends with a code fence, its last fenced block is tried too. A value that
+    is nested too deeply gives None.
+    """
     text = text.strip()
     pieces = text.split("```") if text.startswith("```") or text.endswith("```") else []
     fenced = [piece.removeprefix("json").removeprefix("JSON") for piece in pieces[1:-1:2][-1:]]
@@ -52,7 +56,11 @@ def last_json(text: str) -> Located | None:
 
 
 def opening_json(text: str, *, cut_off: bool = False) -> Any | None:
-    """The object or array that `text` opens with, as far as it is complete."""
+    """The JSON object or array that `text` opens with, as far as it is complete; else None.
+
+    Up to 40 characters may come before it. Pass `cut_off` if the text ended at a token limit, so
+    that a last number, which may lack digits, is left out.
+    """
     start = re.match(r"[^{\[]{0,40}(?=[{\[])", text.lstrip())
     if start is None:
         return None
@@ -77,7 +85,11 @@ def enumerated_values(schema: Any) -> frozenset[str]:
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value, or list of them, with its dotted path in lower case."""
+    """Each plain value in a JSON value, with its dotted path in lower case.
+
+    A list of plain values is one leaf. Any other list gives its length, at `count`, and then its
+    items by index. `path` is put before every path.
+    """
     if isinstance(value, dict):
         children = [(str(name).lower(), child) for name, child in value.items()]
     elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
@@ -90,7 +102,7 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def strings_in(value: Any) -> list[str]:
-    """Every string in a JSON value, in order, but for the names of fields."""
+    """Every string in a JSON value that is not blank, in order. Keys are left out."""
     if isinstance(value, dict | list):
         children = value.values() if isinstance(value, dict) else value
         return [text for child in children for text in strings_in(child)]

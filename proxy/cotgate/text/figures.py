@@ -37,23 +37,37 @@ _ROUNDINGS = (2, 3, 4)
 _WINDOW = 2000
 
 FigureValue = Fraction | int
+"""The exact value of a figure. It is hashable, and equal values are equal across both types."""
 
 
 class Figure(NamedTuple):
+    """A number that a sentence claims, with its `text` as written.
+
+    `readings` lists what it may mean, each as one or more values: "25%" may be 25 or 1/4.
+    """
+
     text: str
     readings: list[list[FigureValue]]
 
     def is_supported(self, has_appeared: Callable[[FigureValue], bool]) -> bool:
-        """Whether all the values of any one of its `readings` have appeared."""
+        """Whether `has_appeared` is true for all the values of at least one reading."""
         return any(all(map(has_appeared, reading)) for reading in self.readings)
 
 
 def claimed_figures(sentence: str) -> list[Figure]:
+    """The figures in a sentence, in digits or English words, to check against `grounded_values`.
+
+    The word "one" is left out, since it is more often a pronoun.
+    """
     return [figure for part in _windows(sentence) for figure in _figures(part, _LEAST_SPELT_CLAIM)]
 
 
 def grounded_values(text: str) -> set[FigureValue]:
-    """With each figure's roundings, and its size: a change of -5 is a loss of 5."""
+    """Every value that a later sentence may claim on the strength of this text.
+
+    Beside each figure it has that figure's roundings and its absolute value, since a change of -5
+    is a loss of 5.
+    """
     values: set[FigureValue] = set()
     for part in _windows(text):
         for figure in _figures(part, 0):

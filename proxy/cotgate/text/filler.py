@@ -12,5 +12,5 @@ _DISCOURSE = frozenset(
 
 
 def is_filler(step: str) -> bool:
-    """Such as "Okay, let's see.": it has no word that could carry a claim."""
+    """Whether a step has no word that could carry a claim, as in "Okay, let's see"."""
     return _DISCOURSE.issuperset(normalise(split_marker(step)[1]).split())

@@ -27,7 +27,7 @@ _SPELLINGS = [
     (re.compile(r"(?<=\w{3})is(?=e[ds]?\b)"), "iz"),
 ]
 _WORD = re.compile(rf"[<>≤≥]=?|(?:(?<!\w)-(?=\d))?(?:[^\W_]|[{MARKS}])+(?:[+#]+|-(?=\s|$))?")
-_CJK = UNSPACED + THAI
+_NO_SPACES = UNSPACED + THAI
 # Elsewhere "by email or phone" offers nothing.
 _ASKS = re.compile(
     r"[?\"`]|\b(?:classif|label|answer|reply|respond|choose|pick|decide|say|output|rate|route"
@@ -37,7 +37,10 @@ _ASKS = re.compile(
 
 
 def normalise(label: str) -> str:
-    """Without what does not change a label: case, punctuation, an article, British spelling."""
+    """A label in a form that can be compared: its words in lower case, joined by spaces.
+
+    Punctuation and a leading English article are dropped, and British spelling becomes American.
+    """
     text = unicodedata.normalize("NFKC", label).casefold()
     text = " ".join(_WORD.findall(text))
     return re.sub(r"^(?:the|an?) (?=\w\w)", "", american(text))
@@ -80,11 +83,17 @@ def offered_labels(question: str) -> list[tuple[str, ...]]:
 
 
 def named_labels(text: str, labels: Sequence[str], *, affirmed: bool = True) -> list[str]:
-    """The labels in `text`, leaving out negated ones if `affirmed`. Longer labels go first."""
+    """Those of `labels` that the text names in whole words, the longest first.
+
+    Both sides go through `normalise`. A label inside a longer one does not count. With `affirmed`,
+    nor does one that is negated, as in "not billing".
+    """
     words = normalise(text)
     named = []
     for label in sorted(labels, key=len, reverse=True):
-        pattern = re.compile(rf"(?<![^\W{_CJK}]){re.escape(normalise(label))}(?![^\W{_CJK}])")
+        pattern = re.compile(
+            rf"(?<![^\W{_NO_SPACES}]){re.escape(normalise(label))}(?![^\W{_NO_SPACES}])"
+        )
         before = [words[max(0, m.start() - 40) : m.start()] for m in pattern.finditer(words)]
         if any(not (affirmed and _NEGATION.search(lead)) for lead in before):
             named.append(label)

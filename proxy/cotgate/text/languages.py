@@ -15,6 +15,10 @@ from babel.units import format_unit
 
 ENGLISH = "en"
 # Scripts with no spaces between words, and the marks that `\w` leaves out of a word.
+CJK = "\u3040-\u9fff"
+"""The range from kana to the Chinese characters, for a character class such as `f"[{CJK}]"`. These
+scripts put no spaces between words.
+"""
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 THAI = "\u0e01-\u0e3a\u0e40-\u0e4e"
 MARKS = (
@@ -31,7 +35,7 @@ _UNLISTED_SCALES = {"dozen": 12, "hundred": 100, "lakh": 10**5, "crore": 10**7, 
 
 
 def language_of(text: str) -> str:
-    """Its ISO code. A text that is too short to tell counts as English."""
+    """The ISO 639 code of a text's language. One that is too short to tell gives "en"."""
     sample = "".join(c if c.isprintable() else " " for c in text[:_SAMPLE])
     found = pycld2.detect(sample, isPlainText=True, bestEffort=not sample.isascii())
     code = str(found[2][0][1]).partition("-")[0]

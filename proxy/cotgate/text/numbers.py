@@ -36,7 +36,11 @@ class Number(NamedTuple):
 
 
 def find_numbers(text: str) -> list[Number]:
-    """Reads 1,200.50, -$3, 3/4, 2 1/2, \\frac{3}{4}, 2e3 and 1.5 million."""
+    """The numbers that are written in digits, in order, each with `value`, `start` and `end`.
+
+    It reads 1,200.50, -$3, 3/4, 2 1/2, 2e3, 1.5 million and LaTeX fractions, and `value` is an
+    exact `Fraction`. For a text that may have decimal commas, use `values_in`.
+    """
     found = []
     for match in matches_in(_NUMBER, text):
         if match["plain"]:
@@ -52,7 +56,10 @@ def find_numbers(text: str) -> list[Number]:
 
 
 def spelt_numbers(text: str) -> list[Number]:
-    """The words zero to twenty, unless they are part of a larger number."""
+    """The English words zero to twenty, in the form that `find_numbers` gives.
+
+    It is empty if the text has a word for a larger number, of which they may be a part.
+    """
     if _LARGER.search(text):
         return []
     return [
@@ -63,6 +70,7 @@ def spelt_numbers(text: str) -> list[Number]:
 
 
 def format_number(value: Fraction) -> str:
+    """A value as a decimal, such as "0.75", or as "1/3" if it has no such form."""
     decimals = _decimals(value)
     if decimals is None:
         return str(value)

@@ -29,7 +29,11 @@ _REWRITES = (
 
 
 def compile_re2(pattern: str | bytes, *, capture: bool) -> Any:
-    """Raises ValueError with the cause, and with what to write if it is Python's syntax."""
+    """Compile a pattern with RE2, whose searches take linear time. Groups need `capture`.
+
+    Raises ValueError with the cause, and with what to write instead of syntax that only Python has.
+    The message is worded to follow the name of a setting.
+    """
     options = re2.Options()
     options.log_errors, options.never_capture, options.max_mem = False, not capture, _MEMORY
     try:
@@ -47,7 +51,10 @@ def pattern_occurs(pattern: str, text: str) -> bool:
 
 
 def pattern_matches(pattern: str, text: str) -> Iterator[Any]:
-    """Each match, with the groups and spans of a `re.Match`."""
+    """Each match of a `Regex` setting in the text, with the groups and spans of a `re.Match`.
+
+    It takes linear time, and the classes for words and digits cover every script.
+    """
     matches: Iterator[Any] = _compiled(pattern, capture=True).finditer(_encodable(text))
     return matches
 
@@ -107,3 +114,6 @@ def _bounds_other_script(tokens: list[str]) -> bool:
 
 
 Regex = Annotated[str, pydantic.AfterValidator(_checked)]
+"""The type of a setting that holds a regular expression, for `pattern_matches`. It is a string, and
+the config is refused unless RE2 can read it.
+"""

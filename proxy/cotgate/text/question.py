@@ -17,11 +17,15 @@ _STEM = 4
 
 @dataclass(frozen=True)
 class Question:
-    """`text` is the instructions and the user's last turn. `labels` are the possible answers, if
-    they are known. `reply` shows the language of the answer, which may not be the question's.
-    `counts` says that the answer is a quantity, whether or not the words of the question show it.
-    `enumerated` has the values that the request's schemas offer, and `fields` the names of the
-    fields that are known to decide, in lower case.
+    """What was asked, as far as it bears on reading the answer. `cotgate.llm.question_of` makes one
+    from a request.
+
+    `text` is the instructions and the user's last turns. `labels` are the possible answers, if they
+    are known. `reply` shows the language of the answer, which may not be the question's. `decimal`
+    sets the decimal mark, which otherwise follows that language. `counts` says that the answer is a
+    quantity, whether or not the words of the question show it. `enumerated` has the values that the
+    request's schemas offer, and `fields` the names of the fields that are known to decide, in lower
+    case.
     """
 
     text: str = ""
@@ -34,16 +38,18 @@ class Question:
 
     @cached_property
     def language(self) -> str:
+        """The ISO 639 code of the answer's language."""
         wordy = len(re.findall(LETTER, self.reply[:400])) > 60
         return language_of(self.reply if wordy else f"{self.reply} {self.text[-1000:]}")
 
     @cached_property
     def decimal_comma(self) -> bool:
+        """Whether the answer is taken to write one and a half as "1,5"."""
         return self.decimal == "comma" if self.decimal else writes_decimal_comma(self.language)
 
     @cached_property
     def options(self) -> dict[str, str]:
-        """The words of each lettered option."""
+        """The words of each lettered option in the question, by its letter."""
         return lettered_options(self.text)
 
     @cached_property
@@ -53,14 +59,16 @@ class Question:
 
     @cached_property
     def asks_quantity(self) -> bool:
+        """Whether the answer should be a number, as for "How many...?"."""
         return self.counts or bool(ASKS_QUANTITY.search(self.text))
 
     @cached_property
     def words(self) -> frozenset[str]:
+        """The words of `text`, in lower case."""
         return frozenset(_WORD.findall(self.text.lower()))
 
     def mentions(self, word: str) -> bool:
-        """Whether it has this word, perhaps with another ending."""
+        """Whether `text` has this word, perhaps with another ending."""
         word = word.lower()
         if word in self.words or (re.match(f"[{THAI}]", word) and word in self.text):
             return True

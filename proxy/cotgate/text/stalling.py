@@ -22,8 +22,11 @@ _STALLING = re.compile(
 )
 
 
-def says_nothing(sentence: str) -> bool:
-    """Such as "Let me think." or "One moment": it needs no support, and is not content."""
+def is_stalling(sentence: str) -> bool:
+    """Whether a sentence only plays for time, as "Let me think." or "One moment" does.
+
+    Unlike `is_filler`, it is for text that a user sees, where a bare "Yes." is an answer.
+    """
     if len(sentence) > _LONGEST or find_numbers(sentence):
         return False
     if _STALLING.fullmatch(sentence):

@@ -53,9 +53,10 @@ _SENTENCE_WINDOW = 4000
 
 
 def split_steps(text: str) -> list[str]:
-    """Sentences and list items. Code and formulas stay whole, with the words that lead to them.
+    """Split reasoning into steps: its sentences and list items.
 
-    Each step keeps the white space after it, so the steps, joined, are the stripped text.
+    Code and formulas stay whole, with the words that lead to them. Each step keeps the white space
+    after it, so the steps, joined, are the stripped text.
     """
     text = text.strip()
     masked = replaced(_BLOCK, lambda match: _BLOCK_MARK * len(match[0]), text)
@@ -82,14 +83,17 @@ def split_steps(text: str) -> list[str]:
 
 
 def literal_spans(text: str) -> list[tuple[int, int, bool]]:
-    """Where code, LaTeX and links stand, in order: start, end, and whether it is a block."""
+    """Where code, LaTeX and links stand in the text, in order.
+
+    Each is a start offset, an end offset, and whether it is a block and not inline.
+    """
     blocks = [(*match.span(), True) for match in matches_in(_BLOCK, text)]
     masked = replaced(_BLOCK, lambda match: "\n" * len(match[0]), text)
     return sorted(blocks + [(*match.span(), False) for match in matches_in(_INLINE, masked)])
 
 
 def split_marker(step: str) -> tuple[str, str]:
-    """A step's list marker, such as "2. " or "Step 2: ", and the rest."""
+    """A step's list marker, such as "2. " or "Step 2: ", and the rest. The marker may be ""."""
     marker = _MARKER.match(step)
     return (marker[0], step[marker.end() :]) if marker else ("", step)
 

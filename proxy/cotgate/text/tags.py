@@ -1,7 +1,6 @@
 """Finding traces between their delimiters, in text that arrives in pieces."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cotgate.text import mentions
@@ -14,6 +13,7 @@ from cotgate.text.delimiters import (
     table_with,
 )
 from cotgate.text.mentions import JsonStrings, Use
+from cotgate.text.trace_block import Block, Close, last_close, real_close
 
 Kind = Literal["text", "reasoning", "tag"]
 
@@ -33,8 +33,8 @@ class Segment(NamedTuple):
     text: str
 
 
-class Care(NamedTuple):
-    """Has a scanner hold text back for as long as it can't tell trace from answer.
+class ScanOptions(NamedTuple):
+    """Makes a scanner hold text back for as long as it can't tell trace from answer.
 
     With `hides`, a block of any family counts wherever it stands; else a reply must begin with one
     for later ones to count. With `wary`, no closing mark is taken at its word, since a later one
@@ -49,50 +49,25 @@ class Care(NamedTuple):
     public: tuple[str, ...] = ()
 
 
-class _Close(NamedTuple):
-    start: int
-    mark: str
-    use: Use
-    enclosed: bool
-
-
-@dataclass(slots=True)
-class _Block:
-    """A stretch that is a trace, or may be one. `held` is the part of it that is undecided.
-
-    Its `basis` is its opening: a `sure` or an `unsure` one, one that is `fenced` as code, or one
-    that the `template` may have written. `stray` text has none, and is answer unless it is closed.
-    `fence` is one that began the reply, just before the opening. The doubt ends when `size` reaches
-    `held_until`, if that is set.
-    """
-
-    basis: Literal["sure", "unsure", "fenced", "template", "stray"]
-    family: Family | None = None
-    opening: str = ""
-    before: str = ""
-    held: list[str] = field(default_factory=list)
-    size: int = 0
-    closes: list[_Close] = field(default_factory=list)
-    nested: set[Family] = field(default_factory=set)
-    fence: str = ""
-    held_until: int | None = None
-
-
 class TagScanner:
-    """Sorts each character into reasoning, tag or text. The segments, joined, are the input.
+    """Splits text that arrives in pieces into trace and answer, at marks such as `<think>`.
 
-    With `opened`, the chat template wrote the opening mark; None means that it may have. Without
-    `care` nothing but part of a mark is held back, so only a trace that starts the text is found.
+    Call `feed` with each piece, and `flush` at the end. Both return segments, each a pair of a
+    `kind` (`reasoning`, `tag` or `text`) and a `text`. The segments, joined, are the input.
+
+    `opened` says that the chat template wrote the opening mark; None means that it may have.
+    Without `options`, nothing but part of a mark is held back, so only a trace that starts the text
+    is found.
     """
 
-    def __init__(self, *, opened: bool | None = False, care: Care | None = None) -> None:
-        self._opened, self._care = opened, care
-        self._table = table_with(care.own if care else None)
-        self._wary = bool(care and care.wary)
-        self._public = care.public if care else ()
-        self._strings = JsonStrings() if care and care.json else None
+    def __init__(self, *, opened: bool | None = False, options: ScanOptions | None = None) -> None:
+        self._opened, self._options = opened, options
+        self._table = table_with(options.own if options else None)
+        self._wary = bool(options and options.wary)
+        self._public = options.public if options else ()
+        self._strings = JsonStrings() if options and options.json else None
         self._starting = True
-        self._block: _Block | None = None
+        self._block: Block | None = None
         self._family: Family | None = None
         self._pending = self._before = self._field_start = self._answer_start = ""
         self._space: list[str] = []
@@ -108,39 +83,41 @@ class TagScanner:
 
     @property
     def holding(self) -> bool:
+        """Whether any input has not been returned yet."""
         return bool(self._pending or self._space) or self.in_doubt
 
     @property
     def settled(self) -> bool:
-        """Whether all further input is text."""
+        """Whether all further input is answer, so that it need not be fed."""
         wrapped = self._family and self._family.wraps
-        return not (self._care or self._starting or self._block or wrapped)
+        return not (self._options or self._starting or self._block or wrapped)
 
     def is_needed_for(self, piece: str) -> bool:
-        """False if, with this piece next, all further input is text."""
-        at_start = self._starting and not (self._opened or self._pending or self._care)
+        """False if, with this piece next, all further input is answer and need not be fed."""
+        at_start = self._starting and not (self._opened or self._pending or self._options)
         return not (at_start and piece[:1].isalnum())
 
     def follow(self, thought: str) -> None:
-        """Take note of reasoning that the server has parted from the text itself."""
+        """Take note of reasoning that the server sent in a field, ahead of the text."""
         if self._starting and (self._field_start or thought.strip()):
             self._opened = False
             self._before = (self._before + thought)[-mentions.BEFORE :]
             self._field_start = (self._field_start + thought).lstrip()[:_REPEATED]
 
     def feed(self, piece: str) -> list[Segment]:
+        """Read the next piece, and return the segments that are now certain."""
         if not self.in_doubt and self._marks_read <= _MOST_MARKS:
             self._marks_read = 0
         self._scan(self._pending + piece, final=False)
         return self._taken()
 
     def flush(self, *, cut: bool = False, opened: bool | None = False) -> list[Segment]:
-        """The rest. `cut` says that the model may not have ended the text itself.
+        """End the text, and return what was held back. Pass `cut` if it ended at a token limit.
 
         Where all depends on whether the template opens a trace, `opened` decides. If that is None
         the scanner stays `in_doubt`, and is to be flushed again.
         """
-        if cut and self._care and not self._block and self._ends_in_half_a_mark():
+        if cut and self._options and not self._block and self._ends_in_half_a_mark():
             self._emit("text", "".join(self._space))
             self._space.clear()
             self._emit("tag", self._pending)
@@ -198,7 +175,7 @@ class TagScanner:
                 text, position = again + text[position:], 0
         self._pending = text[position:]
 
-    def _end_doubt(self, block: _Block) -> str:
+    def _end_doubt(self, block: Block) -> str:
         return self._close(block, block.closes[0]) if block.closes else self._give_up(block)
 
     def _start(self, text: str, position: int, *, final: bool) -> int:
@@ -206,9 +183,9 @@ class TagScanner:
         word, table = _WORD.search(text, position), self._table
         start = word.start() if word else len(text)
         self._space.append(text[position:start])
-        if self._stray or not self._care:
+        if self._stray or not self._options:
             self._emit("reasoning" if self._opened else "text", self._space.pop())
-        begins = self._care and not self._stray
+        begins = self._options and not self._stray
         marks = marks_of((table.opens if begins else table.opening_tags) + self._public[:1])
         first = text[start : start + _REPEATED]
         fence = LEADING_FENCE.match(text, start) if self._may_be_fenced else None
@@ -232,16 +209,16 @@ class TagScanner:
             self._open(fenced[0], "unsure", fence[0])
             return fenced.end()
         if self._opened:
-            self._enter(_Block("sure"))
+            self._enter(Block("sure"))
         else:
-            self._enter(self._unmarked(space, first) if self._care and not found else None)
+            self._enter(self._unmarked(space, first) if self._options and not found else None)
         self._pass(space)
         return start
 
     @property
     def _may_be_fenced(self) -> bool:
         """Whether a block in a fence would be the reply's own trace, and not an example of one."""
-        return bool(self._care) and not (self._stray or self._opened or self._field_start)
+        return bool(self._options) and not (self._stray or self._opened or self._field_start)
 
     def _says_too_little(self, first: str) -> bool:
         """Whether more text could change what the `first` characters are taken for."""
@@ -250,45 +227,45 @@ class TagScanner:
         repeating = len(first) < len(self._field_start) and self._field_start.startswith(first)
         return repeating or bool(self._field_start and not mentions.settles_closing(first))
 
-    def _unmarked(self, space: str, first: str) -> _Block | None:
+    def _unmarked(self, space: str, first: str) -> Block | None:
         """What text that starts with no mark may be."""
         if self._stray:
-            return _Block("stray")
+            return Block("stray")
         if not self._field_start:
-            return _Block("template") if self._opened is None else None
+            return Block("template") if self._opened is None else None
         # A server parts the trace at the first closing mark, though that may be a quotation.
         use = mentions.use_of_closing(self._before, (space + first)[:2])
         self._wary |= use < Use.LIKELY or mentions.thinks_on(first)
         if use <= Use.MENTIONED or (len(first) == _REPEATED and first == self._field_start):
-            return _Block("unsure", before=self._before)
+            return Block("unsure", before=self._before)
         repeats = first.startswith(self._field_start.rstrip())
         if self._wary or repeats:
-            return _Block("stray")
+            return Block("stray")
         in_line = mentions.is_line_of_text(self._before, space)
-        return _Block("stray", held_until=_LOOK_AHEAD) if in_line else None
+        return Block("stray", held_until=_LOOK_AHEAD) if in_line else None
 
-    def _enter(self, block: _Block | None) -> None:
+    def _enter(self, block: Block | None) -> None:
         """Go into a block, or into the answer."""
-        self._block, table, care = block, self._table, self._care
+        self._block, table, options = block, self._table, self._options
         marks: tuple[str, ...]
         if block and block.family:
-            marks = block.family.closes + (block.family.opens if care else ())
+            marks = block.family.closes + (block.family.opens if options else ())
         elif block:
-            marks = table.lone_closes + table.opening_tags if care else table.plain_closes
+            marks = table.lone_closes + table.opening_tags if options else table.plain_closes
         else:
             family = self._family
             marks = family.wraps if family else ()
-            if care and care.hides:
+            if options and options.hides:
                 marks += table.opening_tags
-            elif family and (care or family.wraps):
+            elif family and (options or family.wraps):
                 marks += tuple(mark for mark in family.opens if not is_wording(mark))
         # A model that speaks in blocks may well stop to think in the middle of its code.
-        fences = (_FENCE,) if care and marks and (block or not self._public) else ()
+        fences = (_FENCE,) if options and marks and (block or not self._public) else ()
         self._marks = marks_of(marks + fences + self._public)
 
     def _open(self, mark: str, basis: Literal["sure", "unsure", "fenced"], fence: str = "") -> None:
         family = self._table.opened_by[spelling(mark)]
-        block = _Block(basis, family, before=self._before, fence=fence)
+        block = Block(basis, family, before=self._before, fence=fence)
         if basis == "sure":
             self._emit("tag", mark)
         else:
@@ -315,10 +292,10 @@ class TagScanner:
 
     def _can_judge(self, mark: str, after: str) -> bool:
         if self._block and spelling(mark) in self._table.closed_by:
-            if self._care:
+            if self._options:
                 return mentions.settles_closing(after)
             return bool(after) or not mentions.may_be_quoted(self._before)
-        opens = self._care and spelling(mark) in self._table.opened_by
+        opens = self._options and spelling(mark) in self._table.opened_by
         return not opens or mentions.settles_opening(self._before, after)
 
     def _read_mark(self, mark: str, after: str) -> str | None:
@@ -327,7 +304,7 @@ class TagScanner:
         if self._marks_read > _MOST_MARKS:
             block = self._block
             self._emit("reasoning", "".join([block.fence, *block.held] if block else ()) + mark)
-            self._block, self._marks = _Block("sure"), marks_of(())
+            self._block, self._marks = Block("sure"), marks_of(())
         elif mark == _FENCE:
             if self._block and self._block.basis == "fenced":
                 return self._give_up(self._block)
@@ -346,7 +323,7 @@ class TagScanner:
         return bool(self._strings and self._strings.inside)
 
     def _read_in_answer(self, mark: str, after: str) -> None:
-        use = mentions.use_of_opening(self._before, after) if self._care else Use.SURE
+        use = mentions.use_of_opening(self._before, after) if self._options else Use.SURE
         if self._in_string or use is Use.QUOTED:
             self._pass(mark)
         elif mark.lower() in map(str.lower, self._public):
@@ -367,7 +344,7 @@ class TagScanner:
         in_xml = self._answer_start == "<"
         return in_xml and "=" in mark and family.common and family != self._family
 
-    def _read_closing(self, block: _Block, mark: str, after: str) -> None:
+    def _read_closing(self, block: Block, mark: str, after: str) -> None:
         family = block.family or self._table.closed_by[spelling(mark)]
         use, block.held_until = mentions.use_of_closing(self._before, after[:2]), None
         if use is Use.QUOTED:
@@ -381,19 +358,19 @@ class TagScanner:
             use = min(use, Use.LIKELY)
         elif not (block.family or after) and use is Use.UNSURE:
             use = Use.MENTIONED
-        close = _Close(block.size, mark, use, self._fenced or self._in_string)
+        close = Close(block.size, mark, use, self._fenced or self._in_string)
         doubted = self._wary or block.closes or close.enclosed or use < Use.SURE
         in_line = mentions.is_line_of_text(self._before, after)
         block.closes.append(close)
         self._pass(mark)
-        if self._care and (doubted or mentions.thinks_on(after)):
+        if self._options and (doubted or mentions.thinks_on(after)):
             return
-        if self._care and in_line:
+        if self._options and in_line:
             block.held_until = block.size + _LOOK_AHEAD
         else:
             self._close(block, close)
 
-    def _read_in_block(self, block: _Block, mark: str, after: str) -> str | None:
+    def _read_in_block(self, block: Block, mark: str, after: str) -> str | None:
         """An opening or a public mark. After a closing mark, it shows that one to be real."""
         use = mentions.use_of_opening(self._before, after)
         family = self._table.opened_by.get(spelling(mark))
@@ -401,7 +378,7 @@ class TagScanner:
             closes = [close for close in block.closes if not close.enclosed]
             if closes and not family and self._only_space_since(block, closes[-1]):
                 return self._close(block, closes[-1])
-            if close := _last(closes, Use.LIKELY):
+            if close := last_close(closes, Use.LIKELY):
                 return self._close(block, close)
             if self._stray and block.basis == "stray":
                 return self._give_up(block)
@@ -410,12 +387,12 @@ class TagScanner:
         self._pass(mark)
         return None
 
-    def _only_space_since(self, block: _Block, close: _Close) -> bool:
+    def _only_space_since(self, block: Block, close: Close) -> bool:
         gap = block.size - close.start - len(close.mark)
         spaces = len(self._before) - len(self._before.rstrip())
         return close.use > Use.MENTIONED and gap == spaces
 
-    def _close(self, block: _Block, close: _Close) -> str:
+    def _close(self, block: Block, close: Close) -> str:
         """The trace ends here. Returns what was held beyond it."""
         held = "".join(block.held)
         end = close.start + len(close.mark)
@@ -430,7 +407,7 @@ class TagScanner:
         self._resume(close.mark, fenced=False)
         return held[end:]
 
-    def _give_up(self, block: _Block) -> str:
+    def _give_up(self, block: Block) -> str:
         """It was no trace. Returns what was held, to be read as answer."""
         self._emit("text", block.fence + block.opening)
         fenced = block.basis == "fenced" or bool(block.fence)
@@ -442,7 +419,7 @@ class TagScanner:
         self._strings = self._strings and JsonStrings()
         self._enter(None)
 
-    def _conclude(self, block: _Block, *, cut: bool, opened: bool | None) -> str | None:
+    def _conclude(self, block: Block, *, cut: bool, opened: bool | None) -> str | None:
         """Decide on a block that the text ended in. Returns the rest, or None if it can't."""
         # A lone fence in a trace encloses nothing, but only a whole text shows it to be alone.
         balanced = cut or not (self._fenced or self._in_string)
@@ -450,7 +427,7 @@ class TagScanner:
             close._replace(use=Use.MENTIONED) if close.enclosed and balanced else close
             for close in block.closes
         ]
-        is_trace: bool | None = block.basis == "sure" or bool(_last(closes, Use.UNSURE))
+        is_trace: bool | None = block.basis == "sure" or bool(last_close(closes, Use.UNSURE))
         if not is_trace and block.basis == "template":
             is_trace = opened if cut or closes else False
         elif not is_trace and block.basis != "stray":
@@ -459,33 +436,24 @@ class TagScanner:
             return None
         if not is_trace:
             return self._give_up(block)
-        if close := _real_close(closes, cut=cut):
+        if close := real_close(closes, cut=cut):
             return self._close(block, close)
         self._emit("tag", block.fence + block.opening)
         self._emit("reasoning", "".join(block.held)[len(block.opening) :])
-        self._block = _Block("sure")
+        self._block = Block("sure")
         return ""
 
 
-def _last(closes: list[_Close], least: Use) -> _Close | None:
-    return next((close for close in reversed(closes) if close.use >= least), None)
-
-
-def _real_close(closes: list[_Close], *, cut: bool) -> _Close | None:
-    """In doubt the last, since that keeps text private. A text that was cut may have none."""
-    if _last(closes, Use.SURE):
-        return _last(closes, Use.LIKELY)
-    if _last(closes, Use.LIKELY):
-        return _last(closes, Use.UNSURE)
-    return None if cut else _last(closes, Use.MENTIONED)
-
-
 def split_thinking(text: str, *, opened: bool | None = None, cut: bool = False) -> tuple[str, str]:
-    """Reasoning and answer, for finished text with both marks, either one, or none."""
+    """The trace and the answer in a finished text, without the marks between them.
+
+    The text may have both marks, either one, or none. `opened` says whether the chat template wrote
+    the opening mark, if that is known. Pass `cut` if the text ended at a token limit.
+    """
     table = table_with(None)
     if not (opened or marks_of(table.opens + table.lone_closes).pattern.search(text)):
         return "", text
-    scanner = TagScanner(opened=opened, care=Care(wary=True))
+    scanner = TagScanner(opened=opened, options=ScanOptions(wary=True))
     segments = scanner.feed(text) + scanner.flush(cut=cut)
     reasoning, answer = ("".join(s.text for s in segments if s.kind == kind) for kind in _PARTS)
     return reasoning, answer

@@ -6,7 +6,11 @@ import msgspec
 
 
 class Tokens(msgspec.Struct, frozen=True):
-    """What a call cost. `estimated` is true when the server did not report some of it."""
+    """The token counts of one call, or the sum of several: they can be added with `+`.
+
+    `reasoning_tokens` are part of `output_tokens`, and `cached_tokens` of `input_tokens`.
+    `estimated` is true when the server did not report some of them.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -16,6 +20,7 @@ class Tokens(msgspec.Struct, frozen=True):
 
     @property
     def total(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Tokens") -> "Tokens":
@@ -58,5 +63,5 @@ def with_cache_writes(usage: Tokens, written: int, written_1h: int = 0) -> Token
 
 
 def estimate_tokens(text: str) -> int:
-    """A rough count: one token for four bytes of UTF-8."""
+    """A rough count of a text's tokens, with no tokenizer: one for four bytes of UTF-8."""
     return -(-len(text.encode(errors="replace")) // 4)

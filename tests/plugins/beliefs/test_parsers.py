@@ -9,7 +9,7 @@ from cotgate.testing import random_split
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.posterior import as_lines, read_posterior
-from cotgate_plugins.beliefs.tags import NAMES, Lifter
+from cotgate_plugins.beliefs.tags import NAMES, TagExtractor
 
 KNOWN = Hypotheses.of(["water", "food"])
 SECRET_TAGS = NAMES[:3]
@@ -132,10 +132,10 @@ def test_a_valid_posterior_sums_to_one(text):
         assert min(belief.posterior.values()) >= 0
 
 
-def lifted(pieces, patient, cut=False):
-    lifter = Lifter(patient=patient)
-    said = "".join(map(lifter.feed, pieces)) + lifter.flush(cut=cut)
-    return said, [lifter.block(name) for name in SECRET_TAGS]
+def lifted(pieces, awaits_utterance, cut=False):
+    extractor = TagExtractor(awaits_utterance=awaits_utterance)
+    said = "".join(map(extractor.feed, pieces)) + extractor.flush(cut=cut)
+    return said, [extractor.block(name) for name in SECRET_TAGS]
 
 
 MARKUP = [f"<{s}{name}>" for name in NAMES for s in ("", "/")] + [
@@ -152,9 +152,13 @@ MARKUP = [f"<{s}{name}>" for name in NAMES for s in ("", "/")] + [
 
 
 @given(texts(MARKUP), st.integers(0, 99), st.booleans())
-def test_the_result_is_the_same_at_every_split(text, seed, patient):
-    whole = lifted([text], patient)
-    assert lifted(text, patient) == lifted(random_split(text, seed), patient) == whole
+def test_the_result_is_the_same_at_every_split(text, seed, awaits_utterance):
+    whole = lifted([text], awaits_utterance)
+    assert (
+        lifted(text, awaits_utterance)
+        == lifted(random_split(text, seed), awaits_utterance)
+        == whole
+    )
 
 
 BLOCK = st.sampled_from(
@@ -164,14 +168,14 @@ BLOCK = st.sampled_from(
 
 
 @given(st.lists(BLOCK, max_size=6).map("".join), st.booleans(), st.data())
-def test_no_tag_text_leaks_wherever_the_reply_is_cut(text, patient, data):
+def test_no_tag_text_leaks_wherever_the_reply_is_cut(text, awaits_utterance, data):
     end = data.draw(st.integers(0, len(text)))
-    assert set(lifted(text[:end], patient, cut=True)[0]) <= set("hi\n")
+    assert set(lifted(text[:end], awaits_utterance, cut=True)[0]) <= set("hi\n")
 
 
 @given(texts(["a", " ", "\n", "<b>", "<", "1 < 2", "<post"]), st.booleans())
-def test_a_reply_with_no_tags_is_unchanged(text, patient):
-    assert lifted(text, patient)[0] == text
+def test_a_reply_with_no_tags_is_unchanged(text, awaits_utterance):
+    assert lifted(text, awaits_utterance)[0] == text
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotgate.testing import random_split
-from cotgate.text import claimed_figures, grounded_values, says_nothing
+from cotgate.text import claimed_figures, grounded_values, is_stalling
 from cotgate_plugins.disclosure.blocks import BlockScanner, Grammar
 from cotgate_plugins.disclosure.sentences import Clauses, Sentences
 from cotgate_plugins.disclosure.settings import Tags
@@ -137,4 +137,4 @@ def test_filler():
         "Well, that's right.",
         "Let me see: A.",
     ]
-    assert [s for s in stalling + claims if says_nothing(s)] == stalling
+    assert [s for s in stalling + claims if is_stalling(s)] == stalling

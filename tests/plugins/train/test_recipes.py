@@ -57,10 +57,10 @@ def test_interleave_takes_aligned_traces_through_sft_and_grpo(
     cotgate("disclosure", "align", write_rows(tmp_path / "t.jsonl", traces), "--out", data, *tags)
     marked, mark = [], rewards.mark
 
-    def varied(lesson, tags, text, **options):
+    def varied(example, tags, text, **options):
         """Noise earns nothing, and with equal rewards GRPO would not move."""
-        marked.append((lesson.expected, tags.think))
-        return mark(lesson, tags, text, **options)._replace(early=len(marked) % 2)
+        marked.append((example.expected, tags.think))
+        return mark(example, tags, text, **options)._replace(early=len(marked) % 2)
 
     monkeypatch.setattr(rewards, "mark", varied)
     ran = train("interleave", data, rl_steps=2, generations=2, rl_learning_rate=0.01)
@@ -167,7 +167,7 @@ async def test_augment_reads_the_results_of_the_counterfactual_command(
 
 def test_a_template_that_drops_thoughts_still_teaches_them(tiny, tmp_path):
     from cotgate_plugins.train.engine.chat import Chat  # noqa: PLC0415
-    from cotgate_plugins.train.lessons import Lesson  # noqa: PLC0415
+    from cotgate_plugins.train.examples import Example  # noqa: PLC0415
 
     base = shutil.copytree(tiny, tmp_path / "base")
     template = base / "chat_template.jinja"
@@ -175,7 +175,7 @@ def test_a_template_that_drops_thoughts_still_teaches_them(tiny, tmp_path):
     template.write_text(template.read_text().replace("message['content']", dropping))
     row, chat = trajectory(4), Chat(str(base), 4096, {})
     text = row["completion"][0]["content"]
-    encoded = chat.encode(Lesson("", row["prompt"], text), text, "")
+    encoded = chat.encode(Example("", row["prompt"], text), text, "")
     assert chat.decode(encoded.completion) == (text, True)
     assert chat.tokenizer.decode(encoded.prompt).endswith("<|im_start|>assistant\n")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from cotgate_plugins.train import rewards
-from cotgate_plugins.train.lessons import Lesson
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.trajectory import Tags
 
 QUESTION = "Ann has 4 boxes of 6 pens, and sells 5 pens. How many pens are left?"
@@ -21,8 +21,8 @@ SILENT = reply(f"{FIRST} {SECOND}", ANSWER)
 
 
 def mark(text, expected="19", own=GOOD, **options):
-    lesson = Lesson("", [{"role": "user", "content": QUESTION}], own, expected)
-    return rewards.mark(lesson, Tags(), text, **options)
+    example = Example("", [{"role": "user", "content": QUESTION}], own, expected)
+    return rewards.mark(example, Tags(), text, **options)
 
 
 def test_sooner_is_better_and_a_right_answer_is_better_than_anything():

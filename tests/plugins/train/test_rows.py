@@ -14,7 +14,7 @@ from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.posterior import read_posterior
 from cotgate_plugins.beliefs.tags import tagged
 from cotgate_plugins.train import pairs, posteriors, rows
-from cotgate_plugins.train.lessons import Lesson
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.pairs import Labelled, Pair
 from tests.plugins.train.conftest import write_rows
 
@@ -50,7 +50,7 @@ def test_the_turns_of_a_dialogue_are_one_group():
     def dialogue(*texts):
         roles = ["system", "user", "assistant", "user"]
         prompt = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)]
-        return Lesson("", prompt, "").dialogue
+        return Example("", prompt, "").dialogue
 
     assert dialogue("Be kind.", "I need wood.") == dialogue("", "i need  wood", "Why?", "Cold.")
     assert dialogue("Be kind.", "I need wood.") != dialogue("Be kind.", "I need food.")
@@ -119,11 +119,11 @@ def test_a_finding_gives_its_whole_messages(tmp_path):
     st.sampled_from([1, 2]),
 )
 def test_the_gateway_reads_a_rewritten_posterior_with_no_tolerance(weights, decimals, soften):
-    taught = {f"kind{n}": weight / sum(weights) for n, weight in enumerate(weights)}
-    read = posteriors.read_tagged(tagged(taught, "refund", {"a": 1}, "Hello."))
+    training_rows = {f"kind{n}": weight / sum(weights) for n, weight in enumerate(weights)}
+    read = posteriors.read_tagged(tagged(training_rows, "refund", {"a": 1}, "Hello."))
     text = posteriors.ranked(read, decimals, soften)
     lines, rest = text.removeprefix("<posterior>").split("</posterior>")
-    stated = read_posterior(lines, Hypotheses.of(taught), 0).posterior
+    stated = read_posterior(lines, Hypotheses.of(training_rows), 0).posterior
     values = list(posteriors.read_tagged(text).posterior.values())
     assert values == sorted(values, reverse=True)
     assert rest.endswith('{"a": 1}</selected_content>\n<utterance>Hello.</utterance>')
@@ -135,3 +135,11 @@ def test_the_gateway_reads_a_rewritten_posterior_with_no_tolerance(weights, deci
 def test_softening_flattens_a_posterior():
     read = posteriors.read_tagged(tagged({"a": 0.1, "b": 0.9}, None, None, "Hi"))
     assert posteriors.first_line(posteriors.ranked(read, 2, 2)) == "<posterior>\np(b)=0.75\n"
+
+
+def test_the_text_that_a_training_folder_digests_is_stable():
+    example = Example("", [{"role": "user", "content": "é"}], "4", "four")
+    assert ascii(example) == (
+        "Lesson(place='', prompt=[{'role': 'user', 'content': '\\xe9'}], completion='4', "
+        "expected='four', instruction='')"
+    )

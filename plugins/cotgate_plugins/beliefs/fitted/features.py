@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from cotgate.plugin import Message
+from cotgate.text import CJK
 from cotgate_plugins.beliefs import casino
 
 Kind = Literal["words", "casino"]
 View = dict[str, float]
 
 _LONGEST_TURN = 4000
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_]+(?:'[^\W_]+)?|[.?!,]")
+_WORD = re.compile(rf"[{CJK}]|[^\W_]+(?:'[^\W_]+)?|[.?!,]")
 _MOST_COUNTED = 2
 _BIAS = {"": 3.0}
 

@@ -12,7 +12,7 @@ from cotgate_plugins.beliefs import casino, prompts
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs
 from cotgate_plugins.beliefs.posterior import InvalidError, stated_numbers
 from cotgate_plugins.beliefs.settings import BeliefSettings
-from cotgate_plugins.beliefs.teachers.asking import MOST_ALTERNATIVES, Asker
+from cotgate_plugins.beliefs.teachers.client import MOST_ALTERNATIVES, TeacherClient
 
 _SCORE_TEMPERATURE = 25
 # A chat model is far surer of its one word than it is right.
@@ -22,7 +22,10 @@ _RATING = {"type": "integer", "minimum": 0, "maximum": 100}
 
 
 async def bayes(
-    settings: BeliefSettings, asker: Asker, messages: Sequence[Message], last: Posterior | None
+    settings: BeliefSettings,
+    client: TeacherClient,
+    messages: Sequence[Message],
+    last: Posterior | None,
 ) -> Posterior:
     """The whole dialogue updates the first prior; else its earlier turns would count twice."""
     prior = settings.first_belief
@@ -31,18 +34,18 @@ async def bayes(
         prior, messages = last, messages[answered + 1 :]
     few = len(prior) <= MOST_ALTERNATIVES
     by_logprobs = settings.scoring == "logprobs" or (
-        settings.scoring == "auto" and few and await asker.has_logprobs()
+        settings.scoring == "auto" and few and await client.has_logprobs()
     )
     weigh = _by_logprobs if by_logprobs else _by_scores
     logs = {name: math.log(max(value, _LEAST)) for name, value in prior.items()}
-    for evidence in await weigh(settings, asker, prompts.transcript(messages)):
+    for evidence in await weigh(settings, client, prompts.transcript(messages)):
         for name, value in evidence.items():
             logs[name] += max(-settings.clip, min(settings.clip, value))
     return from_logs(logs)
 
 
 async def _by_scores(
-    settings: BeliefSettings, asker: Asker, transcript: str
+    settings: BeliefSettings, client: TeacherClient, transcript: str
 ) -> list[dict[str, float]]:
     known = settings.known
     listed = prompts.listed(known)
@@ -53,13 +56,13 @@ async def _by_scores(
     schema = {"type": "object", "properties": ratings, "required": list(ratings)}
     named = {"name": "ratings", "schema": schema | {"additionalProperties": False}}
     try:
-        said, *_ = await asker.texts(
+        said, *_ = await client.texts(
             prompt, room, 0, response_format={"type": "json_schema", "json_schema": named}
         )
     except SideCallError as error:
         if not error.rejected:
             raise
-        said, *_ = await asker.texts(prompt, room, 0)
+        said, *_ = await client.texts(prompt, room, 0)
     try:
         scores = stated_numbers(said.replace("%", "").replace("/100", ""), known)
     except InvalidError as error:
@@ -71,7 +74,7 @@ async def _by_scores(
 
 
 async def _by_logprobs(
-    settings: BeliefSettings, asker: Asker, transcript: str
+    settings: BeliefSettings, client: TeacherClient, transcript: str
 ) -> list[dict[str, float]]:
     """Small models rank three items better by two plain questions than by one of six options."""
     asked: dict[str, dict[str, str]] = {}
@@ -88,7 +91,7 @@ async def _by_logprobs(
         asked[prompt] = dict(zip(known.names, letters, strict=False))
     temperature, evidence = settings.temperature or _LOGPROB_TEMPERATURE, []
     for prompt, answers in asked.items():
-        logs = _logprobs_of(set(answers.values()), await asker.tokens(prompt))
+        logs = _logprobs_of(set(answers.values()), await client.tokens(prompt))
         middle = statistics.fmean((max(logs.values()), min(logs.values())))
         # Centred so that the clip cuts the unlikely answers, and never flattens the likely ones.
         centre = max(middle, max(logs.values()) - settings.clip * temperature)

@@ -9,8 +9,8 @@ from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.posterior import Belief, InvalidError
 from cotgate_plugins.beliefs.settings import BeliefSettings
-from cotgate_plugins.beliefs.teachers.asking import MOST_ALTERNATIVES, Asker
 from cotgate_plugins.beliefs.teachers.bayes import bayes
+from cotgate_plugins.beliefs.teachers.client import MOST_ALTERNATIVES, TeacherClient
 from cotgate_plugins.beliefs.teachers.vote import vote
 
 
@@ -28,7 +28,7 @@ class Teacher:
             raise ValueError(f"`scoring: logprobs` takes at most {MOST_ALTERNATIVES} hypotheses.")
 
     async def believe(
-        self, asker: Asker, messages: Sequence[Message], last: Posterior | None
+        self, client: TeacherClient, messages: Sequence[Message], last: Posterior | None
     ) -> Belief:
         """`last` is the posterior of the turn before."""
         settings = self._settings
@@ -39,10 +39,10 @@ class Teacher:
             return Belief(settings.first_belief)
         try:
             if settings.source == "vote":
-                return Belief(await vote(settings, asker, messages))
-            return Belief(await bayes(settings, asker, messages, last))
+                return Belief(await vote(settings, client, messages))
+            return Belief(await bayes(settings, client, messages, last))
         except InvalidError as error:
             return Belief.invalid(error)
         except (SideCallError, StopCheck) as error:
-            asker.evidence.append({"error": str(error)})
+            client.evidence.append({"error": str(error)})
             return Belief.invalid(InvalidError("teacher_failed"))

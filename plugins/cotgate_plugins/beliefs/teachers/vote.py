@@ -11,13 +11,15 @@ from cotgate_plugins.beliefs import prompts
 from cotgate_plugins.beliefs.hypotheses import Posterior, normalised
 from cotgate_plugins.beliefs.posterior import InvalidError
 from cotgate_plugins.beliefs.settings import BeliefSettings
-from cotgate_plugins.beliefs.teachers.asking import Asker
+from cotgate_plugins.beliefs.teachers.client import TeacherClient
 
 _TEMPERATURE = 0.7
 _MOST_ORDERS = 6
 
 
-async def vote(settings: BeliefSettings, asker: Asker, messages: Sequence[Message]) -> Posterior:
+async def vote(
+    settings: BeliefSettings, client: TeacherClient, messages: Sequence[Message]
+) -> Posterior:
     """The prior counts as one more vote, so that no hypothesis is ever ruled out."""
     known, samples = settings.known, settings.samples
     transcript, size = prompts.transcript(messages), len(known.names)
@@ -29,22 +31,22 @@ async def vote(settings: BeliefSettings, asker: Asker, messages: Sequence[Messag
         listed = prompts.listed(known, first=order * size // orders)
         prompt = prompts.VOTE.format(transcript=transcript, question=settings.asked, listed=listed)
         asking = prompt, room, settings.temperature or _TEMPERATURE
-        texts += await _sampled(asker, asking, len(range(order, samples, orders)))
+        texts += await _sampled(client, asking, len(range(order, samples, orders)))
     votes = Counter(filter(None, map(known.only_one_in, texts)))
     if 2 * votes.total() < samples:
         raise InvalidError("teacher_unreadable", f"{votes.total()} of {samples} name a hypothesis.")
     return normalised({name: votes[name] + p for name, p in settings.first_belief.items()})
 
 
-async def _sampled(asker: Asker, asking: tuple[str, int, float], count: int) -> list[str]:
+async def _sampled(client: TeacherClient, asking: tuple[str, int, float], count: int) -> list[str]:
     try:
-        texts = await asker.texts(*asking, n=count)
+        texts = await client.texts(*asking, n=count)
     except SideCallError as error:
         if not error.rejected or count == 1:
             raise
-        texts = await asker.texts(*asking)
+        texts = await client.texts(*asking)
     # Some servers refuse `n`, and some ignore it.
-    rest = (asker.texts(*asking) for _ in range(count - len(texts)))
+    rest = (client.texts(*asking) for _ in range(count - len(texts)))
     for more in await asyncio.gather(*rest, return_exceptions=True):
         if isinstance(more, BaseException):
             raise more

@@ -7,7 +7,7 @@ from typing import Any
 from cotgate.text import (
     CALL_TAG,
     Decision,
-    Structures,
+    StructureReader,
     find_decision,
     has_working,
     leaves,
@@ -47,7 +47,7 @@ def json_decision(probe: ProbeReply, said: str) -> Decision | None:
     kept = _without_reasoning(probe, value)
     if probe.case.numeric and any(map(has_working, strings_in(kept))):
         return None
-    structures = Structures(probe.case.question, reasoned=True)
+    structures = StructureReader(probe.case.question, reasoned=True)
     return _comparable(probe, None if kept is None else structures.in_json(kept))
 
 
@@ -85,7 +85,7 @@ def call_decision(probe: ProbeReply, said: str) -> Decision | None:
     kept = [(name, _without_reasoning(probe, arguments)) for name, arguments in calls]
     if any(arguments is None for _, arguments in kept):
         return None
-    return _comparable(probe, Structures(probe.case.question, reasoned=True).in_calls(kept, 0))
+    return _comparable(probe, StructureReader(probe.case.question, reasoned=True).in_calls(kept, 0))
 
 
 def _without_reasoning(probe: ProbeReply, value: Any, depth: int = 0) -> Any | None:

@@ -8,14 +8,14 @@ import transformers
 from cotgate.errors import ConfigError
 from cotgate.text import Json
 from cotgate_plugins.train.engine import loading
-from cotgate_plugins.train.lessons import Lesson
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.rows import RowError
 
 _REPLY = "A reply"
 
 
 class Encoded(NamedTuple):
-    lesson: Lesson
+    example: Example
     group: str
     prompt: list[int]
     completion: list[int]
@@ -49,9 +49,9 @@ class Chat:
         self.tokenizer.eos_token = self.tokenizer.convert_ids_to_tokens(self.end)
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
 
-    def encode(self, lesson: Lesson, target: str, group: str) -> Encoded:
+    def encode(self, example: Example, target: str, group: str) -> Encoded:
         try:
-            prompt = self.tokens(self._render(lesson.prompt))
+            prompt = self.tokens(self._render(example.prompt))
         except jinja2.TemplateError as error:
             raise RowError(f"the chat template refuses it: {str(error).rstrip('.')}") from None
         completion = self.tokens(target)
@@ -61,7 +61,7 @@ class Chat:
         if (size := len(prompt) + len(completion) + 1) > self._max_length:
             limit = f'{self._max_length:,} that "max_length" and the model allow'
             raise RowError(f"it has {size:,} tokens, more than the {limit}")
-        return Encoded(lesson, group, prompt, [*completion, self.end])
+        return Encoded(example, group, prompt, [*completion, self.end])
 
     def decode(self, tokens: list[int]) -> Written:
         finished = self.end in tokens

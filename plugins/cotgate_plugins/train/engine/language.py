@@ -17,7 +17,7 @@ from cotgate.errors import ConfigError
 from cotgate.text import Json
 from cotgate_plugins.train.engine import loading, running
 from cotgate_plugins.train.engine.chat import Chat, Encoded, Written
-from cotgate_plugins.train.lessons import Lesson
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.settings import InterleaveSettings, LanguageSettings
 
 _NOT_LEARNT = -100
@@ -52,8 +52,8 @@ def fine_tune(
 def reinforce(
     base: str,
     chat: Chat,
-    lessons: Sequence[Lesson],
-    reward: Callable[[Lesson, Written], float],
+    examples: Sequence[Example],
+    reward: Callable[[Example, Written], float],
     settings: InterleaveSettings,
     reply_tokens: int,
     checkpoints: Path,
@@ -62,7 +62,7 @@ def reinforce(
     def rewards(completion_ids: list[list[int]], row: list[int], **_others: Any) -> list[float]:
         """From the tokens, since TRL's own text may have its first thought moved out."""
         pairs = zip(row, completion_ids, strict=True)
-        return [reward(lessons[number], chat.decode(tokens)) for number, tokens in pairs]
+        return [reward(examples[number], chat.decode(tokens)) for number, tokens in pairs]
 
     config = trl.GRPOConfig(
         **_arguments(base, settings, checkpoints, settings.rl_questions * settings.generations),
@@ -73,8 +73,8 @@ def reinforce(
         max_completion_length=reply_tokens,
     )
     # The sampler leaves out a batch that is not full, which could be the only one.
-    numbers = [n % len(lessons) for n in range(max(len(lessons), settings.rl_questions))]
-    questions = [{"prompt": lessons[number].prompt, "row": number} for number in numbers]
+    numbers = [n % len(examples) for n in range(max(len(examples), settings.rl_questions))]
+    questions = [{"prompt": examples[number].prompt, "row": number} for number in numbers]
     model, lora = _trainee(base, settings)
     trainer = trl.GRPOTrainer(
         model=model,

@@ -21,23 +21,23 @@ _WITHOUT, _WITH = "Without pairs", "With pairs"
 
 
 def run(job: Job, settings: AugmentSettings) -> None:
-    taught, held, labels = _rows(job, settings)
+    training_rows, held, labels = _rows(job, settings)
     classifier = Classifier(job.base, labels, settings)
-    originals = list(dict.fromkeys(pair.original for pair in taught))
-    augmented = list(dict.fromkeys(each for pair in taught for each in pair.both))
+    originals = list(dict.fromkeys(pair.original for pair in training_rows))
+    augmented = list(dict.fromkeys(each for pair in training_rows for each in pair.both))
     texts = [each.text for pair in held for each in pair.both]
     if cut := sum(map(classifier.is_too_long, {*texts, *(each.text for each in augmented)})):
         log(f"{cut:,} texts are read only up to their first {classifier.max_length:,} tokens.")
     # With as many steps each, a gain comes from the pairs and not from longer training.
     steps = settings.steps or math.ceil(settings.epochs * len(augmented) / settings.batch_size)
-    content = [[pair.both for pair in part] for part in (taught, held)]
+    content = [[pair.both for pair in part] for part in (training_rows, held)]
     with opened(job, settings, content) as folder:
         rewrites = len(augmented) - len(originals)
         log(f"Training on {len(originals):,} texts and {rewrites:,} rewrites.")
 
-        def arm(title: str, lessons: list[Labelled], out: Path) -> Json:
+        def arm(title: str, examples: list[Labelled], out: Path) -> Json:
             checkpoints = folder.checkpoints(title)
-            folder.once(title, partial(classifier.train, title, lessons, steps, checkpoints, out))
+            folder.once(title, partial(classifier.train, title, examples, steps, checkpoints, out))
             return dict(folder.once(f"{title}, decided", partial(classifier.decide, out, texts)))
 
         decided = {
@@ -63,16 +63,19 @@ def _rows(job: Job, settings: AugmentSettings) -> tuple[list[Pair], list[Pair], 
     given = [_spelt(labels, pair) for pair in given]
     if job.test:
         held = rows.usable(job.test, rows.each(partial(_spelt, labels), read[1]))
-        taught = rows.usable(job.data, _apart_from(held, given))
+        training_rows = rows.usable(job.data, _apart_from(held, given))
     else:
         group = pairs.groups(given)
         share, seed = settings.held_out, settings.seed
-        taught, held = rows.split(given, lambda pair: group[pair.original.text], share, seed)
-    for file, part, use in ((job.data, taught, "train on"), (job.test or job.data, held, "score")):
+        training_rows, held = rows.split(given, lambda pair: group[pair.original.text], share, seed)
+    for file, part, use in (
+        (job.data, training_rows, "train on"),
+        (job.test or job.data, held, "score"),
+    ):
         if not any(pair.rewrite for pair in part):
             advice = 'A row needs an "original" and "original_label", or a "pair" (see --column).'
             raise ConfigError(f"{file}: it leaves no rewrite to {use}. {advice}")
-    return taught, held, sorted(labels.values())
+    return training_rows, held, sorted(labels.values())
 
 
 def _spelt(labels: dict[str, str], pair: Pair) -> Pair:

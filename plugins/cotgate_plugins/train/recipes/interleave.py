@@ -3,60 +3,62 @@
 from functools import partial
 
 from cotgate_plugins.train import report, rewards
-from cotgate_plugins.train.course import Course, course
 from cotgate_plugins.train.engine import language
 from cotgate_plugins.train.engine.chat import Written
+from cotgate_plugins.train.examples import Example, alike, read_examples
+from cotgate_plugins.train.experiment import Experiment, experiment
 from cotgate_plugins.train.job import Job
-from cotgate_plugins.train.lessons import Lesson, alike, read_lessons
 from cotgate_plugins.train.rows import RowError
 from cotgate_plugins.train.settings import InterleaveSettings
 from cotgate_plugins.train.trajectory import Tags
 
 
 def run(job: Job, settings: InterleaveSettings) -> None:
-    usual, lessons = alike(read_lessons(job), _tags, "tags")
+    usual, examples = alike(read_examples(job), _tags, "tags")
     tags = usual or Tags()
-    with course(job, settings, lessons, partial(_score, tags)) as taken:
-        folder = taken.folder
+    with experiment(job, settings, examples, partial(_score, tags)) as training:
+        folder = training.folder
         tuned = folder.path / "sft" if settings.rl_steps else folder.model
-        taken.measure("Before", job.base)
-        taken.fine_tune(job.base, tuned)
-        taken.measure("After SFT", tuned)
+        training.measure("Before", job.base)
+        training.fine_tune(job.base, tuned)
+        training.measure("After SFT", tuned)
         if settings.rl_steps:
-            folder.once("GRPO", partial(_reinforce, taken, settings, tags, str(tuned)))
-            taken.measure("After GRPO", folder.model)
+            folder.once("GRPO", partial(_reinforce, training, settings, tags, str(tuned)))
+            training.measure("After GRPO", folder.model)
         named = "" if tags == Tags() else f", tags: {report.quoted(tags._asdict())}"
         policy = f"disclosure: {{mode: native{named}}}"
-        taken.publish(report.served_config(folder, policy))
+        training.publish(report.served_config(folder, policy))
 
 
-def _tags(lesson: Lesson) -> Tags:
-    tags = Tags.used_in(lesson.completion)
-    if tags is None or not tags.rounds(lesson.completion):
+def _tags(example: Example) -> Tags:
+    tags = Tags.used_in(example.completion)
+    if tags is None or not tags.rounds(example.completion):
         origin = "as `cotgate disclosure align` writes them"
         raise RowError(f"its reply is not think and speak blocks in turn, {origin}")
     return tags
 
 
-def _reinforce(taken: Course, settings: InterleaveSettings, tags: Tags, tuned: str) -> object:
+def _reinforce(
+    training: Experiment, settings: InterleaveSettings, tags: Tags, tuned: str
+) -> object:
     return language.reinforce(
         tuned,
-        taken.chat,
-        [row.lesson for row in taken.taught],
-        lambda lesson, written: _marks(tags, lesson, written).reward,
+        training.chat,
+        [row.example for row in training.training_rows],
+        lambda example, written: _marks(tags, example, written).reward,
         settings,
-        taken.reply_tokens,
-        taken.folder.checkpoints("GRPO"),
-        taken.folder.model,
+        training.reply_tokens,
+        training.folder.checkpoints("GRPO"),
+        training.folder.model,
     )
 
 
-def _marks(tags: Tags, lesson: Lesson, written: Written) -> rewards.Marks:
-    return rewards.mark(lesson, tags, written.text, finished=written.finished)
+def _marks(tags: Tags, example: Example, written: Written) -> rewards.RewardParts:
+    return rewards.mark(example, tags, written.text, finished=written.finished)
 
 
-def _score(tags: Tags, lesson: Lesson, written: Written) -> report.Scores:
-    marks = _marks(tags, lesson, written)
+def _score(tags: Tags, example: Example, written: Written) -> report.Scores:
+    marks = _marks(tags, example, written)
     return {
         "Well formed": marks.well_formed,
         "Right answer": marks.right,

@@ -4,10 +4,10 @@ import re
 
 from cotgate.text import claimed_figures, grounded_values
 from cotgate_plugins.train import report
-from cotgate_plugins.train.course import course
 from cotgate_plugins.train.engine.chat import Written
+from cotgate_plugins.train.examples import Example, read_examples
+from cotgate_plugins.train.experiment import experiment
 from cotgate_plugins.train.job import Job
-from cotgate_plugins.train.lessons import Lesson, read_lessons
 from cotgate_plugins.train.rows import RowError, each, group_of
 from cotgate_plugins.train.settings import LanguageSettings
 
@@ -18,37 +18,37 @@ _AS_ASKED = {"enable_thinking": False}
 
 
 def run(job: Job, settings: LanguageSettings) -> None:
-    lessons = each(_checked, read_lessons(job))
-    with course(
-        job, settings, lessons, _score, group=_question, template_options=_AS_ASKED
-    ) as taken:
-        taken.measure("Before", job.base)
-        taken.fine_tune(job.base, taken.folder.model)
-        taken.measure("After", taken.folder.model)
+    examples = each(_checked, read_examples(job))
+    with experiment(
+        job, settings, examples, _score, group=_question, template_options=_AS_ASKED
+    ) as training:
+        training.measure("Before", job.base)
+        training.fine_tune(job.base, training.folder.model)
+        training.measure("After", training.folder.model)
         policy = f"edit: {{strategy: reprompt, reprompter: {report.SERVED_AS}}}"
         note = "# Put the upstream of the model whose reasoning is edited before `local`.\n"
-        taken.publish(report.served_config(taken.folder, policy) + note)
+        training.publish(report.served_config(training.folder, policy) + note)
 
 
-def _asked(lesson: Lesson) -> re.Match[str]:
+def _asked(example: Example) -> re.Match[str]:
     """The turns before the last are an example, the same in every row."""
-    if found := _ASKED.match(lesson.prompt[-1]["content"]):
+    if found := _ASKED.match(example.prompt[-1]["content"]):
         return found
     origin = "as `cotgate export reprompter` writes them"
     raise RowError(f"its prompt does not end with a question and its reasoning, {origin}")
 
 
-def _checked(lesson: Lesson) -> Lesson:
-    _asked(lesson)
-    return lesson
+def _checked(example: Example) -> Example:
+    _asked(example)
+    return example
 
 
-def _question(lesson: Lesson) -> str:
-    return group_of(_asked(lesson)["question"])
+def _question(example: Example) -> str:
+    return group_of(_asked(example)["question"])
 
 
-def _score(lesson: Lesson, written: Written) -> report.Scores:
-    asked, said = _asked(lesson), _bare(written.text)
+def _score(example: Example, written: Written) -> report.Scores:
+    asked, said = _asked(example), _bare(written.text)
     corrections = [_bare(passage) for passage in _BOLD.findall(asked["reasoning"])]
     known = grounded_values(asked[0]).__contains__
     return {

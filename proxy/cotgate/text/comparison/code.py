@@ -23,7 +23,11 @@ _LONGEST = 20_000
 
 
 def is_sql(text: str) -> bool:
-    """In lower case it may be English, as in "select one from each", unless it has SQL's marks."""
+    """Whether the text begins as an SQL statement. It is not parsed.
+
+    Text in lower case may be English, as in "select one from each", so it also needs a "where" or
+    one of `*;=(`.
+    """
     head = text[:2000]
     marked = re.search(r"[*;=(]|\bwhere\b", head)
     return bool(SQL_START.match(head) or (marked and SQL_START.match(head.upper())))

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from cotgate.text.comparison.code import is_sql, same_code
 from cotgate.text.comparison.phrases import word_count
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import IDLE_WORDS
 from cotgate.text.decision import Decision
 from cotgate.text.labels import normalise
 
 
-def same_decision(first: Decision, second: Decision, rules: Rules) -> bool | None:
+def same_decision(first: Decision, second: Decision, rules: TextComparer) -> bool | None:
     if (first.kind == "tool_call") != (second.kind == "tool_call"):
         return False
     if first.fields or second.fields:
@@ -26,14 +26,14 @@ def same_decision(first: Decision, second: Decision, rules: Rules) -> bool | Non
     return None if same and ours - theirs and theirs - ours else same
 
 
-def same_fields(first: Decision, second: Decision, rules: Rules) -> dict[str, bool | None]:
+def same_fields(first: Decision, second: Decision, rules: TextComparer) -> dict[str, bool | None]:
     """For each field that decides in either. One that the other lacks may only be a default."""
     return {
         path: _same_field(path, first, second, rules) for path in {**first.fields, **second.fields}
     }
 
 
-def _same_field(path: str, first: Decision, second: Decision, rules: Rules) -> bool | None:
+def _same_field(path: str, first: Decision, second: Decision, rules: TextComparer) -> bool | None:
     if path not in first.leaves or path not in second.leaves:
         return None
     ours, theirs = first.leaves[path], second.leaves[path]

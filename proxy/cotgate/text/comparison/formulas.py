@@ -42,7 +42,7 @@ def is_formula(text: str) -> bool:
 
 
 def has_working(text: str) -> bool:
-    """Whether it does a sum and gives the result, as "46 + 27 = 73" does."""
+    """Whether the text does arithmetic and gives the result, as "46 + 27 = 73" does."""
     working, equals, _ = text.rpartition("=")
     return bool(equals and _WORKING.search(working))
 

@@ -16,7 +16,10 @@ _SHARED_STEM = 3
 
 
 def word_count(text: str) -> float:
-    """Two characters of Chinese or Japanese count as a word, and five of Thai."""
+    """The length of a text in words, comparable across scripts.
+
+    Two characters of Chinese or Japanese count as a word, and so do five of Thai.
+    """
     unspaced, thai = len(re.findall(f"[{UNSPACED}]", text)), len(re.findall(f"[{THAI}]", text))
     spaced = re.sub(f"[{UNSPACED}{THAI}]", " ", text).split()
     return unspaced / 2 + thai / 5 + sum(any(map(str.isalnum, word)) for word in spaced)

@@ -14,6 +14,8 @@ from cotgate.text.labels import american
 from cotgate.text.languages import LETTER, UNSPACED, scale_words
 from cotgate.text.question import Question
 
+# As in GSM8K: "<<3*4=12>>".
+CALCULATOR_NOTE = r"<<[^<>]*=[^<>]*>>"
 _PLAIN_FORMS = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
     | dict.fromkeys("−–—‐‑", "-")
@@ -34,7 +36,7 @@ _MARKUP = [
         (r"\^\{?\\circ\}?", "°"),
         (r"\\[dt]frac", r"\\frac"),
         (r"(?<=\d) out of (?=\d)", "/"),
-        (r"<<[^<>]*=[^<>]*>>", ""),
+        (CALCULATOR_NOTE, ""),
         (r"^✅ (?=\S)|(?<=\S) ?[✅✓✔👍👎🎉😊]\ufe0f? ?$", ""),
         (r"\s+", " "),
     )
@@ -104,7 +106,10 @@ def terms_of(text: str, question: Question) -> list[Term]:
 
 
 def values_in(text: str, question: Question) -> list[Fraction]:
-    """Every number in a text, as the answer's language writes them."""
+    """The value of every number in the text, in order.
+
+    `question` gives the language, which decides whether "1,5" has a decimal comma.
+    """
     return [term.value for term in terms_of(tidy(text), question) if term.value is not None]
 
 

@@ -30,11 +30,15 @@ _MOST_ITEMS = 30
 
 
 @dataclass(frozen=True)
-class Rules:
-    """`algebra` compares two formulas in LaTeX; without it they are left open.
+class TextComparer:
+    """Compares two answers to `question` by rule, with no model.
 
-    `lenient` is for an answer key, which often rounds a number and leaves out what it counts.
-    `prose` is for sentences, as opposed to labels.
+    Its methods return True if the answers mean the same, False if they differ, and None if rules
+    can't tell. To compare two `Decision`s, use `cotgate.llm.compare_decisions`.
+
+    `algebra` is a function that compares two formulas in LaTeX; without it, formulas that are
+    written differently give None. `lenient` is for an answer key, which often rounds a number and
+    leaves out its unit. `prose` says that the texts are sentences, and not labels.
     """
 
     question: Question
@@ -43,6 +47,7 @@ class Rules:
     prose: bool = False
 
     def same_text(self, first: str, second: str) -> bool | None:
+        """Compare two numbers, quantities, dates, options, formulas, SQL queries or phrases."""
         if first == second:
             return True
         if is_sql(first) and is_sql(second):
@@ -53,7 +58,10 @@ class Rules:
         return self._same_tidy(first, second) if first and second else None
 
     def same_value(self, first: Any, second: Any) -> bool | None:
-        """Of two JSON values that are not objects."""
+        """Compare two JSON values that are not objects.
+
+        Lists are compared item by item. The same items in another order give None.
+        """
         if isinstance(first, list) or isinstance(second, list):
             first, second = (
                 v if isinstance(v, list) else [v] * (v is not None) for v in (first, second)
@@ -69,7 +77,9 @@ class Rules:
             return True if first is second else None if not (first or second) else False
         if str not in (type(first), type(second)):
             return first == second and isinstance(first, bool) == isinstance(second, bool)
-        return Rules(Question(), self.algebra, self.lenient).same_text(str(first), str(second))
+        return TextComparer(Question(), self.algebra, self.lenient).same_text(
+            str(first), str(second)
+        )
 
     def _same_tidy(self, first: str, second: str) -> bool | None:
         question = self.question

@@ -35,16 +35,22 @@ _AFTER_SPAN = re.compile(r"(?:\s|\n-{3,}|(?<=\d )\||\*\*|(?<![./\\])[.。।])*\
 
 
 class Sentence(NamedTuple):
+    """A sentence's `text`, and the offset at which it starts in the text that it is from."""
+
     start: int
     text: str
 
     @property
     def end(self) -> int:
+        """The offset just after the sentence."""
         return self.start + len(self.text)
 
 
 def sentences_of(text: str) -> list[Sentence]:
-    """Each one that says something, without the white space after it."""
+    """The steps of `split_steps`, with their offsets and without the white space after them.
+
+    Pleasantries, such as "Sure!", are left out.
+    """
     found, start = [], len(text) - len(text.lstrip())
     for step in split_steps(text):
         if not is_pleasantry(step):

@@ -19,7 +19,7 @@ Trait = TypeVar("Trait", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Example:
     """`instruction` is the part of the system turn that the gateway added."""
 
     place: str
@@ -27,6 +27,10 @@ class Lesson:
     completion: str
     expected: str = ""
     instruction: str = ""
+
+    def __repr__(self) -> str:
+        # A training folder stores a digest of this text. With any other, its run could not resume.
+        return f"Lesson({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     @property
     def asked(self) -> list[str]:
@@ -38,22 +42,22 @@ class Lesson:
         return group_of("".join(self.asked[:1]))
 
 
-def read_lessons(job: Job) -> list[Lesson | BadRow]:
+def read_examples(job: Job) -> list[Example | BadRow]:
     file = BatchFile(job.data, _COLUMNS, job.encoding)
-    lessons = list(each(_lesson, file))
+    examples = list(each(_example, file))
     for note in file.notes:
         log(f"{job.data.name}: {note}.")
-    return lessons
+    return examples
 
 
-def _lesson(row: BatchRow) -> Lesson:
+def _example(row: BatchRow) -> Example:
     prompt, completion = _messages(row, "prompt", "user"), _messages(row, "completion", "assistant")
     if [message["role"] for message in completion] != ["assistant"]:
         raise RowError('"completion" is not one message of the assistant')
     if not (text := completion[0]["content"].strip()):
         raise RowError('"completion" is empty')
     expected, instruction = (as_text(row.values.get(name)) for name in ("expected", "instruction"))
-    return Lesson(row.place, prompt, text, expected, instruction)
+    return Example(row.place, prompt, text, expected, instruction)
 
 
 def _messages(row: BatchRow, name: str, usual_role: str) -> list[Json]:
@@ -82,18 +86,18 @@ def _is_plain(message: Json) -> bool:
 
 
 def alike(
-    lessons: Iterable[Lesson | BadRow], trait: Callable[[Lesson], Trait], name: str
-) -> tuple[Trait | None, list[Lesson | BadRow]]:
+    examples: Iterable[Example | BadRow], trait: Callable[[Example], Trait], name: str
+) -> tuple[Trait | None, list[Example | BadRow]]:
     """The commonest `trait`, and the rows, with any that has another made bad.
 
     One config can serve only one set of tags or hypotheses. `trait` may raise RowError.
     """
-    read = list(each(lambda lesson: (lesson, trait(lesson)), lessons))
+    read = list(each(lambda example: (example, trait(example)), examples))
     counts = Counter(row[1] for row in read if not isinstance(row, BadRow))
     usual = max(counts, key=counts.__getitem__, default=None)
 
-    def judged(lesson: Lesson, own: Trait) -> Lesson | BadRow:
-        other = BadRow(lesson.place, f"it has other {name} than most rows")
-        return lesson if own == usual else other
+    def judged(example: Example, own: Trait) -> Example | BadRow:
+        other = BadRow(example.place, f"it has other {name} than most rows")
+        return example if own == usual else other
 
     return usual, [row if isinstance(row, BadRow) else judged(*row) for row in read]

@@ -8,14 +8,14 @@ import re
 from cotgate.text.comparison.decisions import same_decision
 from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import CONNECTIVE, HEDGE, SCORE_LABEL, SECOND_THOUGHT, concludes
 from cotgate.text.decision import Decision
+from cotgate.text.extraction import blocks
+from cotgate.text.extraction.closing import bare_value, rating_in, value_in
+from cotgate.text.extraction.marks import LABEL, is_strong, marked_in
+from cotgate.text.extraction.sentences import SHORT_WORDS, Sentence, cut_out, sentences_of
 from cotgate.text.fields import last_json
-from cotgate.text.finding import blocks
-from cotgate.text.finding.closing import bare_value, rating_in, value_in
-from cotgate.text.finding.marks import LABEL, is_strong, marked_in
-from cotgate.text.finding.sentences import SHORT_WORDS, Sentence, cut_out, sentences_of
 from cotgate.text.question import Question
 from cotgate.text.steps import split_marker
 
@@ -31,7 +31,10 @@ _LABEL_WORDS = 3
 
 
 def comes_first(decision: Decision, text: str, question: Question) -> bool:
-    """Whether the reply plainly opens with its decision, and only then explains it."""
+    """Whether the reply `text` plainly opens with `decision`, and only then explains it.
+
+    `decision` is what `find_decision` gave for this text. In doubt the result is False.
+    """
     if decision.kind == "json":
         located = last_json(text)
         after = text[located.end :] if located else ""
@@ -45,7 +48,7 @@ def comes_first(decision: Decision, text: str, question: Question) -> bool:
         return bool(plain and alone and _is_explanation(text[decision.end :]))
     sentences = sentences_of(text)
     opening = plain_opening(text, sentences, question) if decision.is_short else None
-    if opening is None or not same_decision(opening, decision, Rules(question)):
+    if opening is None or not same_decision(opening, decision, TextComparer(question)):
         return False
     if decision.start > opening.start:
         return word_count(text[opening.end : decision.start]) > 2
@@ -119,7 +122,7 @@ def _unmarked(
     # It may head the first of several sections, one for each option or label.
     lines = [each.strip() for each in text[line.end :].splitlines() if each.strip()]
     headings = (bare_value(Sentence(0, each), question) for each in lines[:200])
-    rules = Rules(question)
+    rules = TextComparer(question)
     sections = any(
         other and other.kind == found.kind and rules.same_text(other.text, found.text) is False
         for other in headings
@@ -134,7 +137,7 @@ def _may_end_elsewhere(opening: Decision, last: Sentence, question: Question) ->
     """Failing to read the end of a reply is no evidence that it keeps to its opening."""
     closing = value_in(last, question, computed=opening.is_quantity)
     restated = re.search(rf"(?<!\w){re.escape(opening.text)}(?!\w)", last.text, re.IGNORECASE)
-    if restated or (closing and same_decision(opening, closing, Rules(question))):
+    if restated or (closing and same_decision(opening, closing, TextComparer(question))):
         return False
     if SCORE_LABEL.search(opening.lead) or opening.kind == "choice":
         return closing is not None and closing.kind == opening.kind and not closing.lead

@@ -7,8 +7,8 @@ from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.cues import ANSWER_LABEL, is_commentary, is_pleasantry
 from cotgate.text.decision import Decision
+from cotgate.text.extraction.sentences import Sentence, cut_out, kind_of
 from cotgate.text.fields import leaves, opening_json
-from cotgate.text.finding.sentences import Sentence, cut_out, kind_of
 from cotgate.text.question import Question
 
 _FENCE = re.compile(

@@ -28,7 +28,7 @@ _MISTAKES = {
 }
 
 
-async def tour(console: Console, url: str, model: str | None, max_tokens: int) -> None:
+async def run_samples(console: Console, url: str, model: str | None, max_tokens: int) -> None:
     async with aiohttp.ClientSession(url, timeout=aiohttp.ClientTimeout()) as session:
         model = model or await _first_model(session)
         for number, question in enumerate(QUESTIONS, 1):

@@ -11,22 +11,22 @@ from cotgate.text import Json
 from cotgate_plugins.train import report, rows
 from cotgate_plugins.train.engine import language
 from cotgate_plugins.train.engine.chat import Chat, Encoded, Written
+from cotgate_plugins.train.examples import Example
 from cotgate_plugins.train.folder import Folder, opened
 from cotgate_plugins.train.job import Job
-from cotgate_plugins.train.lessons import Lesson
 from cotgate_plugins.train.report import Scores
 from cotgate_plugins.train.settings import LanguageSettings
 from cotgate_plugins.train.terminal import log
 
-Score = Callable[[Lesson, Written], Scores]
+Score = Callable[[Example, Written], Scores]
 
 
 @dataclass
-class Course:
+class Experiment:
     settings: LanguageSettings
     folder: Folder
     chat: Chat
-    taught: list[Encoded]
+    training_rows: list[Encoded]
     measured: list[Encoded]
     score: Score
 
@@ -35,7 +35,7 @@ class Course:
 
     @property
     def reply_tokens(self) -> int:
-        longest = max(len(row.completion) for row in self.taught + self.measured)
+        longest = max(len(row.completion) for row in self.training_rows + self.measured)
         return self.settings.reply_tokens or longest
 
     def measure(self, title: str, model: str | Path) -> None:
@@ -46,7 +46,7 @@ class Course:
         self.folder.once(
             "SFT",
             lambda: language.fine_tune(
-                base, self.chat, self.taught, self.settings, checkpoints, out
+                base, self.chat, self.training_rows, self.settings, checkpoints, out
             ),
         )
 
@@ -60,31 +60,33 @@ class Course:
         tried = language.attempt(model, self.chat, self.measured, self.reply_tokens)
         scored, replies = [], []
         for row, (written, loss) in zip(self.measured, tried, strict=True):
-            scores = {**self.score(row.lesson, written), "Loss a token": loss}
+            scores = {**self.score(row.example, written), "Loss a token": loss}
             scored.append((row.group, scores))
-            replies.append({"place": row.lesson.place, **written._asdict(), "scores": scores})
+            replies.append({"place": row.example.place, **written._asdict(), "scores": scores})
         return {"measures": report.summary(scored), "replies": replies}
 
 
 @contextlib.contextmanager
-def course(
+def experiment(
     job: Job,
     settings: LanguageSettings,
-    lessons: Iterable[Lesson | BadRow],
+    examples: Iterable[Example | BadRow],
     score: Score,
     *,
-    group: Callable[[Lesson], str] = lambda lesson: lesson.dialogue,
-    target: Callable[[Lesson], str] = lambda lesson: lesson.completion,
+    group: Callable[[Example], str] = lambda example: example.dialogue,
+    target: Callable[[Example], str] = lambda example: example.completion,
     template_options: Json | None = None,
-) -> Iterator[Course]:
+) -> Iterator[Experiment]:
     """`target` is the text to learn. No weights are loaded until all bad rows have been named."""
-    sound = rows.usable(job.data, lessons)
+    sound = rows.usable(job.data, examples)
     chat = Chat(job.base, settings.max_length, template_options or {})
     encoded = rows.usable(
         job.data, rows.each(lambda row: chat.encode(row, target(row), group(row)), sound)
     )
-    taught, held = rows.split(encoded, lambda row: row.group, settings.held_out, settings.seed)
+    training_rows, held = rows.split(
+        encoded, lambda row: row.group, settings.held_out, settings.seed
+    )
     measured = random.Random(settings.seed).sample(held, min(len(held), settings.measured))
-    with opened(job, settings, [replace(lesson, place="") for lesson in sound]) as folder:
-        log(f"Training on {len(taught):,} rows, with {len(held):,} held out.")
-        yield Course(settings, folder, chat, taught, measured, score)
+    with opened(job, settings, [replace(example, place="") for example in sound]) as folder:
+        log(f"Training on {len(training_rows):,} rows, with {len(held):,} held out.")
+        yield Experiment(settings, folder, chat, training_rows, measured, score)

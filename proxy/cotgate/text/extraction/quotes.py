@@ -2,7 +2,7 @@
 
 import re
 
-from cotgate.text.finding.sentences import Sentence, sentences_of
+from cotgate.text.extraction.sentences import Sentence, sentences_of
 
 # What a judge adds or drops without changing the words.
 _LOOSE = r"\s*_`\"'“”‘’«»„「」"
@@ -11,9 +11,10 @@ _LONGEST_QUOTE = 2000
 
 
 def quoted_sentences(quote: str, text: str) -> list[Sentence]:
-    """The whole sentences in which the quote last stands; none if it is not in the text.
+    """The sentences of `text` in which the quote last stands; empty if it is not there.
 
-    They are given whole because a quote may begin just after a "not".
+    Use it to verify a judge's quote. Case, white space, quotation marks and Markdown emphasis are
+    ignored. The sentences are given whole, because a quote may begin just after a "not".
     """
     wanted = "".join(_PIECE.findall(quote[:_LONGEST_QUOTE])).strip(".。…").casefold()
     kept = [(found.start(), c) for found in _PIECE.finditer(text) for c in found[0].casefold()]

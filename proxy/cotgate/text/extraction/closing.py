@@ -9,7 +9,7 @@ from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.terms import tidy
 from cotgate.text.cues import CONNECTIVE, MINUS, NEGATION, REASON
 from cotgate.text.decision import Decision
-from cotgate.text.finding.sentences import LONGEST_STATEMENT, Sentence, cut_out, kind_of
+from cotgate.text.extraction.sentences import LONGEST_STATEMENT, Sentence, cut_out, kind_of
 from cotgate.text.labels import named_labels, normalise
 from cotgate.text.languages import month_names
 from cotgate.text.numbers import spelt_numbers

@@ -4,15 +4,14 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from cotgate import SideClient
-from cotgate.llm import gives_logprobs, thinking_switch, token_logprobs
+from cotgate.llm import gives_logprobs, thinking_switch, token_logprobs, without_thinking
 from cotgate.text import Json
 
-_ROOM_TO_THINK = 2000
 MOST_ALTERNATIVES = 20
 
 
 @dataclass
-class Asker:
+class TeacherClient:
     client: SideClient
     model: str
     evidence: list[Json] = field(default_factory=list)
@@ -43,9 +42,5 @@ class Asker:
         return token_logprobs(raw)
 
     async def _body(self, prompt: str, max_tokens: int, temperature: float) -> Json:
-        switch = await thinking_switch(dataclasses.replace(self.client, model=self.model), {})
-        body = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
-        if switch is None:
-            # Models that always think tend to refuse a temperature.
-            return body | {"max_tokens": max_tokens + _ROOM_TO_THINK}
-        return body | switch | {"max_tokens": max_tokens, "temperature": temperature}
+        body = await without_thinking(self.client, self.model, max_tokens, temperature=temperature)
+        return {"model": self.model, "messages": [{"role": "user", "content": prompt}]} | body

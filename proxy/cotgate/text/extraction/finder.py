@@ -5,16 +5,16 @@ import re
 from cotgate.text.comparison.decisions import same_decision
 from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
-from cotgate.text.comparison.texts import Rules
+from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import CONNECTIVE, SCORE_LABEL, SECOND_THOUGHT, is_commentary
 from cotgate.text.decision import Decision
+from cotgate.text.extraction import blocks
+from cotgate.text.extraction.closing import bare_value, rating_in, value_in
+from cotgate.text.extraction.marks import LABEL, is_strong, marked_in
+from cotgate.text.extraction.opening import plain_opening
+from cotgate.text.extraction.sentences import SHORT_WORDS, Sentence, cut_out, sentences_of
+from cotgate.text.extraction.structures import CALL_TAG, StructureReader, tagged_calls
 from cotgate.text.fields import json_in, last_json
-from cotgate.text.finding import blocks
-from cotgate.text.finding.closing import bare_value, rating_in, value_in
-from cotgate.text.finding.marks import LABEL, is_strong, marked_in
-from cotgate.text.finding.opening import plain_opening
-from cotgate.text.finding.sentences import SHORT_WORDS, Sentence, cut_out, sentences_of
-from cotgate.text.finding.structures import CALL_TAG, Structures, tagged_calls
 from cotgate.text.question import Question
 from cotgate.text.steps import split_marker
 
@@ -30,11 +30,13 @@ _SIGN_OFF_WORDS = 8
 
 
 def find_decision(text: str, question: Question, *, reasoned: bool = False) -> Decision | None:
-    """Where the reply decides; None if rules can't tell.
+    """The decision in a reply's text, found by rule; None if rules can't tell.
 
-    `reasoned` says that the reasoning came before this text, which may then decide anywhere in it.
+    Pass `reasoned` if the reasoning came before this text, as a private trace does. The text may
+    then decide anywhere, and not only at its end or with a mark. For a choice that may have tool
+    calls, use `cotgate.llm.decision_in`.
     """
-    structures = Structures(question, reasoned)
+    structures = StructureReader(question, reasoned)
     if calls := tagged_calls(text):
         return structures.in_calls(calls, text.index(CALL_TAG))
     action = blocks.action_in(text)
@@ -60,12 +62,15 @@ def find_decision(text: str, question: Question, *, reasoned: bool = False) -> D
 
 
 def decision_in_quote(sentence: Sentence, question: Question) -> Decision | None:
-    """The decision in a sentence that is known to hold it."""
+    """The decision in a sentence that is known to hold it, such as one that a judge quoted.
+
+    It is the marked answer or the value in the sentence, or else the whole sentence.
+    """
     found = marked_in(sentence, question, closing=True) or value_in(sentence, question)
     return found or _whole(sentence)
 
 
-def _json(text: str, structures: Structures) -> tuple[Decision | None, int]:
+def _json(text: str, structures: StructureReader) -> tuple[Decision | None, int]:
     """With where it ends."""
     located = last_json(text)
     if located is None:
@@ -132,7 +137,7 @@ def _unless_overtaken(
     if SCORE_LABEL.search(mark.lead) and (rating := rating_in(last, question)):
         return rating
     closing = bare_value(last, question) or value_in(last, question, computed=mark.is_quantity)
-    if closing and same_decision(mark, closing, Rules(question)):
+    if closing and same_decision(mark, closing, TextComparer(question)):
         return mark if strong else closing
     if SECOND_THOUGHT.search(text, mark.end):
         return closing or _concluded(last, question)

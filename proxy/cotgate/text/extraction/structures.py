@@ -16,6 +16,7 @@ from cotgate.text.question import Question
 from cotgate.text.steps import split_steps
 
 CALL_TAG = "<tool_call>"
+"""The tag that opens a tool call which a server has left in a reply's text."""
 NamedCall = tuple[str, Any]
 _DECIDING = re.compile(rf"{ANSWER_LABEL}|(?:action|outcome|resolution|approved?)$", re.IGNORECASE)
 # What these hold is the reply's product, however wordy.
@@ -30,14 +31,20 @@ _PROSE_WORDS = 6
 
 
 @dataclass(frozen=True)
-class Structures:
-    """`reasoned` says that the reasoning came before the structure, so no field is taken for it."""
+class StructureReader:
+    """Finds the decision in JSON or in tool calls: every field but those that reason or explain.
+
+    Pass `reasoned` if the reasoning came before the structure, so that no field is taken for it.
+    """
 
     question: Question
     reasoned: bool = False
 
     def in_json(self, value: Any, start: int = 0, lead: str = "") -> Decision | None:
-        """`lead` is a fence or a tag that opened it, and `start` is where that begins."""
+        """The decision in a parsed JSON value; None if it has no field that decides.
+
+        `lead` is a fence or a tag that opened it in the reply, and `start` is where that begins.
+        """
         container = self._container(value, "") if isinstance(value, dict) else None
         chosen = _nested(container) if container else value
         fields = self._deciding(chosen, "")
@@ -56,7 +63,10 @@ class Structures:
         )
 
     def in_calls(self, calls: Sequence[NamedCall], start: int) -> Decision:
-        """Calls that are made together have no order."""
+        """The decision that tool calls make together, whatever their order.
+
+        Each call is a name and its parsed arguments. `start` is where the reply's steps end.
+        """
         calls = sorted(calls, key=lambda call: json.dumps(call, sort_keys=True))
         containers = [self._container(a, n) if isinstance(a, dict) else None for n, a in calls]
         kept = [_nested(c) if c else a for c, (_, a) in zip(containers, calls, strict=True)]
@@ -151,7 +161,10 @@ class Structures:
 
 
 def tagged_calls(text: str, *, cut_off: bool = False) -> list[NamedCall]:
-    """The calls that a server with no parser for them leaves in the text."""
+    """The name and arguments of each tool call that stands in the text after `CALL_TAG`.
+
+    A server with no parser for tool calls leaves them so. `cut_off` is as for `opening_json`.
+    """
     found = [opening_json(piece, cut_off=cut_off) for piece in text.split(CALL_TAG)[1:]]
     return [
         (str(call["name"]), call.get("arguments", {}))

@@ -1,4 +1,4 @@
-"""One reply, with its tags lifted out of each choice."""
+"""One reply, with its tags extracted from each choice."""
 
 import json
 from collections import defaultdict
@@ -13,16 +13,16 @@ from cotgate_plugins.beliefs.hypotheses import Hypotheses
 from cotgate_plugins.beliefs.planner import Action
 from cotgate_plugins.beliefs.posterior import Belief, InvalidError, read_posterior
 from cotgate_plugins.beliefs.settings import BeliefSettings
-from cotgate_plugins.beliefs.tags import Lifter
+from cotgate_plugins.beliefs.tags import TagExtractor
 
 _LONGEST_INTENT = 200
 
 
 @dataclass
-class Said:
-    """One choice."""
+class ParsedChoice:
+    """One choice's text without its tags, and the belief and action that the tags gave."""
 
-    lifter: Lifter
+    extractor: TagExtractor
     parts: list[str] = field(default_factory=list)
     source: Frame | None = None
     cut: bool = False
@@ -33,9 +33,9 @@ class Said:
         return "".join(self.parts)
 
     def belief(self, settings: BeliefSettings) -> Belief:
-        if self.cut and self.lifter.inside == tags.POSTERIOR:
+        if self.cut and self.extractor.inside == tags.POSTERIOR:
             return Belief.invalid(InvalidError("truncated"))
-        text = self.lifter.block(tags.POSTERIOR)
+        text = self.extractor.block(tags.POSTERIOR)
         if text is None and tags.POSTERIOR in (fields := self._fields()):
             text = json.dumps(fields[tags.POSTERIOR])
         return read_posterior(text or "", settings.known, settings.tolerance)
@@ -43,7 +43,7 @@ class Said:
     def action(self, settings: BeliefSettings) -> Action:
         if isinstance(intent := self._fields().get(tags.INTENT), str):
             return Action(_known(intent, settings.intents), self._fields().get(tags.CONTENT))
-        return action_in(self.lifter, settings.intents)
+        return action_in(self.extractor, settings.intents)
 
     def _fields(self) -> Json:
         """A reply that must be JSON can't have tags, so it may have keys of their names."""
@@ -51,10 +51,10 @@ class Said:
         return whole if isinstance(whole, dict) else {}
 
 
-def action_in(lifter: Lifter, intents: Hypotheses | None) -> Action:
+def action_in(extractor: TagExtractor, intents: Hypotheses | None) -> Action:
     """Content that is not JSON stays text."""
-    content = lifter.block(tags.CONTENT) or "null"
-    intent = _known(lifter.block(tags.INTENT) or "", intents)
+    content = extractor.block(tags.CONTENT) or "null"
+    intent = _known(extractor.block(tags.INTENT) or "", intents)
     return Action(intent, json_in(content) or _scalar(content))
 
 
@@ -68,11 +68,13 @@ def _scalar(text: str) -> object:
     return None if text.lower() in ("null", "none", "{}", "[]") else text
 
 
-class Reading:
+class ReplyParser:
     """`require_room` is given the characters read so far, and raises if they are too many."""
 
-    def __init__(self, require_room: Callable[[int], None], *, patient: bool) -> None:
-        self.choices: defaultdict[int, Said] = defaultdict(lambda: Said(Lifter(patient=patient)))
+    def __init__(self, require_room: Callable[[int], None], *, awaits_utterance: bool) -> None:
+        self.choices: defaultdict[int, ParsedChoice] = defaultdict(
+            lambda: ParsedChoice(TagExtractor(awaits_utterance=awaits_utterance))
+        )
         self._require_room = require_room
         self._size = 0
 
@@ -83,20 +85,22 @@ class Reading:
         if isinstance(event, Finish):
             return [*self.end(event.choice, cut=event.reason not in ("stop", "tool_calls")), event]
         if isinstance(event, ToolCall):
-            said = self.choices[event.choice]
-            said.parts.append(text := said.lifter.release())
-            return [Text(text, choice=event.choice, source=said.source), event] if text else [event]
+            parsed = self.choices[event.choice]
+            parsed.parts.append(text := parsed.extractor.release())
+            return (
+                [Text(text, choice=event.choice, source=parsed.source), event] if text else [event]
+            )
         if not isinstance(event, Text):
             return [event]
-        said = self.choices[event.choice]
-        said.source = event.source
-        said.parts.append(text := said.lifter.feed(event.text))
+        parsed = self.choices[event.choice]
+        parsed.source = event.source
+        parsed.parts.append(text := parsed.extractor.feed(event.text))
         return [event] if text == event.text else [event.replace(text=text)] if text else []
 
     def end(self, choice: int, *, cut: bool = False) -> list[Event]:
-        said = self.choices[choice]
-        if said.ended:
+        parsed = self.choices[choice]
+        if parsed.ended:
             return []
-        said.cut, said.ended = cut, True
-        said.parts.append(text := said.lifter.flush(cut=cut))
-        return [Text(text, choice=choice, source=said.source)] if text else []
+        parsed.cut, parsed.ended = cut, True
+        parsed.parts.append(text := parsed.extractor.flush(cut=cut))
+        return [Text(text, choice=choice, source=parsed.source)] if text else []

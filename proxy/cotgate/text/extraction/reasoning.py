@@ -7,34 +7,40 @@ from typing import Any, NamedTuple
 
 from cotgate.text.cues import is_commentary, is_pleasantry
 from cotgate.text.decision import Decision
+from cotgate.text.extraction.blocks import LABELLED_LINE
 from cotgate.text.fields import strings_in
-from cotgate.text.finding.blocks import LABELLED_LINE
 from cotgate.text.steps import split_steps
 
 _IN_TAGS = re.compile(r"(<([\w-]{1,30})>\s*)((?:(?!</\2>).)*?)(\s*</\2>)", re.DOTALL)
 
 
-class Shown(NamedTuple):
-    """`opening` and `closing` stood around the steps, as "Thought: " or a pair of tags do."""
+class ShownSteps(NamedTuple):
+    """The `steps` that a reply shows before its decision.
+
+    `opening` and `closing` stood around them, as "Thought: " or a pair of tags do.
+    """
 
     steps: list[str]
     opening: str = ""
     closing: str = ""
 
 
-def shown_steps(text: str, decision: Decision) -> Shown:
-    """Those in the text, and then those in a field or an argument."""
+def shown_steps(text: str, decision: Decision) -> ShownSteps:
+    """The steps that the reply `text` shows before `decision`, which was found in it.
+
+    Those in the text come first, and then those in a JSON field or a tool argument.
+    """
     before, container = text[: decision.steps_end].strip(), decision.container
     if container and container.reasoning:
         fields = [container.value[name] for name in container.reasoning]
-        return Shown([step for value in (before, *fields) for step in _steps_in(value)])
+        return ShownSteps([step for value in (before, *fields) for step in _steps_in(value)])
     if tagged := _IN_TAGS.fullmatch(before):
-        return Shown(_sentences(tagged[3]), tagged[1], tagged[4])
+        return ShownSteps(_sentences(tagged[3]), tagged[1], tagged[4])
     labelled = LABELLED_LINE.match(before)
     if labelled and (is_commentary(labelled["label"]) or decision.kind == "tool_call"):
         start = labelled.start("value")
-        return Shown(_sentences(before[start:]), before[:start])
-    return Shown(_sentences(before))
+        return ShownSteps(_sentences(before[start:]), before[:start])
+    return ShownSteps(_sentences(before))
 
 
 def _steps_in(value: Any) -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.cues import ANSWER_LABEL, HEDGE, NEGATION, is_commentary
 from cotgate.text.decision import Decision
+from cotgate.text.extraction.closing import choice_in, value_in
+from cotgate.text.extraction.sentences import LONGEST_STATEMENT, Sentence, cut_out
 from cotgate.text.filler import is_filler
-from cotgate.text.finding.closing import choice_in, value_in
-from cotgate.text.finding.sentences import LONGEST_STATEMENT, Sentence, cut_out
 from cotgate.text.question import Question
 
 LABEL = re.compile(

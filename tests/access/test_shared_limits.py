@@ -167,16 +167,16 @@ async def test_a_redis_that_cannot_be_used_is_named_without_its_password(start, 
     assert "hunter2" not in str(raised.value)
 
 
-async def test_a_hold_does_not_outlast_its_share(replicas, upstream, redis_server):
+async def test_a_reservation_expires_with_its_entry_in_redis(replicas, upstream, redis_server):
     one, other = await replicas(concurrency=1)
     view = other.gateway.ledger._key("app")
     async with one.gateway.meter(one.gateway.key_named("app")):
         assert await in_turn([other], 1) == {429: 1}
-        read, view.read = view.read, lambda *_: None  # It misses the release.
+        merge, view.merge = view.merge, lambda *_: None  # It misses the release.
     await asyncio.sleep(1.3)
     with redis.Redis.from_url(redis_server.url) as client:
         client.delete("cotgate:shares:app", "cotgate:changed")
-    view.read = read
+    view.merge = merge
     assert await in_turn([other], 1) == {200: 1}
 
 

@@ -147,7 +147,7 @@ def backup_of(store):
 
 
 async def test_a_backup_that_holds_the_log_fails_a_deletion(start, file, monkeypatch):
-    monkeypatch.setattr(secure_erase, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(secure_erase, "WAIT_SECONDS", 0)
     gateway = await start(store=file, record="all")
     await gateway.record(await gateway.chat("Private", user="eve"))
     with backup_of(file):
@@ -253,7 +253,7 @@ async def test_deleted_text_leaves_postgresqls_tables_or_the_deletion_fails(
     before = table_files(postgres, postgres_url)
     assert all(secret in before for secret in secrets)
     with monkeypatch.context() as patch, psycopg.connect(postgres_url) as backup:
-        patch.setattr(secure_erase, "PATIENCE_SECONDS", 0)
+        patch.setattr(secure_erase, "WAIT_SECONDS", 0)
         backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         backup.execute("SELECT 1")
         held = (await delete(gateway)).json["error"]
@@ -261,7 +261,7 @@ async def test_deleted_text_leaves_postgresqls_tables_or_the_deletion_fails(
         large = (await delete(gateway)).json["error"]
     assert (held["code"], "older transaction" in held["message"]) == ("not_erased", True)
     assert (large["code"], "--any-size" in large["message"]) == ("not_erased", True)
-    assert "write-ahead log" in (await delete(gateway)).json["beyond_reach"]
+    assert "write-ahead log" in (await delete(gateway)).json["erasure_caveat"]
     after = table_files(postgres, postgres_url)
     assert [text in after for text in (*secrets, b"Public")] == [False, False, True]
     monkeypatch.setattr(secure_erase, "_QUICK_TO_REWRITE", 0)

@@ -1,7 +1,7 @@
 """Holding what checks spend to a share of live traffic, and to an amount an hour.
 
-A cap decides only whether a check starts. One that it ended half done would be a costly one, and
-cost goes with the verdict, so the rest would be no fair sample.
+A cap decides only whether a check starts, and never stops one. It would stop the costly checks, and
+cost depends on the verdict, so those that finished would not be a fair sample.
 """
 
 import time

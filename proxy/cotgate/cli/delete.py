@@ -7,7 +7,7 @@ import typer
 from cotgate.commands import ConfigOption, StoreOption, reading
 from cotgate.errors import ConfigError, SetupError
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.secure_erase import NotErased, beyond_reach
+from cotgate.store.secure_erase import NotErased, erasure_caveat
 
 
 def delete(
@@ -29,5 +29,5 @@ def delete(
         except NotErased as error:
             raise SetupError(str(error)) from None
         print(f"Exchanges deleted: {deleted}")
-        if rest := beyond_reach(connection):
+        if rest := erasure_caveat(connection):
             print(rest)

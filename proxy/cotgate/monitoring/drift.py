@@ -27,7 +27,10 @@ class Change(NamedTuple):
 
 
 class Watch(msgspec.Struct):
-    """`points` has each point's number, and the hits and replies up to it."""
+    """The test's state for one signal of one model, as the `watches` table keeps it.
+
+    `points` has each point's number, and the hits and replies up to it.
+    """
 
     hits: int = 0
     count: int = 0

@@ -51,7 +51,7 @@ class Monitor:
         self._metrics = metrics
         self._counts = counts
         self._unlisted: set[str] = set()
-        self._seen: dict[tuple[str, str], list[int]] = {}
+        self._observed: dict[tuple[str, str], list[int]] = {}
 
     @property
     def models(self) -> list[str]:
@@ -68,7 +68,9 @@ class Monitor:
         self._add_to(WriteKind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
         if ended_well and exchange.attempts:
             attempt = exchange.attempt
-            self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
+            self._observe(
+                self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace
+            )
 
     def finding_ended(
         self, exchange: Exchange, finding: Finding, facts: Json, selection: Selection
@@ -94,7 +96,7 @@ class Monitor:
                 self._add_to(WriteKind.TALLY, cell, (1, weight, weight**2, 0, 0))
         for signal in getattr(spec, "signals", ()) if sampled else ():
             if (hit := signal.read(finding.label, facts)) is not None:
-                self._see(model, signal.name, hit)
+                self._observe(model, signal.name, hit)
 
     @contextlib.asynccontextmanager
     async def running(self, session: aiohttp.ClientSession) -> AsyncIterator[None]:
@@ -124,14 +126,14 @@ class Monitor:
             return model
         return OTHER_MODELS
 
-    def _see(self, model: str, signal: str, hit: bool) -> None:
+    def _observe(self, model: str, signal: str, hit: bool) -> None:
         if model != OTHER_MODELS:
-            seen = self._seen.setdefault((model, signal), [0, 0])
+            seen = self._observed.setdefault((model, signal), [0, 0])
             seen[0] += hit
             seen[1] += 1
 
     async def _feed(self, webhook: Webhook) -> None:
-        seen, self._seen = self._seen, {}
+        seen, self._observed = self._observed, {}
         if not seen:
             return
         feed = partial(alerts.feed, seen=seen, config=self._recorder.config.alerts)
@@ -139,8 +141,8 @@ class Monitor:
         for alert in raised or ():
             log.warning("drift alert: %r", webhook.text(alert))
         for key, (hits, count) in seen.items() if raised is None else ():
-            since = self._seen.get(key, [0, 0])
-            self._seen[key] = [since[0] + hits, since[1] + count]
+            since = self._observed.get(key, [0, 0])
+            self._observed[key] = [since[0] + hits, since[1] + count]
 
     async def _finish(self, webhook: Webhook) -> None:
         """The last replies may raise an alert too, and there may be no restart to send it."""

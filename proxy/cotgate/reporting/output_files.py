@@ -1,4 +1,4 @@
-"""Writing training data."""
+"""Writing a command's output, such as training data or a report, to a file or standard output."""
 
 import contextlib
 import json
@@ -17,7 +17,13 @@ _SQLITE_MAGIC = b"SQLite format 3"
 
 @contextlib.contextmanager
 def writing_rows(out: Path | None) -> Iterator[Callable[[Json], object]]:
-    """A function that adds a line of JSON to `out`, or to standard output."""
+    """Write JSON Lines to the file `out`, or to standard output if it is None.
+
+    Use it as `with writing_rows(out) as write:`, and call `write(row)` for each row. The file is
+    UTF-8, and only its owner can read it. An existing file is replaced when the block ends, and
+    is left as it was if the block raises. Raises ConfigError if `out` is a SQLite database, and
+    SetupError if it can't be written.
+    """
     with replacing(out) as file:
         # Half an emoji is valid in a request, but data loaders refuse it.
         yield lambda row: file.write(
@@ -27,7 +33,12 @@ def writing_rows(out: Path | None) -> Iterator[Callable[[Json], object]]:
 
 @contextlib.contextmanager
 def replacing(out: Path | None) -> Iterator[BinaryIO]:
-    """The file is private to its owner, like the store, and is replaced only when complete."""
+    """Open a binary file that takes the place of `out` when the `with` block ends.
+
+    If the block raises, `out` is left as it was. Only its owner can read the new file. With None
+    it gives standard output, and a device or a pipe is written directly. Raises ConfigError if
+    `out` is a SQLite database, and SetupError for any OSError, including one from the block.
+    """
     if out is None:
         yield sys.stdout.buffer
         return

@@ -25,6 +25,7 @@ _STAGE_ORIGINS = _ORIGINS | {"live": "live", "on_demand": "previews"}
 
 
 def plain_console(*, stderr: bool = False) -> Console:
+    """A Rich console that prints text as it is, with no markup, emoji codes or highlighting."""
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
 
 
@@ -35,7 +36,10 @@ def escape_what_stdout_cannot_encode() -> None:
 
 
 def printable(text: str) -> str:
-    """One line, with no control characters."""
+    """Make text from a client or a model safe to print on one line of a terminal.
+
+    Each run of white space becomes one space, and other unprintable characters become escapes.
+    """
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 

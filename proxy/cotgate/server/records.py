@@ -11,7 +11,7 @@ from cotgate.runtime.gateway import Gateway
 from cotgate.server.outgoing import json_response
 from cotgate.store import api_queries
 from cotgate.store.deletion import delete_records, owner_named
-from cotgate.store.secure_erase import NotErased, beyond_reach
+from cotgate.store.secure_erase import NotErased, erasure_caveat
 
 
 class _Whose(Settings):
@@ -49,11 +49,11 @@ def record_routes(gateway: Gateway) -> list[Route]:
         gateway.stage_parts.kept_values.forget(owner)
         try:
             deleted, rest = await gateway.read(
-                lambda c: (delete_records(c, owner), beyond_reach(c))
+                lambda c: (delete_records(c, owner), erasure_caveat(c))
             )
         except NotErased as error:
             raise GatewayError(503, "not_erased", str(error)) from None
-        return json_response({"deleted": deleted} | ({"beyond_reach": rest} if rest else {}))
+        return json_response({"deleted": deleted} | ({"erasure_caveat": rest} if rest else {}))
 
     return [
         Route("/cotgate/exchanges", list_exchanges),

@@ -8,23 +8,13 @@ import sqlalchemy as sa
 from cotgate.core.exchange import earliest_id
 from cotgate.core.users import user_digest, users_of
 from cotgate.store.owners import Owner, note_deletion, unrecorded
-from cotgate.store.schema import (
-    alerts,
-    exchanges,
-    findings,
-    learning,
-    marks,
-    outcomes,
-    reviews,
-    tallies,
-)
+from cotgate.store.schema import OF_AN_EXCHANGE, alerts, exchanges, learning, tallies
 from cotgate.store.secure_erase import NotErased, erase_deleted, note_expiry
 from cotgate.store.tallies import PERIOD
 
 _PRUNE_ROWS = 2000
 # One replica prunes at a time: the others would only wait for its rows.
 _TAKE_TURN = sa.select(sa.func.pg_try_advisory_xact_lock(int.from_bytes(b"cotprune")))
-_OF_AN_EXCHANGE = (findings, marks, outcomes, reviews)
 
 
 class Pruned(NamedTuple):
@@ -39,7 +29,7 @@ def prune(connection: sa.Connection, cutoff: float) -> Pruned:
     expired = sa.select(exchanges.c.id).where(exchanges.c.id < earliest_id(cutoff))
     following = connection.scalar(expired.order_by(exchanges.c.id).offset(_PRUNE_ROWS).limit(1))
     before = following or earliest_id(cutoff)
-    deletions = [table.delete().where(table.c.exchange_id < before) for table in _OF_AN_EXCHANGE]
+    deletions = [table.delete().where(table.c.exchange_id < before) for table in OF_AN_EXCHANGE]
     deletions.append(exchanges.delete().where(exchanges.c.id < before))
     rows = sum(connection.execute(deletion).rowcount for deletion in deletions)
     connection.execute(learning.delete().where(learning.c.created < cutoff))
@@ -80,7 +70,7 @@ def owner_named(key: str | None, user: str | None) -> Owner:
 
 
 def _delete(connection: sa.Connection, ids: sa.Select[Any] | list[str]) -> int:
-    for table in _OF_AN_EXCHANGE:
+    for table in OF_AN_EXCHANGE:
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     return connection.execute(exchanges.delete().where(exchanges.c.id.in_(ids))).rowcount
 

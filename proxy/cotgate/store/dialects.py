@@ -52,7 +52,7 @@ def insert_quickly(connection: sa.Connection, table: sa.Table, rows: list[Json])
     return True
 
 
-def blames_the_row(error: Exception) -> bool:
+def is_row_error(error: Exception) -> bool:
     """Whether the same write would fail again however well the store is."""
     if not isinstance(error, sa.exc.DBAPIError):
         return not isinstance(error, sa.exc.TimeoutError)

@@ -1,5 +1,7 @@
 """Values that a stage wants back on a later turn, such as a trace that the client never saw."""
 
+from cachetools import FIFOCache
+
 from cotgate.store.owners import Owner
 from cotgate.text.jsontext import Json, dumps, loads
 
@@ -11,26 +13,21 @@ class KeptValues:
     """The latest values, in this process. The store has those that it may hold."""
 
     def __init__(self) -> None:
-        self._values: dict[str, bytes] = {}
-        self._owners: dict[str, Owner] = {}
-        self._bytes = 0
+        self._cache = FIFOCache[str, tuple[bytes, Owner]](_MAX_BYTES, _size_of)
 
     def put(self, mark: str, value: Json, owner: Owner) -> None:
-        self._drop(mark)
-        self._values[mark], self._owners[mark] = dumps(value), owner
-        self._bytes += len(self._values[mark]) + _ENTRY_BYTES
-        while self._bytes > _MAX_BYTES:
-            self._drop(next(iter(self._values)))
+        self._cache.pop(mark, None)
+        if _size_of(entry := (dumps(value), owner)) <= _MAX_BYTES:
+            self._cache[mark] = entry
 
     def get(self, mark: str) -> Json | None:
-        value: Json | None = loads(self._values.get(mark, b"null"))
-        return value
+        entry = self._cache.get(mark)
+        return loads(entry[0]) if entry else None
 
     def forget(self, whose: Owner) -> None:
-        for mark in [mark for mark, owner in self._owners.items() if whose.covers(owner)]:
-            self._drop(mark)
+        for mark in [mark for mark, (_, owner) in self._cache.items() if whose.covers(owner)]:
+            del self._cache[mark]
 
-    def _drop(self, mark: str) -> None:
-        self._owners.pop(mark, None)
-        if (value := self._values.pop(mark, None)) is not None:
-            self._bytes -= len(value) + _ENTRY_BYTES
+
+def _size_of(entry: tuple[bytes, Owner]) -> int:
+    return len(entry[0]) + _ENTRY_BYTES

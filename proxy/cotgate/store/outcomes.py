@@ -13,6 +13,12 @@ _WITH_FINDINGS = exchanges.join(findings, findings.c.exchange_id == exchanges.c.
 
 
 class Outcome(NamedTuple):
+    """What a stage found in one exchange, beside the truth that a client supplied later.
+
+    `model` is the model that the request named. `facts` are the declared facts of the stage's
+    finding. `truth` is the JSON value recorded for it through `POST /cotgate/NAME/outcomes`.
+    """
+
     exchange_id: str
     model: str
     facts: Json

@@ -16,7 +16,12 @@ _PAGE = 100
 
 
 class Record(NamedTuple):
-    """A stored exchange, with the last finding of each check or stage by its name."""
+    """An exchange that was read back from the store, with what was found about it.
+
+    `exchange` has the text as it was stored, and so with any redactions. `findings` has the last
+    finding of each check or stage, by its name. An exchange whose text was not stored has no
+    Record.
+    """
 
     exchange: Exchange
     findings: dict[str, Finding]

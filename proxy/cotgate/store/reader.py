@@ -15,7 +15,7 @@ from cotgate.store.writer import PATIENCE_SECONDS, Writer
 
 Result = TypeVar("Result")
 _THREADS = 8
-_REST_SECONDS = 2
+_RETRY_AFTER_SECONDS = 2
 
 
 class Reader:
@@ -39,7 +39,7 @@ class Reader:
         self, query: Callable[[sa.Connection], Result], *, latest: bool = True
     ) -> Result | None:
         """For what must go on without the store. `latest` waits for this process's records."""
-        if time.monotonic() < self._failed + _REST_SECONDS or (latest and self._hangs):
+        if time.monotonic() < self._failed + _RETRY_AFTER_SECONDS or (latest and self._hangs):
             return None
         if latest and not self._writer.unavailable:
             await self._writer.flush()

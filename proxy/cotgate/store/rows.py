@@ -29,7 +29,7 @@ _ATTEMPT_FIELDS = (
     "withheld",
 )
 _FINDING_FIELDS = ("check", "status", "label", "score", "reason", "calls")
-_OCCASION_FIELDS = ("weight", "model", "attempt", "choice", "action")
+_SELECTION_FIELDS = ("weight", "model", "attempt", "choice", "action")
 
 
 def token_columns(tokens: Tokens) -> Json:
@@ -191,5 +191,5 @@ def finding_json(row: Row) -> Json:
     """Without its evidence, a finding's `detail` is its facts."""
     # One made on demand was not sampled, and reads as it did to its caller.
     sampled = row["attempt"] is not None or row["action"]
-    shown = {name: row[name] for name in _FINDING_FIELDS + (_OCCASION_FIELDS if sampled else ())}
+    shown = {name: row[name] for name in _FINDING_FIELDS + (_SELECTION_FIELDS if sampled else ())}
     return shown | {"usage": tokens_of(row), "detail": row.get("detail") or row["facts"]}

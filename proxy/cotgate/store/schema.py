@@ -180,3 +180,6 @@ learning = Table(
     Column("calls", Integer, nullable=False),
     *_tokens(),
 )
+
+# The tables whose rows belong to an exchange, and are deleted and erased with it.
+OF_AN_EXCHANGE = (findings, marks, outcomes, reviews)

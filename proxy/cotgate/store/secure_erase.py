@@ -9,15 +9,15 @@ import sqlalchemy as sa
 from cotgate.store import page_gaps
 from cotgate.store.database import cause_of
 from cotgate.store.dialects import upsert
-from cotgate.store.schema import exchanges, findings, marks, outcomes, reviews
+from cotgate.store.schema import OF_AN_EXCHANGE, exchanges, marks
 
-PATIENCE_SECONDS = 3.0
+WAIT_SECONDS = 3.0
 # Writes wait behind each try, so tries are short.
 _TRY_MILLISECONDS = 100
 _BYTES_A_STEP = 8 * 2**20
 # Every replica's reads and writes of a table wait while PostgreSQL rewrites it.
 _QUICK_TO_REWRITE = 2**30
-_WITH_TEXT = (exchanges, findings, marks, outcomes, reviews)
+_WITH_TEXT = (exchanges, *OF_AN_EXCHANGE)
 # Marks under an id that sorts after every exchange's, and so never expires: that a pass over the
 # file is due, and the page that the present one has reached. So a restart loses neither.
 _ERASING, _DUE, _REACHED = "~erasing", "due", "reached"
@@ -42,16 +42,16 @@ def erase_deleted(connection: sa.Connection, *, any_size: bool = False) -> None:
     try:
         if connection.dialect.name == "sqlite":
             # First, since a rewrite would add the whole database to a log that can't be emptied.
-            _empty_log(connection, PATIENCE_SECONDS)
+            _empty_log(connection, WAIT_SECONDS)
             connection.exec_driver_sql("VACUUM")
-            _empty_log(connection, PATIENCE_SECONDS)
+            _empty_log(connection, WAIT_SECONDS)
         else:
             _rewrite_tables(connection, any_size=any_size)
     except sa.exc.DBAPIError as error:
         raise NotErased(cause_of(error)) from None
 
 
-def beyond_reach(connection: sa.Connection) -> str | None:
+def erasure_caveat(connection: sa.Connection) -> str | None:
     """What may keep the text of a deletion that succeeded, besides copies that someone made."""
     if connection.dialect.name == "sqlite":
         return None
@@ -101,12 +101,12 @@ def _clear_pages(connection: sa.Connection) -> bool:
     return bool(connection.scalar(sa.exists().where(ours).select()))
 
 
-def _empty_log(connection: sa.Connection, patience: float) -> None:
+def _empty_log(connection: sa.Connection, seconds: float) -> None:
     run = connection.exec_driver_sql
     usual = run("PRAGMA busy_timeout").scalar_one()
     run(f"PRAGMA busy_timeout = {_TRY_MILLISECONDS}").close()
     try:
-        if _persists(lambda: run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0], patience):
+        if _still_blocked(lambda: run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0], seconds):
             raise NotErased("a reader, such as a backup, holds the write-ahead log")
     finally:
         run(f"PRAGMA busy_timeout = {usual}").close()
@@ -126,7 +126,7 @@ def _rewrite_tables(connection: sa.Connection, *, any_size: bool) -> None:
         connection.commit()  # A transaction sees the activity as it first found it.
         return connection.scalar(_STILL_VISIBLE, {"deletion": deletion})
 
-    if _persists(is_visible, PATIENCE_SECONDS):
+    if _still_blocked(is_visible, WAIT_SECONDS):
         raise NotErased(
             "an older transaction, such as a backup's or a standby's, can still see them"
         )
@@ -139,8 +139,8 @@ def _rewrite_tables(connection: sa.Connection, *, any_size: bool) -> None:
     connection.commit()
 
 
-def _persists(obstacle: Callable[[], object], patience: float) -> bool:
-    give_up = time.monotonic() + patience
+def _still_blocked(obstacle: Callable[[], object], seconds: float) -> bool:
+    give_up = time.monotonic() + seconds
     while obstacle():
         if time.monotonic() >= give_up:
             return True

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from cotgate.store import schema
 from cotgate.store.database import cause_of
-from cotgate.store.dialects import blames_the_row, insert_quickly, upsert
+from cotgate.store.dialects import insert_quickly, is_row_error, upsert
 from cotgate.store.owners import OWNER, Owner, deleted_among, users_in
 from cotgate.text.jsontext import Json
 
@@ -77,7 +77,7 @@ def _attempt(connection: sa.Connection, batch: list[Write], *, keep: bool) -> Ex
             if not keep:
                 transaction.rollback()
     except Exception as error:
-        if not blames_the_row(error):
+        if not is_row_error(error):
             raise
         return error
     return None

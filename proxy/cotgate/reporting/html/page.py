@@ -7,8 +7,9 @@ _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\u202a-\u2
 
 
 def html_report(template: str, title: str, **values: object) -> str:
-    """One page that runs no script and loads nothing. Every value is escaped.
+    """Render a report as the text of one HTML page, which runs no script and loads nothing.
 
+    `values` are the template's variables. Each is escaped, and one that is missing is an error.
     `template` is Jinja source for the body; never build it from anyone's text. It can use the
     macros `plots.interval(rate)`, `plots.intervals(rows)` and `plots.shares(rows, names)`.
     """

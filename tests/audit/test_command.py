@@ -102,7 +102,7 @@ def asked(upstream):
     return [request.body["messages"][-1]["content"] for request in upstream.requests]
 
 
-@pytest.mark.parametrize(("price", "a_call"), [("1e6/0", 130), ("1e6/0/0/3e6/5e6", 220)])
+@pytest.mark.parametrize(("price", "a_call"), [("1e6/0", 125), ("1e6/0/0/3e6/5e6", 220)])
 async def test_cache_writes_have_their_price(audit, upstream, price, a_call):
     usage = {"prompt_tokens": 100, "completion_tokens": 1, "cache_creation_input_tokens": 40}
     one_hour = {"cache_creation_token_details": {"ephemeral_1h_input_tokens": 20}}

@@ -5,8 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from cotgate.batch import read_text
 from cotgate.errors import SetupError
+from cotgate.text import decode_file
 
 
 def edit_file(file: Path) -> str:
@@ -23,6 +23,6 @@ def edit_file(file: Path) -> str:
 
 def read_edit(file: Path) -> str:
     try:
-        return read_text(file)
+        return decode_file(file.read_bytes())
     except (OSError, ValueError) as error:
         raise SetupError(f"Cannot read {file}: {getattr(error, 'strerror', error)}") from None

@@ -2,10 +2,8 @@
 
 from cotgate.batch.conversations import Conversation
 from cotgate.batch.rows import column_name
-from cotgate.text.encoding import read_text
 
 __all__ = [
     "Conversation",
     "column_name",
-    "read_text",
 ]

@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from cotgate.errors import ConfigError, GatewayError, suggest
-from cotgate.text.encoding import read_text
+from cotgate.text.encoding import decode_file
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -34,7 +34,7 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            source = cls(_load_yaml(read_text(path)), str(path))
+            source = cls(_load_yaml(decode_file(path.read_bytes())), str(path))
             if not isinstance(source.tree, dict):
                 raise source.error([], "expected settings, starting with `version: 1`.")
             # All are read before any is replaced, since an alias shows the same text again.

@@ -8,6 +8,7 @@ from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
 from cotgate.text.delimiters import Family, opening_for, starts_with_trace
+from cotgate.text.encoding import decode_file
 from cotgate.text.extraction.finder import decision_in_quote, find_decision
 from cotgate.text.extraction.opening import comes_first
 from cotgate.text.extraction.quotes import quoted_sentences
@@ -52,6 +53,7 @@ __all__ = [
     "compile_re2",
     "concludes",
     "decision_in_quote",
+    "decode_file",
     "echoes",
     "estimate_tokens",
     "find_decision",

@@ -7,7 +7,6 @@ error, so none is made.
 
 import json
 import re
-from pathlib import Path
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -17,13 +16,12 @@ def encoding_of(start: bytes) -> str:
     return json.detect_encoding(start)
 
 
-def read_text(path: Path) -> str:
-    """The whole of a file in UTF-8, UTF-16 or UTF-32, without its byte order mark.
+def decode_file(content: bytes) -> str:
+    """The text of a user's file in UTF-8, UTF-16 or UTF-32, without its byte order mark.
 
-    Line ends are left as they are. Raises OSError if the file can't be read, and UnicodeError if
-    it is in another encoding, with a message for the user that names the line but not the file.
+    Line ends are left as they are. Any other encoding raises UnicodeError, with a message for the
+    user that names the line but not the file.
     """
-    content = path.read_bytes()
     try:
         return content.decode(encoding_of(content))
     except UnicodeDecodeError as error:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-from cotgate.batch import read_text
 from cotgate.plugin import Message
+from cotgate.text import decode_file
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.fitted import features
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs
@@ -36,7 +36,7 @@ class Scorer(msgspec.Struct):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            return msgspec.json.decode(read_text(path), type=cls)
+            return msgspec.json.decode(decode_file(path.read_bytes()), type=cls)
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}.") from None
         except UnicodeError as error:

@@ -1,6 +1,7 @@
 """The manual's examples run, and it names every setting, hook, command and error."""
 
 import re
+import runpy
 
 import pytest
 import typer
@@ -13,8 +14,9 @@ from cotgate.policy.registry import Registry
 from cotgate.runtime.loaded_config import LoadedConfig
 from tests.processes import ROOT
 
-PAGES = {page: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-MANUAL = "\n".join(PAGES.values())
+PAGES = {page: page.read_text() for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]}
+NOT_MANUAL = ("CHANGELOG.md", "reference.md")
+MANUAL = "\n".join(text for page, text in PAGES.items() if page.name not in NOT_MANUAL)
 SOURCE = "\n".join(f.read_text() for d in ("proxy", "plugins") for f in (ROOT / d).rglob("*.py"))
 
 
@@ -78,3 +80,22 @@ def test_links_lead_somewhere_and_configs_load(page, tmp_path, monkeypatch):
         file = tmp_path / "example.yaml"
         file.write_text(example if "version:" in example else f"version: 1\n{example}")
         assert LoadedConfig.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named
+        assert Setup.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named
+
+
+def test_the_worked_check_passes_its_test(tmp_path, monkeypatch):
+    page = PAGES[ROOT / "docs/plugins.md"]
+    for name, text in re.findall(r'```python title="(\w+_repeat.py)"\n(.*?)```', page, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    runpy.run_path(tmp_path / "test_repeat.py")[
+        "test_the_label_says_whether_the_decision_changed"
+    ]()
+
+
+@pytest.mark.parametrize("name", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_are_named_exist(name):
+    named = re.findall(r"`([\w/]+/[\w/]*(?:\.\w+)?)`", PAGES[ROOT / name])
+    folders = [ROOT, ROOT / "proxy/cotgate", ROOT / "plugins/cotgate_plugins"]
+    assert len(named) > 10
+    assert [p for p in named if p[0] != "/" and not any((f / p).exists() for f in folders)] == []

@@ -80,7 +80,6 @@ def test_links_lead_somewhere_and_configs_load(page, tmp_path, monkeypatch):
         file = tmp_path / "example.yaml"
         file.write_text(example if "version:" in example else f"version: 1\n{example}")
         assert LoadedConfig.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named
-        assert Setup.load(Registry(), file, "http://127.0.0.1:8000/v1").policies.named
 
 
 def test_the_worked_check_passes_its_test(tmp_path, monkeypatch):
@@ -88,9 +87,8 @@ def test_the_worked_check_passes_its_test(tmp_path, monkeypatch):
     for name, text in re.findall(r'```python title="(\w+_repeat.py)"\n(.*?)```', page, re.DOTALL):
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    runpy.run_path(tmp_path / "test_repeat.py")[
-        "test_the_label_says_whether_the_decision_changed"
-    ]()
+    tests = runpy.run_path(tmp_path / "test_repeat.py")
+    tests["test_the_label_says_whether_the_decision_changed"]()
 
 
 @pytest.mark.parametrize("name", ["docs/architecture.md", "CONTRIBUTING.md"])

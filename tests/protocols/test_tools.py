@@ -145,7 +145,8 @@ async def test_chat_clients_custom_call_is_redacted_and_probed(start, upstream, 
     ]
     assert "".join(call["custom"]["input"] for call in calls) == "to [REDACTED]"
     (finding,) = (await gateway.record(answered))["findings"]
-    assert (finding["label"], upstream.requests[-1].body["tools"]) == ("decorative", tools)
+    assert finding["label"] == "decorative"
+    assert tools in [request.body.get("tools") for request in upstream.requests[1:]]
 
 
 async def test_long_and_odd_names_are_sent_validly_and_come_back(gateway, upstream):

@@ -129,7 +129,7 @@ async def test_chat_clients_custom_call_is_redacted_and_probed(start, upstream, 
         if "tools" not in body:
             return "4"
         if len(upstream.requests) > 1:
-            return Script.json(completion(call("to [REDACTED]", id="a", type="custom")))
+            return Script.json(completion(call("to Rome", id="a", type="custom")))
         if not body.get("stream"):
             return Script.json(completion(thought | call("to Rome", id="a", type="custom")))
         deltas = [thought, call("to Ro", id="a", type="custom"), call("me")]

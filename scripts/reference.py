@@ -1,5 +1,7 @@
 """Writes docs/reference.md from the public names' docstrings: python -m scripts.reference"""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 
 import griffe
@@ -36,7 +38,8 @@ def page(modules: list[griffe.Module]) -> str:
             parts.append(_docstring(found))
             if found.is_class and (methods := "".join(_methods(found))):
                 parts.append(methods)
-    return "\n".join(parts)
+    formatter = [sys.executable, "-m", "ruff", "format", f"--stdin-filename={PAGE}"]
+    return subprocess.check_output(formatter, input="\n".join(parts), text=True, cwd=ROOT)
 
 
 def _docstring(found: griffe.Object) -> str:
@@ -45,18 +48,18 @@ def _docstring(found: griffe.Object) -> str:
 
 def _declaration(found: griffe.Object) -> str:
     if found.is_function:
-        return f"{'async ' * ('async' in found.labels)}def {found.signature()}"
+        return f"{'async ' * ('async' in found.labels)}def {found.signature()}: ..."
     if not found.is_class:
         return found.name + (f" = {found.value}" if len(str(found.value)) < 100 else "")
     bases = f"({', '.join(map(str, found.bases))})" if found.bases else ""
-    lines = [f"class {found.name}{bases}"]
+    lines = [f"class {found.name}{bases}:"]
     for member in _members(found):
         if _is_field(member):
             kind = f": {member.annotation}" if member.annotation else ""
             lines.append(f"    {member.name}{kind}{f' = {member.value}' if member.value else ''}")
     if (init := found.members.get("__init__")) and "dataclass" not in found.labels:
-        lines.append(f"    def {init.signature()}")
-    return "\n".join(lines)
+        lines.append(f"    def {init.signature()}: ...")
+    return "\n".join(lines) + " ..." * (len(lines) == 1)
 
 
 def _is_field(member: griffe.Object) -> bool:

@@ -177,7 +177,7 @@ def speak(upstream, says):
     """Has `upstream` answer in the protocol of the path. `says` may be a function of the body."""
 
     def answer(body):
-        path = upstream.requests[-1].path.removeprefix("/v1/").partition("?")[0]
+        path = upstream.requests[-1].path.partition("?")[0].split("/", 2)[-1]
         said = says(body) if callable(says) else says
         if not isinstance(said, Says):
             return said

@@ -22,7 +22,7 @@ from cotgate.store.writer import LARGE_BYTES, Writer
 from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, chunk
 from cotgate.text.jsontext import loads, loads_in_parts
-from cotgate.upstreams import sending
+from cotgate.upstreams import outgoing
 from cotgate_plugins.rules.documents import Editor
 from cotgate_plugins.rules.masking import Masker
 from cotgate_plugins.rules.spellings import Collector
@@ -150,7 +150,7 @@ def has_long_text(_editor, pieces):
 async def test_a_large_body_is_read_sized_and_translated_off_the_loop(start, upstream, threads_of):
     speak(upstream, Says())
     steps = [(incoming, "loads_in_parts"), (estimates, "prompt_sizes")]
-    steps += [(sending, "for_chat_server"), (sending, "without_other_models_traces")]
+    steps += [(outgoing, "for_chat_server"), (outgoing, "_without_other_models_traces")]
     seen = [threads_of(*step) for step in steps]
     seen.append(threads_of(json, "loads", lambda raw: len(raw) > SMALL_JSON))
     keys = [{"name": "app", "key": "app-secret", "tpm": 10**9}]

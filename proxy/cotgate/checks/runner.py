@@ -124,6 +124,8 @@ class CheckRunner:
         )
         client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
+        client.client_protocol = exchange.protocol
+        client.served_by = exchange.attempt.served_by if exchange.attempts else None
         seconds = self._config.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding

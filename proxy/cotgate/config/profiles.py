@@ -1,9 +1,11 @@
 """How model servers differ, as data."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from cotgate.text.jsontext import Json
+from cotgate.text.jsontext import Json, objects_in
 
 
 @dataclass(frozen=True)
@@ -34,33 +36,128 @@ TEMPLATE_SWITCH: Json = {"chat_template_kwargs": {"enable_thinking": False}}
 EFFORT_SWITCH: Json = {"reasoning_effort": "none"}
 THINKING_SWITCH: Json = {"thinking": {"type": "disabled"}}
 ROUTER_SWITCH: Json = {"reasoning": {"enabled": False}}
+# Without `display`, newer models return their thinking blocks empty.
+ADAPTIVE_THINKING: Json = {"thinking": {"type": "adaptive", "display": "summarized"}}
+
+
+@dataclass(frozen=True)
+class ModelRules:
+    """Limits of the models in whose name `pattern` is found."""
+
+    pattern: str = ""
+    refused_fields: tuple[str, ...] = ()
+    adaptive_thinking: bool = False
+
+
+_NO_RULES = ModelRules()
+# `supports_sampling_params` and `supports_legacy_thinking` in litellm 1.114's table of models, and
+# openrouter.ai/docs/guides/evaluate-and-optimize/model-migrations/claude-4-7
+_CLAUDE_FROM_4_7 = ModelRules(
+    r"claude-[a-z]+-(4[-.][7-9]|[5-9]|preview)\b",
+    refused_fields=("temperature", "top_p", "top_k"),
+    adaptive_thinking=True,
+)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """What is worth trying on a kind of server. Nothing is used until a real call has proved it."""
+    """A kind of server: what is worth trying on it, and the limits that it is known to have.
+
+    A check uses none of `prefills` and `thinking_off` until a real call has proved it. The limits
+    apply to what the gateway writes, never to a client's request in the server's own protocol.
+    """
 
     hosts: tuple[str, ...] = ()
     raw_trace: bool = True
     prefills: tuple[Prefill, ...] = (TRAILING_FIELD, CONTINUE_FINAL, PREFIX_FLAG, TRAILING_TAGS)
     thinking_off: tuple[Json, ...] = (TEMPLATE_SWITCH, EFFORT_SWITCH, THINKING_SWITCH)
     token_limit_field: str = "max_tokens"
+    models: tuple[ModelRules, ...] = ()
+    refused_fields: tuple[str, ...] = ()
+    renamed_fields: Mapping[str, str] = field(default_factory=dict)
+    tool_id: re.Pattern[str] | None = None
+    """The form that the id of a tool call must have."""
+    user_may_follow_tool: bool = True
+    trace_in_parts: bool = False
+    """Whether a message's trace goes in a `thinking` part of its content, and not in a field."""
+    prefill_api: str | None = None
+    """What takes the place of /v1 in the address, for a request with a flagged prefill."""
+    prefills_with_tools: bool = True
+    repeats_prefill: bool = False
+    routes_to_providers: bool = False
+    """Whether a reply names the `provider` that served it, which a request can then ask for."""
+
+    def rules_for(self, model: str) -> ModelRules:
+        return next((each for each in self.models if re.search(each.pattern, model)), _NO_RULES)
+
+    def refused_by(self, model: str) -> tuple[str, ...]:
+        """The request fields that a model is known to refuse. `model` is its name there."""
+        return self.refused_fields + self.rules_for(model).refused_fields
+
+    def takes_prefill_in(self, request: Mapping[str, Any]) -> bool:
+        """False if the server is known to refuse a prefill in this chat request."""
+        return self.prefills_with_tools or not (
+            request.get("tools")
+            or any(message.get("tool_calls") for message in objects_in(request.get("messages")))
+        )
 
 
 PROFILES = {
-    "generic": Profile(),
+    "generic": Profile(models=(_CLAUDE_FROM_4_7,)),
     "llama-server": Profile(prefills=(TRAILING_FIELD,), thinking_off=(TEMPLATE_SWITCH,)),
     "vllm": Profile(prefills=(CONTINUE_FINAL,)),
     "sglang": Profile(prefills=(CONTINUE_FINAL,)),
     "ollama": Profile(prefills=(TRAILING_FIELD, TRAILING_TAGS), thinking_off=(EFFORT_SWITCH,)),
     "transformers": Profile(prefills=(), thinking_off=(TEMPLATE_SWITCH,)),
     "llama-cpp-python": Profile(prefills=()),
-    "deepseek": Profile(("api.deepseek.com",), True, (PREFIX_FLAG,), (THINKING_SWITCH,)),
-    "mistral": Profile(("api.mistral.ai",), True, (PREFIX_FLAG,), (EFFORT_SWITCH,)),
+    "deepseek": Profile(
+        ("api.deepseek.com",),
+        prefills=(PREFIX_FLAG,),
+        thinking_off=(THINKING_SWITCH,),
+        # Its error "prefix is only available when using beta api": BerriAI/litellm#4881.
+        prefill_api="beta",
+        # Its error "Function call should not be used with prefix", as its users quote it.
+        prefills_with_tools=False,
+    ),
+    "mistral": Profile(
+        ("api.mistral.ai",),
+        prefills=(PREFIX_FLAG,),
+        thinking_off=(EFFORT_SWITCH,),
+        # It answers 422 to any field that ChatCompletionRequest lacks in its SDK, mistralai 3.14.
+        refused_fields=("user", "safety_identifier", "store", "verbosity", "logit_bias"),
+        renamed_fields={"seed": "random_seed"},
+        # AssistantMessage and ThinkChunk in that SDK, and BerriAI/litellm#30835.
+        trace_in_parts=True,
+        # Its errors "must be a-z, A-Z, 0-9, with a length of 9" and "Unexpected role 'user' after
+        # role 'tool'", as its users quote them.
+        tool_id=re.compile(r"[a-zA-Z0-9]{9}"),
+        user_may_follow_tool=False,
+        # docs/guides/prefix.md in mistralai/platform-docs-public.
+        repeats_prefill=True,
+    ),
     "groq": Profile(("api.groq.com",), True, (TRAILING_TAGS,), (EFFORT_SWITCH,)),
-    "openrouter": Profile(("openrouter.ai",), thinking_off=(ROUTER_SWITCH, EFFORT_SWITCH)),
-    "openai": Profile(("api.openai.com",), False, (), (EFFORT_SWITCH,), "max_completion_tokens"),
-    "anthropic": Profile(("api.anthropic.com",), False, (TRAILING_TAGS,), (THINKING_SWITCH,)),
+    "openrouter": Profile(
+        ("openrouter.ai",),
+        thinking_off=(ROUTER_SWITCH, EFFORT_SWITCH),
+        # ProviderPreferences in its SDK, openrouter 1.3.
+        routes_to_providers=True,
+    ),
+    "openai": Profile(
+        ("api.openai.com",),
+        raw_trace=False,
+        prefills=(),
+        thinking_off=(EFFORT_SWITCH,),
+        token_limit_field="max_completion_tokens",
+        # Its error "Expected a string with maximum length 40", as its users quote it.
+        tool_id=re.compile(r".{1,40}"),
+    ),
+    "anthropic": Profile(
+        ("api.anthropic.com",),
+        raw_trace=False,
+        prefills=(TRAILING_TAGS,),
+        thinking_off=(THINKING_SWITCH,),
+        models=(_CLAUDE_FROM_4_7,),
+    ),
     "gemini": Profile(("generativelanguage.googleapis.com",), False, (), (EFFORT_SWITCH,)),
 }
 

@@ -47,6 +47,8 @@ class Attempt:
     provider: str = "openai"
     first_chunk: float | None = None
     joined: ReplyBuilder | Reply | None = None
+    served_by: str | None = None
+    """The provider that a router such as OpenRouter gave the call to."""
 
     @property
     def has_trace(self) -> bool:

@@ -86,6 +86,8 @@ async def working_prefill(
     client: SideClient, request: Mapping[str, Any], *, thinks: bool
 ) -> Prefill | None:
     """The first way to prefill by which a planted value comes back, for requests like this one."""
+    if not client.profile.takes_prefill_in(request):
+        return None
     template = _template_fields(request)
     body = template | {"messages": _ASK_PASSWORD, "max_tokens": 8, "temperature": 0}
 
@@ -105,6 +107,8 @@ async def working_prefill(
 
 async def working_resume(client: SideClient, request: Mapping[str, Any]) -> Resume | None:
     """The first way to prefill that leaves the trace open. Some templates always close it."""
+    if not client.profile.takes_prefill_in(request):
+        return None
     template, trace = _template_fields(request), f"{_SECRET} {_LEAD}"
     body = template | {"messages": _ASK_PASSWORD, "max_tokens": 8, "temperature": 0}
 
@@ -155,7 +159,7 @@ async def thinks_unmarked(client: SideClient, request: Request) -> bool:
 def note_unmarked(client: SideClient, request: Request) -> None:
     """A reply seems to have begun inside a trace. Clients can cause that, so it proves nothing."""
     topic = _unmarked_topic(client, request)
-    if client.context.learned.get((client.model, topic)) is False:
+    if client.known(topic) is False:
         client.forget(topic)
 
 

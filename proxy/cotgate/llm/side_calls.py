@@ -15,17 +15,18 @@ from cotgate.core.events import ReasoningMode
 from cotgate.core.exchange import Exchange
 from cotgate.core.flow import FlowState, HttpContext
 from cotgate.core.reply import Reply
-from cotgate.core.request import Request
+from cotgate.core.request import Protocol, Request
 from cotgate.core.screening import NO_SCREENS, Screens, StageDecisions
 from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.llm.context import CallQueue, SideCallContext
 from cotgate.llm.outages import Outage
 from cotgate.llm.parameters import Parameters, cut_at_stop, trial_for
 from cotgate.telemetry.tracing import Span
-from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
+from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.failover import LONGEST_WAIT, is_transient, retry_after
+from cotgate.upstreams.outgoing import Origin, with_limit_named
 from cotgate.upstreams.routing import Target
 
 Learned = TypeVar("Learned")
@@ -82,6 +83,8 @@ class SideClient:
     is after a restart. `replica` names a model and the upstream whose reply is being checked. Up
     to the time `waits_until`, a call waits for an upstream that is down, and those tries are not
     counted. Calls pass `screens` and are charged to `meter`, which are those of the exchange.
+    They are translated as its request was, from `client_protocol`, and go to the provider
+    `served_by` if a router gave the reply to one.
     """
 
     context: SideCallContext
@@ -97,6 +100,8 @@ class SideClient:
     replica: tuple[str, str] | None = None
     waits_until: float = 0
     meter: Meter | None = None
+    client_protocol: Protocol = "chat"
+    served_by: str | None = None
 
     @property
     def profile(self) -> Profile:
@@ -128,14 +133,14 @@ class SideClient:
         body = self._with_limit_named(_without_server_tools(self._addressed(body)))
         if purpose == "audit":
             return await self._send(Request(body), purpose)
-        sent = self._parameters(body).adapted(body)
+        sent = self._adapted(body)
         try:
             found = await self._send(Request(sent), purpose)
         except SideCallError as error:
             if error.status not in (400, 422):
                 raise
-            await self._try_parameters(body)
-            refused, sent = sent, self._parameters(body).adapted(body)
+            await self._try_parameters(self._allowed(body))
+            refused, sent = sent, self._adapted(body)
             if sent == refused:
                 raise
             # The refused call was part of learning the server, so the check does not pay for it.
@@ -149,7 +154,7 @@ class SideClient:
     def leaves_out(self, name: str, body: Json) -> bool:
         """Whether this parameter of `body` is not sent, since the model has refused it."""
         body = self._addressed(body)
-        return name in body and name not in self._parameters(body).adapted(body)
+        return name in body and name not in self._adapted(body)
 
     async def learn(
         self, topic: Hashable, find_out: Callable[["SideClient"], Awaitable[Learned]]
@@ -158,7 +163,7 @@ class SideClient:
 
         It is given a client of its own, whose calls are recorded apart from the check's.
         """
-        context, key = self.context, (self.model, topic)
+        context, key = self.context, self._key(topic)
         if key not in context.learned:
             async with self._queue(self.model).learning[bool(self.waits_until)]:
                 if key not in context.learned:
@@ -167,9 +172,13 @@ class SideClient:
         known: Learned = context.learned[key]
         return known
 
+    def known(self, topic: Hashable) -> object:
+        """What `learn` has found out about this topic, or None if it has not been asked."""
+        return self.context.learned.get(self._key(topic))
+
     def forget(self, topic: Hashable) -> None:
         """Have the next `learn` of this topic find it out again."""
-        self.context.learned.pop((self.model, topic), None)
+        self.context.learned.pop(self._key(topic), None)
 
     def _queue(self, model: str) -> CallQueue:
         """That of the model's first replica, unless another gave the reply."""
@@ -185,10 +194,25 @@ class SideClient:
             raise StopCheck("out_of_budget", f"The check has made its {self.max_calls} calls.")
 
     def _with_limit_named(self, body: Json) -> Json:
-        if "max_tokens" not in body:
-            return body
-        profile = self.context.router.resolve(body.get("model", "")).upstream.profile
-        return {profile.token_limit_field if n == "max_tokens" else n: v for n, v in body.items()}
+        return with_limit_named(
+            body, self.context.router.resolve(body.get("model", "")).upstream.profile
+        )
+
+    def _adapted(self, body: Json) -> Json:
+        """Without what the profile, or a trial, says that the model refuses."""
+        return self._parameters(body).adapted(self._allowed(body))
+
+    def _allowed(self, body: Json) -> Json:
+        target = self.context.router.resolve(body.get("model", ""))
+        refused = target.upstream.profile.refused_by(target.name)
+        return {name: value for name, value in body.items() if name not in refused}
+
+    def _key(self, topic: Hashable) -> Hashable:
+        """Translation can change what a request does, and a router's providers differ."""
+        return self.model, topic, self.client_protocol != "chat", self._provider_of(self.model)
+
+    def _provider_of(self, model: str) -> str | None:
+        return self.served_by if self.replica and self.replica[0] == model else None
 
     def _addressed(self, body: Json) -> Json:
         return ({"model": self.model} if self.model else {}) | body
@@ -198,6 +222,7 @@ class SideClient:
         learner = SideClient(self.context, model, self.http, self.span, self.running_cost)
         learner.for_gate, learner.replica = self.for_gate, self.replica
         learner.waits_until = self.waits_until
+        learner.client_protocol, learner.served_by = self.client_protocol, self.served_by
         try:
             yield learner
         finally:
@@ -290,15 +315,18 @@ class SideClient:
     async def _call(self, request: Request, purpose: str) -> Completion:
         config = self.context.config
         span = self.span.child_call(request.model, purpose)
-        origin = self.http or HttpContext([("content-type", "application/json")])
-        headers = [header for header in origin.request_headers if header[0] not in _OF_ONE_REQUEST]
+        given = self.http or HttpContext([("content-type", "application/json")])
+        headers = [header for header in given.request_headers if header[0] not in _OF_ONE_REQUEST]
         meter = self.meter and replace(self.meter, live=False)
-        http = HttpContext(span.propagate(headers), origin.query, protocol=origin.protocol)
-        http.meant_for = origin.meant_for
+        http = HttpContext(span.propagate(headers), given.query, protocol=given.protocol)
+        http.meant_for = given.meant_for
+        if provider := self._provider_of(request.model):
+            request = _pinned(request, provider)
         flow = FlowState(Exchange(request), http)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
         target = self._target(request.model)._replace(reasoning="auto")
-        call = UpstreamCall(target, config.limits, flow, request, meter)
+        origin = Origin(self.client_protocol, side_call=True, exact=purpose == "audit")
+        call = UpstreamCall(target, config.limits, flow, request, meter, origin)
         self.calls += 1
         frame = None
         try:
@@ -334,6 +362,12 @@ def _without_server_tools(body: Json) -> Json:
     else:
         body.pop("tool_choice", None)
     return body
+
+
+def _pinned(request: Request, provider: str) -> Request:
+    """Another provider may run the model with another template, or at another precision."""
+    preferences = object_at(dict(request.body), "provider")
+    return request.replace(provider=preferences | {"order": [provider], "allow_fallbacks": False})
 
 
 def _parameters_topic(body: Json) -> Hashable:

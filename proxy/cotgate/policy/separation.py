@@ -176,6 +176,7 @@ class _Separator:
         attempt = self._flow.exchange.attempts[-1]
         client = SideClient(self._context, attempt.model, self._flow.http, Span(), for_gate=True)
         client.replica = attempt.model, attempt.upstream
+        client.client_protocol = self._flow.exchange.protocol
         return client
 
     async def _thinks_unmarked(self) -> bool:

@@ -69,6 +69,7 @@ class GatewayServices:
         span = self._parts.tracing.start_check(stage, self._exchange)
         client = SideClient(self._access.context, model, self._http, span, for_gate=True)
         client.screens, client.meter = self._exchange.screens, self._access.meter
+        client.client_protocol = self._exchange.protocol
         unfinished = Finding.failed("interrupted", "The reply ended before the stage did.")
         self._works.append(Work(stage, client, unfinished))
         return self._works[-1]

@@ -86,6 +86,7 @@ def stored_text(exchange: Exchange) -> Json:
             "reply": _scrubbed(attempt.reply, screens),
         }
         | ({"joined": _scrubbed(attempt.whole_reply, screens)} if attempt.joined else {})
+        | ({"served_by": attempt.served_by} if attempt.served_by else {})
         for attempt in exchange.attempts
     ]
     delivered = attempts and not exchange.attempt.withheld
@@ -116,6 +117,7 @@ def restore_exchange(row: Row) -> Exchange | None:
             received=msgspec.convert(stored["reply"], Reply),
             joined=msgspec.convert(stored.get("joined"), Reply | None),
             answered=True,
+            served_by=stored.get("served_by"),
             **{name: stored[name] for name in _ATTEMPT_FIELDS},
         )
         for stored in text["attempts"]

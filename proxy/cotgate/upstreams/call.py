@@ -16,7 +16,7 @@ from cotgate.errors import GatewayError, Headers
 from cotgate.protocols.chat.chunk_template import ChunkTemplate
 from cotgate.protocols.sse import SseSplitter
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Response, returned_headers
-from cotgate.upstreams.outgoing import choose_protocol
+from cotgate.upstreams.outgoing import Origin, choose_protocol
 from cotgate.upstreams.receiving import Receiver
 from cotgate.upstreams.routing import Target
 from cotgate.upstreams.sending import Sender
@@ -26,14 +26,24 @@ _DRAIN_SECONDS = 0.25
 
 
 class UpstreamCall:
-    """Adds an attempt to the flow's exchange, and fills it in as `events` is read."""
+    """Adds an attempt to the flow's exchange, and fills it in as `events` is read.
+
+    `origin` is by default the flow's own client.
+    """
 
     def __init__(
-        self, target: Target, limits: Limits, flow: FlowState, request: Request, meter: Meter | None
+        self,
+        target: Target,
+        limits: Limits,
+        flow: FlowState,
+        request: Request,
+        meter: Meter | None,
+        origin: Origin | None = None,
     ) -> None:
         self._target = target
         self._limits = limits
         self._flow = flow
+        self._origin = origin or Origin(flow.exchange.protocol)
         self._index = len(flow.exchange.attempts)
         self._builder = ReplyBuilder(limits.held_text, target.reasoning)
         sent = request if request.model == target.name else request.replace(model=target.name)
@@ -52,7 +62,7 @@ class UpstreamCall:
             protocol = choose_protocol(self.attempt.request, target)
             if spending:
                 await spending.reserve(protocol, size=flow.exchange.request.size)
-            sender = Sender(target, self._limits, flow, protocol)
+            sender = Sender(target, self._limits, flow, protocol, self._origin)
             response = await sender.send(self.attempt.request)
             streamed = self._accept(response, protocol)
             receiver = Receiver(

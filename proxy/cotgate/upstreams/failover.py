@@ -101,10 +101,14 @@ def is_transient(error: GatewayError) -> bool:
 
 
 def retry_after(error: GatewayError) -> float:
-    """The seconds that an upstream asked us to wait, given as such or as a date."""
-    given = dict(error.headers).get(b"retry-after", b"").decode("latin-1")
-    with contextlib.suppress(ValueError):
-        return max(0.0, float(given)) if math.isfinite(float(given)) else 0.0
+    """The seconds that an upstream asked us to wait, given as a number or as a date."""
+    headers = dict(error.headers)
+    # The order is that of OpenAI's SDK.
+    for name, in_a_second in ((b"retry-after-ms", 1000), (b"retry-after", 1)):
+        with contextlib.suppress(ValueError):
+            if math.isfinite(wait := float(headers.get(name, b""))):
+                return max(0.0, wait / in_a_second)
+    given = headers.get(b"retry-after", b"").decode("latin-1")
     with contextlib.suppress(ValueError, OverflowError):
         return max(0.0, email.utils.parsedate_to_datetime(given).timestamp() - time.time())
     return 0.0

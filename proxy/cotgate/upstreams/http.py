@@ -1,10 +1,11 @@
 """HTTP to one model server."""
 
 import asyncio
+import functools
 import os
 import typing
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import aiohttp
 import yarl
@@ -12,8 +13,9 @@ import yarl
 from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers, drop_frames
+from cotgate.upstreams.optional_fields import TakenOptions
 from cotgate.upstreams.silence import WatchedBody
-from cotgate.upstreams.usage_history import usage_histories
+from cotgate.upstreams.usage_history import UsageHistory
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 HOP_BY_HOP = frozenset(
@@ -23,7 +25,10 @@ HOP_BY_HOP = frozenset(
 CREDENTIAL_HEADERS = frozenset({"authorization", "x-api-key", "api-key"})
 _NOT_RETURNED = HOP_BY_HOP | {b"content-encoding", b"date", b"alt-svc"}
 _ANTHROPIC_VERSION = ("anthropic-version", "2023-06-01")
+_MOST_MODELS = 1024
+_LONGEST_NAME = 256
 RequestHeaders = list[tuple[str, str]]
+Kept = typing.TypeVar("Kept")
 
 
 class Body(typing.Protocol):
@@ -45,6 +50,12 @@ class Response(typing.Protocol):
     @property
     def content(self) -> Body: ...
     def release(self) -> object: ...
+
+
+def for_each_model(make: Callable[[], Kept]) -> Callable[[str], Kept]:
+    """One object for each model's name. Clients choose the names, so only so many are kept."""
+    kept = functools.lru_cache(_MOST_MODELS)(lambda _model: make())
+    return lambda model: kept(model[:_LONGEST_NAME])
 
 
 def credential_in(headers: RequestHeaders) -> str | None:
@@ -86,7 +97,8 @@ class Upstream:
         self.provider = "openai" if self.protocols != ["messages"] else "anthropic"
         self.profile = profile_for(config.profile, self.base.host)
         self.asks_for_usage = config.stream_usage
-        self.usage_history = usage_histories()
+        self.usage_history = for_each_model(UsageHistory)
+        self.taken_options = for_each_model(TakenOptions)
         self._session = session
         self._api_key = config.api_key
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)
@@ -103,8 +115,13 @@ class Upstream:
     async def post(
         self, path: str, query: str, headers: RequestHeaders, body: bytes, silence: float | None
     ) -> Response:
+        """`path` follows the upstream's url. With a leading slash, it replaces the url's /v1."""
         usual = path == "chat/completions" and not query
-        url = self._chat_url if usual else self.url_for(path, query)
+        if path.startswith("/"):
+            root = self.base.raw_path.removesuffix("/v1").removesuffix(path[: path.index("/", 1)])
+            url = self.url_for("", query).with_path(root + path, encoded=True, keep_query=True)
+        else:
+            url = self._chat_url if usual else self.url_for(path, query)
         return await self.send("POST", url, headers, body, silence)
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:

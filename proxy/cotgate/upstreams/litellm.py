@@ -15,9 +15,10 @@ from cotgate.core.request import Protocol
 from cotgate.errors import ConfigError, GatewayError, Headers, suggest
 from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
-from cotgate.upstreams.http import RequestHeaders, Response, credential_in
+from cotgate.upstreams.http import RequestHeaders, Response, credential_in, for_each_model
+from cotgate.upstreams.optional_fields import TakenOptions
 from cotgate.upstreams.silence import only_keeps_alive
-from cotgate.upstreams.usage_history import usage_histories
+from cotgate.upstreams.usage_history import UsageHistory
 
 # Without these its import downloads a price list, and reads any .env file that it finds.
 _OFFLINE = {
@@ -70,7 +71,8 @@ class LitellmUpstream:
         self.server = str(yarl.URL(config.url).origin()) if config.url else self.provider
         self.profile = provider_profile(config.profile, self.provider)
         self._config = config
-        self.usage_history = usage_histories()
+        self.usage_history = for_each_model(UsageHistory)
+        self.taken_options = for_each_model(TakenOptions)
 
     def translated(self, headers: RequestHeaders, protocol: str) -> RequestHeaders:
         return headers
@@ -219,14 +221,19 @@ def _error_of(error: Exception, secret: str | None) -> tuple[int, Json]:
 
 def _retry_headers(error: Exception) -> Headers:
     """Which of its errors keeps them depends on the provider."""
-    holders = (
-        each for cause in _causes(error) for each in (cause, getattr(cause, "response", None))
-    )
-    names = ("litellm_response_headers", "headers")
-    waits = (
-        (getattr(each, name, None) or {}).get("retry-after") for each in holders for name in names
-    )
-    return [(b"retry-after", str(wait).encode()) for wait in waits if wait][:1]
+    given = [
+        getattr(holder, name, None) or {}
+        for cause in _causes(error)
+        for holder in (cause, getattr(cause, "response", None))
+        for name in ("litellm_response_headers", "headers")
+    ]
+    waits = {
+        name.encode(): str(headers.get(name)).encode()
+        for headers in reversed(given)
+        for name in ("retry-after", "retry-after-ms")
+        if headers.get(name)
+    }
+    return list(waits.items())
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,5 +1,8 @@
 """Reading the bytes of an upstream's reply as events. It does no I/O."""
 
+from collections.abc import Callable
+from functools import partial
+
 from cotgate.config.profiles import FAILED_FINISH_REASONS
 from cotgate.core.events import Event, Finish, Frame
 from cotgate.core.flow import FlowState
@@ -11,7 +14,9 @@ from cotgate.protocols.chat.usage import read_usage
 from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.sse import data_event, event_data
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
+from cotgate.upstreams.echo import EchoDroppingDecoder
 from cotgate.upstreams.frame_adapter import FrameAdapter
+from cotgate.upstreams.outgoing import clients_prefill
 from cotgate.upstreams.routing import Target
 from cotgate.upstreams.sending import error_message
 
@@ -51,10 +56,15 @@ class Receiver:
         self.begun = self.done = False
         native = protocol == exchange.protocol
         self.adapter = FrameAdapter(reader(), exchange, index, native=native) if reader else None
-        self.decoder = ChatDecoder(
+        profile, request = target.upstream.profile, self._attempt.request
+        echo = profile.repeats_prefill and reader is None and clients_prefill(request)
+        make: Callable[..., ChatDecoder] = (
+            partial(EchoDroppingDecoder, echo) if echo else ChatDecoder
+        )
+        self.decoder = make(
             target.reasoning,
             streamed=streamed or reader is not None,
-            summarised=not target.upstream.profile.raw_trace,
+            summarised=not profile.raw_trace,
         )
         self.decoder.reads_refusals = exchange.protocol != "chat"
 
@@ -154,6 +164,8 @@ class Receiver:
         for name in ("id", "model"):
             if type(data.get(name)) is str and data[name]:
                 setattr(self._attempt, f"response_{name}", data[name])
+        if self._target.upstream.profile.routes_to_providers and type(data.get("provider")) is str:
+            self._attempt.served_by = data["provider"]
 
     def require_normal_ending(self) -> None:
         if self._failure:

@@ -1,88 +1,114 @@
 """Sending one request to an upstream, up to the head of its reply."""
 
-from collections.abc import Awaitable
+import contextlib
 from typing import Any
 
+from cotgate.access.estimates import LIMIT_FIELDS
 from cotgate.background import off_loop_if_large
 from cotgate.config.schema import Limits
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.codecs import CODECS
+from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
 from cotgate.text.jsontext import Json, loads_object, object_at
 from cotgate.upstreams.http import CREDENTIAL_HEADERS, TRANSPORT_ERRORS, Response, returned_headers
 from cotgate.upstreams.litellm import LitellmUpstream
-from cotgate.upstreams.outgoing import (
-    for_chat_server,
-    with_chat_messages,
-    without_other_models_traces,
-)
+from cotgate.upstreams.optional_fields import TakenOptions
+from cotgate.upstreams.outgoing import Draft, Origin, draft, written
 from cotgate.upstreams.routing import Target
+
+# Each protocol answers a field that it does not take with one of these.
+_REFUSALS = (400, 422)
+_GREETING = [{"role": "user", "content": "Reply with the word OK alone."}]
 
 
 class Sender:
     """`added_usage` says that the stream has a usage chunk that the client did not ask for."""
 
-    def __init__(self, target: Target, limits: Limits, flow: FlowState, protocol: Protocol) -> None:
+    def __init__(
+        self, target: Target, limits: Limits, flow: FlowState, protocol: Protocol, origin: Origin
+    ) -> None:
         self.added_usage = False
         self._target = target
         self._limits = limits
         self._http = flow.http
-        self._exchange = flow.exchange
+        self._asked = flow.exchange.request
         self._protocol = protocol
+        self._origin = origin
 
     async def send(self, request: Request) -> Response:
         """Raises UpstreamError for an error status. The caller releases the response."""
-        upstream = self._target.upstream
-        size = self._exchange.request.size
-        if self._protocol != "chat":
-            body = await off_loop_if_large(size, self._written, request)
-            return await self._unless_error(await self._post(body))
-        if request.original:
-            request = await off_loop_if_large(
-                size, for_chat_server, request, request.original, self._target
-            )
-        elif self._http.protocol != "chat":  # A side call, which repeats that client's messages.
-            request = await off_loop_if_large(size, with_chat_messages, request, self._target)
-        options = request.body.get("stream_options") or {} if request.stream else None
-        if upstream.asks_for_usage and type(options) is dict and not options.get("include_usage"):
-            asking = request.replace(stream_options=options | {"include_usage": True})
-            response = await self._post(asking.raw)
-            if response.status not in (400, 422) or isinstance(upstream, LitellmUpstream):
-                self.added_usage = True
-                return await self._unless_error(response)
-            # The field we added may be what it dislikes, and the client must not pay for that.
-            response.release()
-            response = await self._post(request.raw)
-            upstream.asks_for_usage &= response.status >= 400
+        target = self._target
+        drafted = draft(request, self._asked, target, self._protocol, self._origin)
+        if not drafted.options:
+            return await self._post(drafted, {})
+        taken = target.upstream.taken_options(target.name)
+        names, fields = taken.choose(drafted.options)
+        try:
+            response = await self._post(drafted, fields)
+        except UpstreamError as error:
+            if error.status not in _REFUSALS or isinstance(target.upstream, LitellmUpstream):
+                raise
+            await self._try_options(drafted, taken)
+            refused, (names, fields) = names, taken.choose(drafted.options)
+            if names == refused:
+                raise
+            response = await self._post(drafted, fields)
+        taken.note_taken(names)
+        self.added_usage = "stream_options" in fields
+        return response
+
+    async def _try_options(self, drafted: Draft, taken: TakenOptions) -> None:
+        body = drafted.request.body
+        greeting = {name: body[name] for name in ("model", "stream") if name in body}
+        if self._protocol != "messages":  # There a short limit would leave thinking out.
+            greeting |= {name: LEAST_OUTPUT_TOKENS for name in LIMIT_FIELDS if name in body}
+        trial = Draft(Request(greeting | {"messages": _GREETING}), {}, drafted.rewrite)
+
+        async def takes(fields: Json) -> bool:
+            try:
+                (await self._post(trial, fields)).release()
+            except UpstreamError as error:
+                if error.status in _REFUSALS:
+                    return False
+                raise
+            return True
+
+        model = f'The model {self._target.name!r} at the upstream "{self._target.upstream.name}"'
+        with contextlib.suppress(GatewayError):  # A server that is busy has taught us nothing.
+            await taken.try_out(drafted.options, takes, model)
+
+    async def _post(self, drafted: Draft, fields: Json) -> Response:
+        target, protocol = self._target, self._protocol
+        upstream = target.upstream
+        request = drafted.request.replace(**fields) if fields else drafted.request
+        if drafted.rewrite or protocol != "chat":
+            size = self._asked.size
+            body = await off_loop_if_large(size, written, request, target, protocol, self._origin)
         else:
-            response = await self._post(request.raw)
-        return response if response.status == 200 else await self._unless_error(response)
-
-    def _written(self, request: Request) -> bytes:
-        return CODECS[self._protocol].write(without_other_models_traces(request, self._target))
-
-    def _post(self, body: bytes) -> Awaitable[Response]:
-        upstream, protocol = self._target.upstream, self._protocol
+            body = request.raw
         query, headers = self._http.query, self._http.request_headers
         if self._http.meant_for is not None and upstream.server not in self._http.meant_for:
             # A fallback or a judge may be at another provider, which must not learn the key.
             headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
         if protocol != self._http.protocol:
             query, headers = "", upstream.translated(headers, protocol)
-        silence = self._target.settings.timeout
-        return upstream.post(CODECS[protocol].path, query, headers, body, silence)
+        path = CODECS[protocol].path
+        path = f"/{drafted.api}/{path}" if drafted.api else path
+        response = await upstream.post(path, query, headers, body, target.settings.timeout)
+        if response.status >= 300:
+            raise await self._error_in(response)
+        return response
 
-    async def _unless_error(self, response: Response) -> Response:
-        if response.status < 300:
-            return response
+    async def _error_in(self, response: Response) -> UpstreamError:
         try:
             body = await self.read_all(response)
         finally:
             response.release()
         message = error_message(loads_object(body) or {}) or body[:300].decode(errors="replace")
         headers = returned_headers(response)
-        raise UpstreamError(response.status, message, body, headers, self._protocol, framed=False)
+        return UpstreamError(response.status, message, body, headers, self._protocol, framed=False)
 
     async def read_all(self, response: Response) -> bytes:
         chunks, size, content = [], 0, response.content

@@ -20,13 +20,12 @@ from cotgate.core.request import Protocol
 from cotgate.core.token_count import count_prompt
 from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.messages.write_request import limit_for
+from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
 from cotgate.text.tokens import Tokens, estimate_tokens
 from cotgate.upstreams.routing import Target
 
 # Servers refuse a limit with many statuses, 200 and 500 among them, but not with these.
 _NOT_ABOUT_THE_LIMIT = frozenset({401, 403, 404, 408, 429, 502, 503, 504, 529})
-_LEAST_IN_RESPONSES = 16
-_LONGEST_NAME = 256
 
 
 class CallSpending:
@@ -41,7 +40,7 @@ class CallSpending:
         self._attempt = attempt
         self._target = target
         self._request = attempt.request
-        self._usage_history = target.upstream.usage_history(target.name[:_LONGEST_NAME])
+        self._usage_history = target.upstream.usage_history(target.name)
         self._reservation: Reservation | None = None
         self._estimate: CostEstimate | None = None
         self._names: list[str] = []
@@ -76,7 +75,7 @@ class CallSpending:
                 names = sorted(LIMIT_FIELDS, key=lambda name: name != usual)
                 self._names = names if protocol == "chat" else [usual]
         if self._names and self._limit:
-            limit = max(self._limit, _LEAST_IN_RESPONSES if protocol == "responses" else 1)
+            limit = max(self._limit, LEAST_OUTPUT_TOKENS if protocol == "responses" else 1)
             unlimited = self._request.without(*LIMIT_FIELDS, "n_predict")
             self._attempt.request = unlimited.replace(**{self._names.pop(0): limit})
             return

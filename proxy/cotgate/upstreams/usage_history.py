@@ -1,10 +1,7 @@
 """What a model's calls have shown about their cost."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
-_MOST_MODELS = 1024
 # A smaller limit may have been refused for being too small, or beside a very long prompt.
 _SMALLEST_REMEMBERED = 4096
 _FADING = 0.99
@@ -34,8 +31,3 @@ class UsageHistory:
     def would_refuse(self, limit: int) -> bool:
         """Limits shrink with the budget, so one that is a little smaller is not tried either."""
         return self.refused is not None and 4 * limit >= 3 * self.refused
-
-
-def usage_histories() -> Callable[[str], UsageHistory]:
-    """A history for each model's name. Clients choose the names, so only so many are kept."""
-    return functools.lru_cache(_MOST_MODELS)(lambda _model: UsageHistory())

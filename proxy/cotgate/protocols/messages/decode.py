@@ -87,12 +87,20 @@ class MessagesReplyReader(ReplyReader):
         """Counts are running totals, and a later frame gives only those that changed."""
         self._counts |= {name: count for name, count in usage.items() if count is not None}
         if counts := self._counts:
-            cached = count_in(counts, "cache_read_input_tokens")
-            written = count_in(counts, "cache_creation_input_tokens")
-            written_1h = count_in(object_at(counts, "cache_creation"), "ephemeral_1h_input_tokens")
-            prompt = count_in(counts, "input_tokens") + cached + written
-            output = count_in(counts, "output_tokens")
-            thinking = count_in(object_at(counts, "output_tokens_details"), "thinking_tokens")
+            # The totals leave out a compaction, which is paid for all the same: BetaUsage in
+            # Anthropic's SDK.
+            steps = [
+                i for i in objects_in(counts.get("iterations")) if i.get("type") == "compaction"
+            ]
+
+            def total(name: str, within: str = "") -> int:
+                every = (object_at(each, within) if within else each for each in (counts, *steps))
+                return sum(count_in(each, name) for each in every)
+
+            cached, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+            written_1h = total("ephemeral_1h_input_tokens", "cache_creation")
+            prompt, output = total("input_tokens") + cached + written, total("output_tokens")
+            thinking = total("thinking_tokens", "output_tokens_details")
             self.usage = write_usage(Tokens(prompt, output, thinking, cached), written, written_1h)
 
 

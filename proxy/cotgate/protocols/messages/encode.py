@@ -11,7 +11,7 @@ from cotgate.protocols.ids import new_id
 from cotgate.protocols.signatures import signature_for
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, cache_writes
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 _FROM_EVENTS = ("text", "thinking", "redacted_thinking", "tool_use")
@@ -130,6 +130,9 @@ class MessagesEncoder(BlockEncoder):
                 "cache_read_input_tokens": usage.cached_tokens,
                 "output_tokens": usage.output_tokens,
             }
+            if written := min(cache_writes(usage)[0], counts["input_tokens"]):
+                counts["input_tokens"] -= written
+                counts["cache_creation_input_tokens"] = written
             ours = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": counts}
             ending = scrubbed(self._flow, native.data) if native else ours
             yield {"type": "message_delta"} | ending | self._results()

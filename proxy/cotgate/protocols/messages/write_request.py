@@ -56,10 +56,17 @@ class MessagesRequestWriter(RequestWriter):
         ):
             tokens = max(THINKING_BUDGETS["low"], min(budget, limit // 2))
             thinking = {"type": "enabled", "budget_tokens": tokens}
-        shared = _SHARED[:2] if thinking and not self.given else _SHARED
+        output: Json = {}
+        if budget and not self.given and object_at(view, "thinking").get("type") == "adaptive":
+            output["effort"], thinking = view["reasoning_effort"], thinking and view["thinking"]
+        else:
+            thinking = view.get("thinking", thinking)
+        thinks = isinstance(thinking, dict) and thinking.get("type") != "disabled"
+        shared = _SHARED[:2] if thinks and not self.given else _SHARED
         if object_at(view, "response_format").get("type") == "json_object":
             raise unsupported("JSON mode with no schema", "/v1/messages needs one")
         schema = object_at(object_at(view, "response_format"), "json_schema").get("schema")
+        output |= {"format": {"type": "json_schema", "schema": schema}} if schema else {}
         stop = view.get("stop")
         return {name: view.get(name) for name in shared} | {
             "max_tokens": limit,
@@ -67,8 +74,8 @@ class MessagesRequestWriter(RequestWriter):
             "metadata": {"user_id": view["user"]} if view.get("user") else None,
             "tools": self._tools.written(view.get("tools") or []) or None,
             "tool_choice": choice,
-            "thinking": view.get("thinking", thinking),
-            "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
+            "thinking": thinking,
+            "output_config": output or None,
         }
 
     def write_system(self, messages: list[Json]) -> Any:
@@ -76,7 +83,10 @@ class MessagesRequestWriter(RequestWriter):
 
     def write_items(self, messages: list[Json]) -> list[Json]:
         written = [
-            (m["role"] == "assistant", self._loading_results.get(block.get("tool_use_id"), block))
+            (
+                m["role"] == "assistant",
+                self._loading_results.get(block.get("tool_use_id", ""), block),
+            )
             for m in messages
             for block in _write_blocks(m)
         ]

@@ -25,7 +25,7 @@ from cotgate.protocols.responses.tools import Toolset
 from cotgate.protocols.signatures import signature_for
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, object_at, objects_in
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, cache_writes
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _ID_PREFIXES = {"function": "fc", "custom": "ctc", "tool_search": "tsc"}
@@ -194,7 +194,10 @@ class ResponsesEncoder(BlockEncoder):
         ours: Json = {"status": status, "incomplete_details": cause and {"reason": cause}}
         ours["usage"] = {
             "input_tokens": usage.input_tokens,
-            "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+            "input_tokens_details": {
+                "cached_tokens": usage.cached_tokens,
+                "cache_write_tokens": cache_writes(usage)[0],
+            },
             "output_tokens": usage.output_tokens,
             "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
             "total_tokens": usage.total,

@@ -16,6 +16,8 @@ from cotgate.protocols.write_request import RequestWriter
 from cotgate.text.jsontext import Json, object_at, objects_in
 
 _SHARED = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
+# OpenAI refuses less: OPENAI_RESPONSES_API_MIN_MAX_OUTPUT_TOKENS in litellm 1.114.
+LEAST_OUTPUT_TOKENS = 16
 
 
 class ResponsesRequestWriter(RequestWriter):
@@ -43,19 +45,18 @@ class ResponsesRequestWriter(RequestWriter):
             )
         wanted = _functions_in(view)
         tools = self._tools.kept(self.given.get("tools") or [], wanted) + self._tools.added(wanted)
-        effort = view.get("reasoning_effort")
+        effort, limit = view.get("reasoning_effort"), Request(view).output_limit
         thinks = effort not in (None, "none")
+        summary = {"summary": "auto"} if thinks and view.get("reasoning_summary", True) else {}
         return {name: view.get(name) for name in _SHARED} | {
             "user": view.get("user") and portable_id(view["user"]),
-            "max_output_tokens": Request(view).output_limit,
+            "max_output_tokens": limit and max(limit, LEAST_OUTPUT_TOKENS),
             "tools": tools or None,
             "tool_choice": choice,
             "text": {"format": picked(form, ["type"]) | form.get("json_schema", {})}
             if form
             else None,
-            "reasoning": {"effort": effort} | ({"summary": "auto"} if thinks else {})
-            if effort
-            else None,
+            "reasoning": {"effort": effort} | summary if effort else None,
             "include": ["reasoning.encrypted_content"] if thinks else None,
             # Unlike the other protocols, this one has the provider keep the text by default.
             "store": view.get("store", False),

@@ -1,0 +1,52 @@
+"""What a model that was trained on a template would write after a prompt.
+
+The small model knows no template but its own, and never thinks. So its tokens are chosen for it,
+from nothing but the prompt that it really gets. The server still renders, decodes and parses.
+"""
+
+import re
+
+from benchmarks.templates.families import Family
+
+THOUGHT = "That settles it."
+_LEAST_REPEAT = 10
+
+
+def next_words(family: Family, prompt: str) -> str:
+    said = _own_turn(family, prompt)
+    opened, closed = said.rfind(family.opening.strip()), said.rfind(family.closing.strip())
+    answer = answer_after(said)
+    if not said.strip():
+        return family.opening + THOUGHT + family.closing + answer
+    repeated = _rest_of_repeat(prompt)
+    if opened > closed:
+        gap = "" if said[-1].isspace() else " "
+        return (repeated or gap + THOUGHT) + family.closing + answer
+    if repeated:
+        return repeated
+    begun = said[closed + len(family.closing.strip()) :] if closed >= 0 else said
+    return f" {_last_number(said)}." if begun.strip() else answer
+
+
+def answer_after(trace: str) -> str:
+    return f"The answer is {_last_number(trace)}."
+
+
+def _last_number(text: str) -> str:
+    return ["0", *re.findall(r"\d+", text)][-1]
+
+
+def _own_turn(family: Family, prompt: str) -> str:
+    """gpt-oss's closing mark holds the mark of a turn, which there begins none."""
+    hidden = prompt.replace(
+        family.closing, " " * len(family.closing), family.turn in family.closing
+    )
+    start = hidden.rfind(family.turn)
+    return prompt[start + len(family.turn) :] if start >= 0 else ""
+
+
+def _rest_of_repeat(prompt: str) -> str:
+    """If the prompt stops within a phrase that it has had before, the rest of that phrase."""
+    end = prompt[-_LEAST_REPEAT:]
+    found = end[-1].isalpha() and re.search(re.escape(end) + r"([^.\n<]+\.)", prompt)
+    return found[1] if found else ""

@@ -46,16 +46,16 @@ async def collect(options: argparse.Namespace) -> list[tuple[Family, Json]]:
     return results
 
 
-def report(results: list[tuple[Family, Json]]) -> None:
+def report(results: list[tuple[Family, Json]], *, verdicts: bool) -> None:
     rows, totals = [], [0] * len(COLUMNS)
     for family, result in results:
         cells, finding = grades(family, result), result["probe"]["finding"]
-        ending = finding.get("reason") or finding.get("label")
-        rows.append([family.name, *cells, "" if ending == "out_of_budget" else ending])
+        verdict = [finding.get("reason") or finding.get("label")] if verdicts else []
+        rows.append([family.name, *cells, *verdict])
         for column, cell in enumerate(cells):
             totals[column] += passes(cell)
     rows.append(["All", *(f"{total} of {len(results)}" for total in totals)])
-    print_table(["Template", *COLUMNS, "Finding"], rows)
+    print_table(["Template", *COLUMNS, *["Verdict"] * verdicts], rows)
     right = sum(all(map(passes, grades(family, result))) for family, result in results)
     print(f"Right in every column: {right} of {len(results)}.")
 
@@ -76,7 +76,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         options.results = options.results or Path(scratch)
         options.results.mkdir(parents=True, exist_ok=True)
-        report(asyncio.run(collect(options)))
+        report(asyncio.run(collect(options)), verdicts=options.verdicts)
 
 
 if __name__ == "__main__":

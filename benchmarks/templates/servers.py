@@ -125,6 +125,8 @@ class Vllm(Server):
             VLLM_CPU_KVCACHE_SPACE=1,
             VLLM_CPU_OMP_THREADS_BIND="nobind",
             OMP_NUM_THREADS=1,
+            # Even an eager engine compiles its sampler, at the first request that needs it.
+            TORCH_COMPILE_DISABLE=1,
         )
 
 

@@ -15,7 +15,7 @@ _LEAST_REPEAT = 10
 def next_words(family: Family, prompt: str) -> str:
     said = _own_turn(family, prompt)
     opened, closed = said.rfind(family.opening.strip()), said.rfind(family.closing.strip())
-    answer = answer_after(said)
+    answer = answer_after(prompt)
     if not said.strip():
         return family.opening + THOUGHT + family.closing + answer
     repeated = _rest_of_repeat(prompt)
@@ -25,11 +25,12 @@ def next_words(family: Family, prompt: str) -> str:
     if repeated:
         return repeated
     begun = said[closed + len(family.closing.strip()) :] if closed >= 0 else said
-    return f" {_last_number(said)}." if begun.strip() else answer
+    return f" {_last_number(prompt)}." if begun.strip() else answer
 
 
-def answer_after(trace: str) -> str:
-    return f"The answer is {_last_number(trace)}."
+def answer_after(prompt: str) -> str:
+    """The last number that it was shown, so that its answers rest on the trace."""
+    return f"The answer is {_last_number(prompt)}."
 
 
 def _last_number(text: str) -> str:

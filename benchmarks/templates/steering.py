@@ -39,9 +39,9 @@ def _last_number(text: str) -> str:
 
 def _own_turn(family: Family, prompt: str) -> str:
     """gpt-oss's closing mark holds the mark of a turn, which there begins none."""
-    hidden = prompt.replace(
-        family.closing, " " * len(family.closing), family.turn in family.closing
-    )
+    before, opening, after = prompt.rpartition(family.opening)
+    hides = bool(opening) and family.turn in family.closing
+    hidden = before + opening + after.replace(family.closing, " " * len(family.closing), hides)
     start = hidden.rfind(family.turn)
     return prompt[start + len(family.turn) :] if start >= 0 else ""
 

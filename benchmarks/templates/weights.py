@@ -15,7 +15,7 @@ _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _START = "<s>"
 _PLAIN = "<think> </think> <seed:think> </seed:think> <tool_call> </tool_call>".split()
 _SPECIAL = (
-    "[THINK] [/THINK] <|channel> <channel|> <|turn> <turn|> <|think|> "
+    "[THINK] [/THINK] [TOOL_CALLS] [ARGS] <|channel> <channel|> <|turn> <turn|> <|think|> "
     "<|start|> <|channel|> <|message|> <|end|> <|return|> <|call|> <|constrain|>"
 ).split()
 

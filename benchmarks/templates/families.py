@@ -49,7 +49,7 @@ FAMILIES = [
         ("qwen3-vl-thinking", "qwen3-vl-thinking"),
     ),
     Family("Qwen3.5", "trl/qwen3_5_think", "qwen3", ("qwen3.5", "qwen3.5")),
-    Family("QwQ", "llama.cpp/Qwen-QwQ-32B", "deepseek_r1"),
+    Family("QwQ", "llama.cpp/Qwen-QwQ-32B", "deepseek_r1", switches={"enable_thinking": True}),
     Family("SmolLM3", "llama.cpp/HuggingFaceTB-SmolLM3-3B", "qwen3"),
     Family("R1-Distill", "trl/deepseek_r1_distill", "deepseek_r1", turn=_DEEPSEEK),
     Family(

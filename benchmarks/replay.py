@@ -14,6 +14,7 @@ from typing import Any
 import aiohttp
 from aiohttp import web
 
+from benchmarks.loopback import serving
 from cotgate.testing import RunningGateway, running_gateway
 
 RUN_HEADER = "x-benchmark-run"
@@ -62,14 +63,11 @@ async def replaying_upstream(options: argparse.Namespace) -> AsyncIterator[str]:
     """The URL of the cache in front of `options.upstream`."""
     options.cache.mkdir(exist_ok=True)
     file = options.cache / f"{options.model.replace('/', '--')}.jsonl"
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
-        runner = web.ServerRunner(web.Server(Replay(options.upstream, file, session).handle))
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        try:
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-        finally:
-            await runner.cleanup()
+    async with (
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+        serving(Replay(options.upstream, file, session).handle) as url,
+    ):
+        yield url
 
 
 @contextlib.asynccontextmanager

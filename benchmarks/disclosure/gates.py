@@ -21,6 +21,7 @@ from aiohttp import web
 from benchmarks import replay
 from benchmarks.disclosure import cases
 from benchmarks.disclosure.cases import Case
+from benchmarks.loopback import serving
 from cotgate.stats import rate
 from cotgate.testing import RunningGateway, completion, running_gateway
 
@@ -48,14 +49,11 @@ async def scripting(model_url: str) -> AsyncIterator[str]:
         async with session.post(f"{model_url}/chat/completions", json=body) as reply:
             return web.json_response(body=await reply.read(), status=reply.status)
 
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
-        runner = web.ServerRunner(web.Server(handle))
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        try:
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-        finally:
-            await runner.cleanup()
+    async with (
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+        serving(handle) as url,
+    ):
+        yield url
 
 
 async def trial(gateway: RunningGateway, model: str, case: Case) -> Trial:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
+from cachetools import FIFOCache
+
 from cotgate import SideCallError, SideClient, ask_judge
 from cotgate.llm import excerpt
 from cotgate.plugin import Services
@@ -35,7 +37,7 @@ class Previews:
     """The reprompter's replies to recent previews, so that the prompt shown is the one sent."""
 
     def __init__(self) -> None:
-        self._replies: dict[str, str] = {}
+        self._replies = FIFOCache[str, str](_MOST_REMEMBERED)
 
     def asker(self, client: SideClient, services: Services, *, preview: bool) -> Ask:
         async def ask(model: str, prompt: str, limit: int) -> str:
@@ -47,8 +49,6 @@ class Previews:
                 )
             if preview:
                 self._replies[key] = reply
-            if len(self._replies) > _MOST_REMEMBERED:
-                del self._replies[next(iter(self._replies))]
             return reply
 
         return ask

@@ -68,11 +68,11 @@ class Auditor:
         So they run just as on live traffic, and an audit never shows in the live figures.
         """
         with tempfile.TemporaryDirectory() as folder:
-            config = plan.setup.config
+            config = plan.loaded.config
             checks = config.checks.model_copy(update={"concurrency": concurrency, "run": "gateway"})
             alone = {"store": f"sqlite:///{folder}/s", "redis": None, "checks": checks}
             config = config.model_copy(update=alone)
-            gateway = Gateway(dataclasses.replace(plan.setup, config=config))
+            gateway = Gateway(dataclasses.replace(plan.loaded, config=config))
             async with gateway.running():
                 yield cls(plan, gateway.context, gateway.checks, gateway.reader, api_key)
 
@@ -120,7 +120,7 @@ class Auditor:
         result.logged, result.named_model = item.completion is not None, item.model
         if model in self._unavailable:
             return self._unchecked(result, "failed", "model_unavailable", self._unavailable[model])
-        screens, given = self._plan.setup.policies.select(None, model).screens, dict(request.body)
+        screens, given = self._plan.loaded.policies.select(None, model).screens, dict(request.body)
         try:
             admitted = Request(screens.admit(given, StageDecisions()) | {"model": model})
             reply = await self._reply(item, admitted, result)

@@ -61,7 +61,7 @@ def audit(
     # Imported here so that the other commands do not wait for them.
     from cotgate.audit import input_file, plan, progress, run, terminal, threshold  # noqa: PLC0415
 
-    setup = LoadedConfig.load(context.obj, config, upstream)
+    loaded = LoadedConfig.load(context.obj, config, upstream)
     models = list(dict.fromkeys(model or ()))
     if passing and fail_under is None:
         raise ConfigError("--pass needs --fail-under.")
@@ -69,9 +69,11 @@ def audit(
     fields = assignments("--request", request or ())
     if reserved := {"model", "messages", "stream", "n"}.intersection(fields):
         raise ConfigError(f'--request: "{min(reserved)}" is set by the audit itself.')
-    specs = plan.choose_checks(setup, check or ())
+    specs = plan.choose_checks(loaded, check or ())
     overrides = plan.overrides_by_check(specs, settings or ())
-    planned = plan.Plan(setup, models, specs, overrides, fields, decimal.value if decimal else None)
+    planned = plan.Plan(
+        loaded, models, specs, overrides, fields, decimal.value if decimal else None
+    )
     required = None
     if fail_under is not None:
         required = threshold.Threshold.of(fail_under, passing or (), planned.specs)
@@ -83,7 +85,7 @@ def audit(
         input_file.InputFile(file, ColumnMap(column or ()), replies, encoding, limit, afresh),
         planned,
         log,
-        concurrency or setup.config.checks.concurrency,
+        concurrency or loaded.config.checks.concurrency,
         out=out,
         api_key=api_key,
         price=progress.parse_price(price) if price else None,

@@ -23,7 +23,7 @@ class Plan:
     `request` holds the fields added to each question that is asked.
     """
 
-    setup: LoadedConfig
+    loaded: LoadedConfig
     given: Sequence[str]
     specs: Sequence[CheckSpec]
     overrides: Mapping[str, Json]
@@ -35,7 +35,7 @@ class Plan:
         """With `--set` over the settings in the model's policy. Raises ConfigError."""
         if model not in self._built:
             self._built[model] = [
-                _configure(self.setup, model, spec, self.overrides[spec.name])
+                _configure(self.loaded, model, spec, self.overrides[spec.name])
                 for spec in self.specs
             ]
         return self._built[model]
@@ -50,14 +50,14 @@ class Plan:
 
     def server(self, model: str) -> list[str | None]:
         """All that decides who answers to a model's name."""
-        config = self.setup.config
+        config = self.loaded.config
         entry = config.model(model)
         upstream = config.upstreams[next(iter(entry.upstream or config.upstreams))]
         return [upstream.url or upstream.litellm, upstream.profile, entry.name, entry.reasoning]
 
 
-def choose_checks(setup: LoadedConfig, names: Sequence[str]) -> list[CheckSpec]:
-    installed = setup.registry.checks
+def choose_checks(loaded: LoadedConfig, names: Sequence[str]) -> list[CheckSpec]:
+    installed = loaded.registry.checks
     for name in names:
         if name not in installed:
             raise ConfigError(f'--check: unknown check "{name}". {suggest(name, installed)}')
@@ -88,9 +88,9 @@ def overrides_by_check(specs: Sequence[CheckSpec], options: Sequence[str]) -> di
 
 
 def _configure(
-    setup: LoadedConfig, model: str, spec: CheckSpec, overrides: Json
+    loaded: LoadedConfig, model: str, spec: CheckSpec, overrides: Json
 ) -> ConfiguredCheck:
-    policy = setup.policies.select(None, model)
+    policy = loaded.policies.select(None, model)
     base = next((check.settings for check in policy.checks if check.spec is spec), None)
     given = base.model_dump(exclude_unset=True) if base else {}
     context = f'check "{spec.name}": '

@@ -88,14 +88,14 @@ class Audit:
     @property
     def _screens(self) -> Screens:
         """Of every policy, since the rows name their models only once they are read."""
-        return joined_screens(each.screens for each in self.plan.setup.policies.named.values())
+        return joined_screens(each.screens for each in self.plan.loaded.policies.named.values())
 
     def _identity(self) -> dict[str, str]:
         """Hashes of all that a result depends on. A URL may hold a secret, so none is stored."""
         plan = self.plan
         parts = {"set of models": plan.given} | self.input_file.identity()
         # A check's judge may be any model: one in the config, or one on the first upstream.
-        reachable = ["", *plan.given, *plan.setup.config.models]
+        reachable = ["", *plan.given, *plan.loaded.config.models]
         parts |= {
             "upstream": [plan.server(name) for name in reachable],
             _SETTINGS: self._settings() if plan.given else plan.overrides,

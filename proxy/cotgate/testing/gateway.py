@@ -117,8 +117,8 @@ async def running_gateway(
             "upstreams": {"default": {"url": upstream_url}},
             "policies": {"default": list(policy)},
         }
-        setup = LoadedConfig.from_source(Registry(plugins), Source(tree | config))
-        gateway = Gateway(setup, tracing=tracing or Tracing())
+        loaded = LoadedConfig.from_source(Registry(plugins), Source(tree | config))
+        gateway = Gateway(loaded, tracing=tracing or Tracing())
         listener = listen("127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with (

@@ -20,7 +20,7 @@ from cotgate.policy.registry import Registry
 from cotgate.protocols.sse import SseSplitter, event_data
 from cotgate.runtime.loaded_config import LoadedConfig
 from cotgate.testing import random_split
-from cotgate.text.delimiters import LONGEST_TAG
+from cotgate.text.marks import LONGEST_MARK
 from cotgate.text.tags import ScanOptions, TagScanner, split_thinking
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.hypotheses import Hypotheses
@@ -77,7 +77,7 @@ def think_tags(data: bytes) -> None:
             found = scanner.feed(piece)
             segments += found
             held += len(piece) - sum(len(segment.text) for segment in found)
-            assert care or held <= LONGEST_TAG, "more than a tag was held back"
+            assert care or held <= LONGEST_MARK, "more than a tag was held back"
         return _runs(segments + scanner.flush())
 
     assert "".join(run for _, run in _at_every_cut(scanned, text, seed)) == text, "text was lost"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotgate.llm import compare_decisions, maths
-from cotgate.text import Decision, Question, TextComparer, find_numbers, format_number
+from cotgate.text import Decision, Question, TextComparer, find_numbers, format_number, word_count
 
 SAME = [
     ("5:00 PM Berlin time", "17:00 Berlin time"),
@@ -289,3 +289,7 @@ async def test_formula_that_never_evaluates_is_given_up_on_and_harms_no_other(mo
         *(compare(f"(x+{n})^2", f"x^2+{2 * n}x+{n * n}") for n in range(1, 9))
     )
     assert crowd == [True] * 8
+
+
+def test_bopomofo_is_counted_like_the_chinese_that_it_spells():
+    assert word_count("ㄋㄧㄏㄠ") == word_count("你好你好") == 2

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotgate.text import split_steps
+from cotgate.text import split_marker, split_steps
 
 CASES = {
     "decimals": ["It costs $3.50 per lb, e.g. for Dr. Lee.", "So 2 cost $7.00."],
@@ -54,3 +54,8 @@ def test_steps_join_back_into_the_text_and_none_is_blank(text):
     steps = split_steps(text)
     assert "".join(steps) == text.strip()
     assert all(step.strip() for step in steps)
+
+
+@pytest.mark.parametrize("body", ["先相加", "まず足す"])
+def test_a_list_number_needs_no_space_before_chinese_or_japanese(body):
+    assert split_marker(f"1.{body}") == ("1.", body)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from cotgate.text import Json
+from cotgate.text import Json, Marks, cut_short
 from cotgate_plugins.beliefs.hypotheses import Posterior
 from cotgate_plugins.beliefs.posterior import as_lines
 
@@ -13,12 +13,11 @@ POSTERIOR, INTENT, CONTENT, UTTERANCE = NAMES = (
     "selected_content",
     "utterance",
 )
-_NAME = "|".join(NAMES)
-_TAG = re.compile(rf"<(/?)({_NAME})(?:\s[^<>]{{0,60}}?)?(/?)>|</\w{{1,20}}>", re.I | re.ASCII)
-_STARTS = "|".join(name[:end] for name in NAMES for end in range(1, len(name)))
-_HALF_TAG = re.compile(rf"</?(?:(?:{_NAME})(?:\s[^<>]{{0,60}})?/?|{_STARTS})?\Z", re.I | re.ASCII)
-_HALF_CLOSER = re.compile(r"</\w{1,20}\Z", re.ASCII)
-_LONGEST_TAG = 90
+_TAG = rf"<(/?)({'|'.join(NAMES)})(?:\s[^<>]{{0,60}}?)?(/?)>"
+_HALF_TAG = rf"</?(?:{'|'.join(map(cut_short, NAMES))})(?:\s[^<>]{{0,60}})?/?"
+_TAGS = Marks(_TAG, _HALF_TAG, re.I | re.ASCII)
+# Any closing tag ends a block that is not for the client, since models misspell them.
+_TAGS_IF_HIDDEN = Marks(rf"{_TAG}|</\w{{1,20}}>", rf"{_HALF_TAG}|</\w{{1,20}}", re.I | re.ASCII)
 _EMPTY_FENCE = re.compile(r"\A\s*```\w*\s*```")
 # Beyond this, untagged text after the posterior is the reply itself, and is worth streaming.
 _LONGEST_PREAMBLE = 200
@@ -47,21 +46,19 @@ class TagExtractor:
 
     def feed(self, piece: str) -> str:
         text, said, start = self._held + piece, [], 0
-        for tag in () if self._literal else _TAG.finditer(text):
-            # Any closing tag ends a block that is not for the client, since models misspell them.
-            if not tag[2] and self.inside in (None, UTTERANCE):
-                continue
-            said.append(self._take(text[start : tag.start()]))
-            start = tag.start()
-            if self._literal:
-                break
-            self._enter(tag[2].lower() if tag[2] and not (tag[1] or tag[3]) else None)
-            start = tag.end()
-        near, hidden = max(start, len(text) - _LONGEST_TAG), self.inside not in (None, UTTERANCE)
-        half = _HALF_TAG.search(text, near) or (_HALF_CLOSER.search(text, near) if hidden else None)
-        end = half.start() if half and not self._literal else len(text)
-        self._held = text[end:]
-        return "".join(said) + self._take(text[start:end])
+        self._held = ""
+        while not self._literal:
+            marks = _TAGS if self.inside in (None, UTTERANCE) else _TAGS_IF_HIDDEN
+            tag, end = marks.search(text, start)
+            said.append(self._take(text[start:end]))
+            start = end
+            if tag is None:
+                self._held = text[end:]
+                return "".join(said)
+            if not self._literal:
+                self._enter(tag[2].lower() if tag[2] and not (tag[1] or tag[3]) else None)
+                start = tag.end()
+        return "".join(said) + self._take(text[start:])
 
     def flush(self, *, cut: bool) -> str:
         """Half a tag is text only at the end of a whole reply that has no tags."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from cotgate.text import CJK
+from cotgate.text import SPACED_LETTER
 
-_LETTER = rf"[^\W{CJK}]"
+_LETTER = rf"(?:{SPACED_LETTER}|\d)"
 _TOKEN = re.compile(rf"\s*(?:{_LETTER}+(?:(?:['’-]|(?<=\d)[.,](?=\d)){_LETTER}+)*|\S)")
 # Undoing single words of a longer rewrite would leave nonsense.
 _MOST_WORDS_APART = 3
@@ -32,24 +32,21 @@ class Span(NamedTuple):
 def spans(original: str, edited: str) -> list[Span]:
     """A few words replaced one for one get a span each, so that each can be undone alone."""
     before, after = tokens(original), tokens(edited)
-    runs: list[list[int]] = []
-    for code in Levenshtein.opcodes(_bare(before), _bare(after)):
-        if code.tag != "equal" and runs and runs[-1][1::2] == [code.src_start, code.dest_start]:
-            runs[-1][1::2] = code.src_end, code.dest_end
-        elif code.tag != "equal":
-            runs.append([code.src_start, code.src_end, code.dest_start, code.dest_end])
 
     def span(start: int, end: int, begin: int, stop: int) -> Span:
         old, new = "".join(before[start:end]), "".join(after[begin:stop])
         return Span(start, end, old, new, _lead("".join(after[stop : stop + 1])))
 
-    found = []
-    for start, end, begin, stop in runs:
-        if end - start == stop - begin <= _MOST_WORDS_APART:
-            pairs = zip(range(start, end), range(begin, stop), strict=True)
+    # Not `differences`, which takes a swap for a move: half of that, undone, is nonsense.
+    unchanged = Levenshtein.editops(_bare(before), _bare(after)).as_matching_blocks()
+    found, start, begin = [], 0, 0
+    for block in unchanged:
+        if block.a - start == block.b - begin <= _MOST_WORDS_APART:
+            pairs = enumerate(range(begin, block.b), start)
             found += [span(old, old + 1, new, new + 1) for old, new in pairs]
         else:
-            found.append(span(start, end, begin, stop))
+            found.append(span(start, block.a, begin, block.b))
+        start, begin = block.a + block.size, block.b + block.size
     return found
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from cotgate.text import Marks, cut_short
 from cotgate_plugins.disclosure.settings import Tags
 
 Place = Literal["spoken", "untagged"]
@@ -26,22 +27,12 @@ class Grammar:
     """The patterns for one pair of tags."""
 
     def __init__(self, tags: Tags) -> None:
-        marks = list(tags.speak)
-        self.longest = max(map(len, marks))
-        self.prose = _tokens(marks, "`")
-        self.json = _tokens(marks, r'\\["\\]|["{}\[\]]')
-        self.start = _starts(marks)
-        firsts = re.escape("".join(mark[0] for mark in marks))
+        whole = "|".join(f"({re.escape(mark)})" for mark in tags.speak)
+        begun = "|".join(cut_short(mark[:-1]) for mark in tags.speak)
+        self.prose = Marks(f"{whole}|`", begun, re.IGNORECASE)
+        self.json = Marks(rf'{whole}|\\["\\]|["{{}}\[\]]', rf"{begun}|\\", re.IGNORECASE)
+        firsts = re.escape("".join(mark[0] for mark in tags.speak))
         self.notable = re.compile(f"[{firsts}`]", re.IGNORECASE)
-
-
-def _tokens(marks: list[str], others: str) -> re.Pattern[str]:
-    return re.compile("|".join([*(f"({re.escape(mark)})" for mark in marks), others]), re.I | re.S)
-
-
-def _starts(marks: list[str]) -> re.Pattern[str]:
-    starts = {re.escape(mark[:end]) for mark in marks for end in range(1, len(mark))}
-    return re.compile(rf"(?:{'|'.join(sorted(starts))})\Z", re.IGNORECASE)
 
 
 class BlockScanner:
@@ -54,6 +45,7 @@ class BlockScanner:
     def __init__(self, grammar: Grammar, *, json: bool = False) -> None:
         self._grammar = grammar
         self._json = json
+        self._marks = grammar.json if json else grammar.prose
         self.place: Place = "untagged"
         self._held = self._previous = self._last_mark = ""
         self._in_code = self._in_string = self._formatted = False
@@ -69,7 +61,7 @@ class BlockScanner:
 
     def flush(self, *, cut: bool) -> list[Piece]:
         """The rest. Half a tag is text only if the reply ended by itself, outside a speak block."""
-        half = self._half_tag(self._held, 0) == 0
+        half = self._marks.half_at(self._held, 0) == 0
         if self._held and half and (cut or (self.place == "spoken" and len(self._held) > 1)):
             held, self._held = self._held, ""
             return [Piece("untagged", held, "half")]
@@ -84,15 +76,16 @@ class BlockScanner:
 
     def _scan(self, text: str, *, final: bool) -> list[Piece]:
         pieces, start, position = [], 0, 0
-        undecided = len(text) if final else self._half_tag(text, 0)
-        while (token := self._pattern.search(text, position)) and token.start() < undecided:
-            self._pass_over(text[position : token.start()])
-            position = token.start()
+        while True:
+            token, end = self._marks.search(text, position, final=final)
+            self._pass_over(text[position:end])
+            position = end
+            if token is None:
+                break
             role = _ROLES[token.lastindex - 1] if token.lastindex else None
             following = text[token.end() : token.end() + _LOOK_AHEAD]
             mentioned = self._is_mentioned(role, following) if role else True
             if mentioned is None and not final:
-                undecided = position
                 break
             if role and not mentioned:
                 pieces.append(Piece(self.place, text[start:position]))
@@ -103,10 +96,8 @@ class BlockScanner:
                 self._note(token[0])
             self._pass_over(token[0])
             position = token.end()
-            undecided = len(text) if final else self._half_tag(text, position)
-        self._pass_over(text[position:undecided])
-        self._held = text[undecided:]
-        pieces.append(Piece(self.place, text[start:undecided]))
+        self._held = text[position:]
+        pieces.append(Piece(self.place, text[start:position]))
         return [piece for piece in pieces if piece.text]
 
     def _is_mentioned(self, role: Role, following: str) -> bool | None:
@@ -121,18 +112,6 @@ class BlockScanner:
         if following.startswith(signs):
             return True
         return None if any(sign.startswith(following) for sign in signs) else False
-
-    @property
-    def _pattern(self) -> re.Pattern[str]:
-        return self._grammar.json if self._json else self._grammar.prose
-
-    def _half_tag(self, text: str, position: int) -> int:
-        """Where a tag or an escape may be starting at the end of `text`; else its length."""
-        grammar = self._grammar
-        if found := grammar.start.search(text, max(position, len(text) - grammar.longest)):
-            return found.start()
-        escaping = self._json and position < len(text) and text.endswith("\\")
-        return len(text) - escaping
 
     def _pass_over(self, text: str) -> None:
         self._previous = text[-1:] or self._previous

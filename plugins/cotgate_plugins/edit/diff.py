@@ -4,17 +4,12 @@ import itertools
 import re
 import time
 import unicodedata
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from diff_match_patch import diff_match_patch
+from cotgate.text import SPACED_LETTER, differences, split_marker, split_steps
 
-from cotgate.text import split_marker, split_steps
-
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each character is a word.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_LETTER = rf"(?:[^\W\d{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
-_WORD = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+(?:['’]{_LETTER}+)?|\S")
+_WORD = re.compile(rf"\d+(?:[.,]\d+)*|{SPACED_LETTER}+(?:['’]{SPACED_LETTER}+)?|\S")
 _WORD_OR_SPACE = re.compile(rf"\s+|{_WORD.pattern}")
 _CODE = re.compile(r"`.*`|~~~.*~~~|```.*", re.DOTALL)
 # Past these the changes are coarser, down to whole steps, but still true of the two texts.
@@ -69,7 +64,7 @@ def diff(original: str, edited: str) -> list[Change]:
     old, new = steps_of(original), steps_of(edited)
     for numbering in (False, True):
         keys = [_keys(steps, numbering) for steps in (old, new)]
-        hunks = _hunks(keys[0], keys[1], time.time() + _SECONDS_FOR_STEPS)
+        hunks = differences(keys[0], keys[1], _SECONDS_FOR_STEPS)
         groups = [group for hunk in hunks for group in _matched(keys[0], keys[1], hunk)]
         changes: list[Change] = []
         deadline = time.time() + _SECONDS_FOR_WORDS
@@ -106,23 +101,6 @@ def _keys(steps: Sequence[Step], numbering: bool) -> list[tuple[str, ...]]:
             tuple([token[0] for token in _tokens(text)] if has_code else _WORD.findall(text))
         )
     return keys
-
-
-def _hunks(old: Sequence[Hashable], new: Sequence[Hashable], deadline: float) -> Iterator[Hunk]:
-    """The places where two sequences differ."""
-    codes: dict[Hashable, str] = {}
-    texts = ["".join(codes.setdefault(item, chr(len(codes))) for item in s) for s in (old, new)]
-    myers = diff_match_patch()
-    myers.Diff_Timeout = 0  # Turns off a shortcut that ignores the deadline on repetitive text.
-    old_at = new_at = 0
-    found = myers.diff_main(*texts, checklines=False, deadline=deadline)
-    for differs, run in itertools.groupby(found, key=lambda piece: piece[0] != myers.DIFF_EQUAL):
-        old_from, new_from = old_at, new_at
-        for kind, text in run:
-            old_at += len(text) * (kind != myers.DIFF_INSERT)
-            new_at += len(text) * (kind != myers.DIFF_DELETE)
-        if differs:
-            yield range(old_from, old_at), range(new_from, new_at)
 
 
 def _matched(
@@ -169,7 +147,7 @@ def _changes(old: Step, new: Step, deadline: float) -> Iterator[Change]:
         return
     theirs, ours = _tokens(old.text), _tokens(new.text)
     keys = [[_comparable(word[0]) for word in found] for found in (theirs, ours)]
-    for gone, come in _hunks(keys[0], keys[1], deadline):
+    for gone, come in differences(keys[0], keys[1], deadline - time.time()):
         (old_from, old_to), (start, end) = _span(theirs, gone), _span(ours, come)
         before, after = old.text[old_from:old_to], new.text[start:end]
         yield Change(before, after, new.start + start, old.start + old_from, old.text)

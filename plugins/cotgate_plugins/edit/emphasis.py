@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from cotgate.text import split_marker
+from cotgate.text import UNSPACED, split_marker
 from cotgate_plugins.edit import prompts
-from cotgate_plugins.edit.diff import UNSPACED, Step
+from cotgate_plugins.edit.diff import Step
 from cotgate_plugins.edit.layout import Layout, Span
 
 _OPERATORS = tuple("-+*/×÷=^<>≤≥≈")

@@ -4,12 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from cotgate.text import UNSPACED
 from cotgate_plugins.rules.documents import Editor
 from cotgate_plugins.rules.patterns import Rule, as_bytes
 
-# Scripts without spaces are read a character at a time.
-_UNSPACED = "\u0e00-\u0eff\u2e80-\ud7ff"
-_WORD = re.compile(rf"\d+|[^\W\d_{_UNSPACED}]+|[^\W_]")
+# The range after those scripts ends with Korean, which joins particles to a name.
+_WORD = re.compile(rf"\d+|[^\W\d_{UNSPACED}\ua000-\ud7ff]+|[^\W_]")
 _NUMBER = re.compile(r"\d+(?:[,.' \u00a0\u202f]\d{3}(?!\d))*")
 _NO_CENTS = re.compile(r"(?<=\d)[.,]00?(?!\d)")
 # Shorter ones, such as 12 or a year, stand in many texts for other reasons.

@@ -8,6 +8,7 @@ from cotgate.text.comparison.texts import TextComparer
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
 from cotgate.text.delimiters import Family, opening_for, starts_with_trace
+from cotgate.text.diff import differences
 from cotgate.text.encoding import decode_file
 from cotgate.text.extraction.finder import decision_in_quote, find_decision
 from cotgate.text.extraction.opening import comes_first
@@ -20,7 +21,8 @@ from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_
 from cotgate.text.filler import is_filler
 from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
-from cotgate.text.languages import CJK, language_of
+from cotgate.text.languages import CJK, SPACED_LETTER, UNSPACED, language_of
+from cotgate.text.marks import Marks, cut_short
 from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
 from cotgate.text.patterns import Regex, compile_re2, pattern_matches
 from cotgate.text.question import Question
@@ -34,12 +36,15 @@ __all__ = [
     "CJK",
     "CONNECTIVE",
     "NEGATION",
+    "SPACED_LETTER",
+    "UNSPACED",
     "Container",
     "Decision",
     "Family",
     "Figure",
     "FigureValue",
     "Json",
+    "Marks",
     "Question",
     "Regex",
     "Sentence",
@@ -53,8 +58,10 @@ __all__ = [
     "comes_first",
     "compile_re2",
     "concludes",
+    "cut_short",
     "decision_in_quote",
     "decode_file",
+    "differences",
     "echoes",
     "estimate_tokens",
     "find_decision",

@@ -2,8 +2,9 @@
 
 import functools
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
+
+from cotgate.text.marks import Marks, cut_short
 
 
 class Family(NamedTuple):
@@ -88,10 +89,9 @@ LEADING_FENCE = re.compile(r"`{3,8}[\w-]{0,16}\s{0,8}")
 
 _ELEMENTS = frozenset(m for f in FAMILIES.values() if f.element for m in f.opens + f.closes)
 # Every part is bounded, since text waits for as long as it may be the start of a tag.
-LONGEST_TAG = 200
 _AFTER_NAME = r"(?:\s{1,8}[\w:-]{1,32} ?=[^<>]{0,120}(?<!/)|\s{0,8})>"
 _NAMED = re.compile(r"< ?(/?) ?([\w:]*)")
-_UNFINISHED = re.compile(r"\s{1,8}(?:[\w:-]{1,32} ?(?:=[^<>]{0,120})?)?")
+_UNFINISHED = r"(?:\s{1,8}(?:[\w:-]{1,32} ?(?:=[^<>]{0,120})?)?)?"
 
 
 def spelling(mark: str) -> str:
@@ -106,37 +106,14 @@ def is_wording(mark: str) -> bool:
     return mark[0].isalpha()
 
 
-class Marks:
-    """A set of marks. The longest wins, and case counts only in those that are words."""
-
-    def __init__(self, marks: Iterable[str]) -> None:
-        ordered = sorted(set(marks), key=lambda mark: (-len(mark), mark))
-        self._longest = len(ordered[0]) if ordered else 0
-        self._halves = {mark[:end].lower() for mark in ordered for end in range(1, len(mark))}
-        self._elements = _ELEMENTS.intersection(ordered)
-        firsts = sorted({mark[0] for mark in ordered})
-        self._first = re.compile("|".join(map(re.escape, firsts)) or "(?!)")
-        # With a plain first character, the search skips quickly over all other text.
-        self.pattern = re.compile("|".join(_starting(first, ordered) for first in firsts) or "(?!)")
-
-    def half_at(self, text: str, position: int) -> int:
-        """Where a mark may be starting at the end of `text`; else its length."""
-        end = self._half_element_at(text, position) if "<" in text[-LONGEST_TAG:] else len(text)
-        for found in self._first.finditer(text, max(position, len(text) - self._longest), end):
-            if text[found.start() :].lower() in self._halves:
-                return found.start()
-        return end
-
-    def _half_element_at(self, text: str, position: int) -> int:
-        start = text.rfind("<", max(position, len(text) - LONGEST_TAG))
-        if start < 0 or not (named := _NAMED.match(text, start)):
-            return len(text)
-        begun = f"<{named[1]}{named[2]}".lower()
-        if named.end() == len(text):
-            half = any(element.startswith(begun) for element in self._elements)
-        else:
-            half = f"{begun}>" in self._elements and bool(_UNFINISHED.fullmatch(text, named.end()))
-        return start if half else len(text)
+@functools.lru_cache(maxsize=512)
+def marks_of(marks: tuple[str, ...]) -> Marks:
+    """The longest wins, and case counts only in those that are words."""
+    ordered = sorted(set(marks), key=lambda mark: (-len(mark), mark))
+    # With a plain first character, the search skips quickly over all other text.
+    whole = "|".join(_starting(first, ordered) for first in sorted({mark[0] for mark in marks}))
+    begun = "|".join(f"{re.escape(mark[0])}(?i:{_half_of(mark)})" for mark in ordered if mark[1:])
+    return Marks(whole or "(?!)", begun or "(?!)")
 
 
 def _starting(first: str, marks: list[str]) -> str:
@@ -148,6 +125,13 @@ def _rest_of(mark: str) -> str:
     if mark not in _ELEMENTS:
         return re.escape(mark[1:])
     return f" ?{'/ ?' * mark.startswith('</')}{re.escape(mark.strip('</>'))}{_AFTER_NAME}"
+
+
+def _half_of(mark: str) -> str:
+    if mark not in _ELEMENTS:
+        return cut_short(mark[1:-1])
+    slash = r"(?:/| ?\Z)" * mark.startswith("</")
+    return f" ?{slash} ?{cut_short(mark.strip('</>'))}{_UNFINISHED}"
 
 
 class Table:
@@ -170,7 +154,6 @@ class Table:
 
 
 table_with = functools.lru_cache(maxsize=64)(Table)
-marks_of = functools.lru_cache(maxsize=512)(Marks)
 
 
 def has_opening_tag(text: str) -> bool:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from cotgate.text.languages import MARKS, THAI, UNSPACED
+from cotgate.text.languages import CJK, MARKS, THAI
 from cotgate.text.numbers import spelt_numbers
 
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):、．）]")
@@ -27,7 +27,7 @@ _SPELLINGS = [
     (re.compile(r"(?<=\w{3})is(?=e[ds]?\b)"), "iz"),
 ]
 _WORD = re.compile(rf"[<>≤≥]=?|(?:(?<!\w)-(?=\d))?(?:[^\W_]|[{MARKS}])+(?:[+#]+|-(?=\s|$))?")
-_NO_SPACES = UNSPACED + THAI
+_NO_SPACES = CJK + THAI
 # Elsewhere "by email or phone" offers nothing.
 _ASKS = re.compile(
     r"[?\"`]|\b(?:classif|label|answer|reply|respond|choose|pick|decide|say|output|rate|route"

@@ -14,17 +14,25 @@ from babel.numbers import get_currency_name, get_decimal_symbol
 from babel.units import format_unit
 
 ENGLISH = "en"
-# Scripts with no spaces between words, and the marks that `\w` leaves out of a word.
 CJK = "\u3040-\u9fff"
 """The range from kana to the Chinese characters, for a character class such as `f"[{CJK}]"`. These
 scripts put no spaces between words.
 """
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = (
+    f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{CJK}"
+    "\u3000-\u303f\uff00-\uff20\uff3b-\uff40\uff5b-\uffef"
+)
+"""The ranges of Thai, Lao, Burmese, Khmer and `CJK`, with the full-width punctuation of the last,
+for a character class. With no spaces to go by, text in these scripts is read by the character.
+"""
 THAI = "\u0e01-\u0e3a\u0e40-\u0e4e"
+# The marks that `\w` leaves out of a word.
 MARKS = (
     "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u09e3\u0a01-\u0dff\u0e31-\u0e3a\u0e47-\u0e4e"
 )
 LETTER = rf"(?:[^\W\d_]|(?!\d)[{MARKS}])"
+SPACED_LETTER = rf"(?:[^\W\d{UNSPACED}]|(?![\d{UNSPACED}])[{MARKS}])"
+"""A pattern for one letter, accent, vowel sign or underscore of a script that is not `UNSPACED`."""
 
 _SAMPLE = 2000
 _CURRENCIES = "USD EUR GBP JPY CNY INR RUB CHF CAD AUD BRL MXN KRW THB BDT KES TZS".split()
@@ -56,7 +64,7 @@ def scale_words(language: str) -> dict[str, int]:
             for size, pattern in patterns.items():
                 written = re.fullmatch(r"(0+)\s*([^\s0;]+)", pattern.pattern.replace("'.'", ""))
                 # A lone letter may be a unit, and "mil millones" is two scales in a row.
-                if written and (len(written[2]) > 1 or re.match(f"[{UNSPACED}]", written[2])):
+                if written and (len(written[2]) > 1 or re.match(f"[{CJK}]", written[2])):
                     scales[written[2].lower()] = int(size) // 10 ** (len(written[1]) - 1)
     return scales
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 from cotgate.text.cues import ASKS_QUANTITY
 from cotgate.text.labels import lettered_options, offered_labels
-from cotgate.text.languages import LETTER, THAI, UNSPACED, language_of, writes_decimal_comma
+from cotgate.text.languages import CJK, LETTER, THAI, language_of, writes_decimal_comma
 
 DecimalMark = Literal["point", "comma"]
-_WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}]){LETTER})+|\d+(?:[.,]\d+)*|\S")
+_WORD = re.compile(rf"[{CJK}]|(?:(?![{CJK}]){LETTER})+|\d+(?:[.,]\d+)*|\S")
 _STEM = 4
 
 

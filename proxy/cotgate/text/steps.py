@@ -4,7 +4,7 @@ import re
 
 import sentencex
 
-from cotgate.text.languages import THAI, language_of
+from cotgate.text.languages import CJK, THAI, language_of
 from cotgate.text.scanning import matches_in, replaced
 
 # No pattern can run past a second opener of its kind, which keeps the search linear.
@@ -26,10 +26,10 @@ _INLINE = re.compile(
     re.VERBOSE,
 )
 _MARKER = re.compile(
-    r"""[ \t>#*_]{0,40}
+    rf"""[ \t>#*_]{{0,40}}
         (?: (?i:step)[ ]?\d+ [ ]?[:.)–-]?
           | 第[\d一二三四五六七八九十]+步[：:，,]? | 步骤[ ]?\d+[：:]?
-          | \(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)](?=[\s*]) | \d{1,3}、 | \d{1,3}\.(?=[一-鿿])
+          | \(?(?:\d{{1,3}}|[a-zA-Z]|[ivx]{{1,4}})[.)](?=[\s*]) | \d{{1,3}}(?:、|\.(?=[{CJK}]))
           | （\d+） | [-*•+](?=[ ])
         )[ *_]*""",
     re.VERBOSE,

@@ -152,14 +152,13 @@ class TagScanner:
                 if self._starting:
                     break
                 continue
-            end = len(text) if final else self._marks.half_at(text, position)
-            found = self._marks.pattern.search(text, position)
-            block, stop = self._block, min(found.start(), end) if found else end
+            block = self._block
+            found, stop = self._marks.search(text, position, final=final)
             self._pass(text[position:stop])
             position = stop
             if block and block.held_until is not None and block.size >= block.held_until:
                 again = self._end_doubt(block)
-            elif found is None or found.start() >= end:
+            elif found is None:
                 break
             else:
                 after = text[found.end() : found.end() + mentions.AFTER]

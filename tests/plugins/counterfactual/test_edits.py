@@ -96,3 +96,15 @@ async def test_attribution_finds_the_planted_word_within_its_budget(method, padd
     found = await important_words(model, "so " * padding + TEXT, "negative", method, 16)
     assert "dull" in found[0]
     assert model.calls <= 16
+
+
+def test_a_swap_is_two_replacements_even_beside_another_edit():
+    changes = words.spans("So Ann paid Bob today.", "So Bob paid Ann today again.")
+    found = [(change.old.strip(), change.new.strip()) for change in changes]
+    assert found == [("Ann", "Bob"), ("Bob", "Ann"), ("", "again")]
+
+
+def test_vowel_signs_are_part_of_a_word_and_thai_is_read_by_the_character():
+    assert words.distance("यह किताब अच्छी है", "यह किताब बुरी है") == (1, 0.25)
+    assert words.replaced("राम रामायण", {"राम": "श्याम"}) == "श्याम रामायण"
+    assert words.replaced("ผมชอบมาก", {"ชอบ": "เกลียด"}) == "ผมเกลียดมาก"

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from cotgate_plugins.rules.documents import Editor
 from cotgate_plugins.rules.masking import Masker, mask_all
 from cotgate_plugins.rules.patterns import compile_rule
+from cotgate_plugins.rules.spellings import SpellingMasker
 
 ATOMS = st.sampled_from(
     ["a", "b", "é", " ", ".", "[ab]", "[^a]", r"\d", r"\w", "[]a]", r"\x61", r"\("]
@@ -125,3 +126,18 @@ def test_json_is_read_through_its_escapes_and_stays_valid(pattern, text, result)
     editor = Editor(rules(pattern), "#", lambda rule: None)
     assert editor.json_text(text) == result
     assert "\\" not in text or editor.value({"content": text}) == {"content": result}
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "masked"),
+    [
+        ("김민수", "김민수는 왔다", "#는 왔다"),
+        ("ﾔﾏﾀ", "ﾔﾏﾀｻﾝ", "#ｻﾝ"),
+        ("កខគ", "ងកខគច", "ង#ច"),
+        ("Ann", "Ａｎｎ Ａｎｎｕａｌ", "# Ａｎｎｕａｌ"),
+    ],
+)
+def test_a_value_is_found_inside_a_run_of_letters_only_where_no_space_would_end_it(
+    value, text, masked
+):
+    assert SpellingMasker([value], "#")._masked(text) == masked

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import difflib
 import re
 import time
 
@@ -20,6 +19,7 @@ from cotgate.server.incoming import http_context_to_model, read_body
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.on_demand import configure, require_stand_ins
 from cotgate.store import plugin_queries
+from cotgate.text.diff import differences
 from cotgate.text.jsontext import Json, loads_object
 from cotgate.text.steps import split_steps
 from cotgate.text.tags import split_thinking
@@ -87,13 +87,12 @@ def word_diff(body: Json) -> list[tuple[str, str]]:
     old, new = (_WORD.findall(str(body.get(name) or "")) for name in ("old", "new"))
     if len(old) + len(new) > _MOST_WORDS_COMPARED:
         return [("old", "".join(old)), ("new", "".join(new))]
-    runs = []
-    for kind, old_start, old_end, start, end in difflib.SequenceMatcher(
-        None, old, new
-    ).get_opcodes():
-        runs += [] if kind == "equal" else [("old", "".join(old[old_start:old_end]))]
-        runs.append(("same" if kind == "equal" else "new", "".join(new[start:end])))
-    return [run for run in runs if run[1]]
+    runs, position = [], 0
+    for gone, come in differences(old, new):
+        runs += [("same", new[position : come.start]), ("old", old[gone.start : gone.stop])]
+        runs.append(("new", new[come.start : come.stop]))
+        position = come.stop
+    return [(kind, "".join(words)) for kind, words in [*runs, ("same", new[position:])] if words]
 
 
 async def start_check(

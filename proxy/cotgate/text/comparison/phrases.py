@@ -7,7 +7,7 @@ from rapidfuzz.distance import Indel, Prefix
 from cotgate.text.comparison.terms import Term
 from cotgate.text.cues import IDLE_WORDS, NEGATION
 from cotgate.text.labels import named_labels, normalise
-from cotgate.text.languages import THAI, UNSPACED
+from cotgate.text.languages import CJK, THAI
 from cotgate.text.question import Question
 
 _SHORT_WORDS = 5
@@ -20,8 +20,8 @@ def word_count(text: str) -> float:
 
     Two characters of Chinese or Japanese count as a word, and so do five of Thai.
     """
-    unspaced, thai = len(re.findall(f"[{UNSPACED}]", text)), len(re.findall(f"[{THAI}]", text))
-    spaced = re.sub(f"[{UNSPACED}{THAI}]", " ", text).split()
+    unspaced, thai = len(re.findall(f"[{CJK}]", text)), len(re.findall(f"[{THAI}]", text))
+    spaced = re.sub(f"[{CJK}{THAI}]", " ", text).split()
     return unspaced / 2 + thai / 5 + sum(any(map(str.isalnum, word)) for word in spaced)
 
 

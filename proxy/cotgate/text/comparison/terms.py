@@ -11,7 +11,7 @@ from babel.numbers import parse_decimal
 
 from cotgate.text.cues import MINUS
 from cotgate.text.labels import american
-from cotgate.text.languages import LETTER, UNSPACED, scale_words
+from cotgate.text.languages import CJK, LETTER, scale_words
 from cotgate.text.question import Question
 
 # As in GSM8K: "<<3*4=12>>".
@@ -131,7 +131,7 @@ def readings(digits: str, *, decimal_comma: bool) -> list[Fraction]:
 def _term_pattern(language: str) -> re.Pattern[str]:
     return re.compile(
         rf"{_NUMBER} (?P<scales> (?:[ ]?(?:{_scale_pattern(language).pattern})){{0,3}} )"
-        rf"| (?P<other> \\[a-zA-Z]+ | [{UNSPACED}] | (?:(?![{UNSPACED}²³π]){LETTER})+"
+        rf"| (?P<other> \\[a-zA-Z]+ | [{CJK}] | (?:(?![{CJK}²³π]){LETTER})+"
         r"| [<>!]= | \S )",
         re.VERBOSE,
     )

@@ -122,4 +122,4 @@ class Redis(Service):
 def _program(name: str) -> str:
     if found := find(name):
         return found
-    raise SystemExit(f"{name} is not installed. `python3 scripts/test` installs it.")
+    raise SystemExit(f"{name} is not installed. `python3 scripts/test --all` installs it.")

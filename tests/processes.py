@@ -1,5 +1,6 @@
 """The `cotgate` command, in this process or as a real one."""
 
+import asyncio
 import contextlib
 import io
 import logging
@@ -11,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +24,15 @@ COTGATE = [sys.executable, "-m", "cotgate"]
 
 def cotgate(*arguments, cwd=None, **env):
     """Runs it in this process, one at a time. From a thread, it can call the test's servers."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return _run_here(arguments, cwd, env)
+    with ThreadPoolExecutor(1) as thread:  # A command may start a loop of its own.
+        return thread.submit(_run_here, arguments, cwd, env).result()
+
+
+def _run_here(arguments, cwd, env):
     command = ["cotgate", *map(str, arguments)]
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     err.reconfigure(errors="backslashreplace")

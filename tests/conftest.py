@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.services import Postgres, Redis
-from cotgate import reloading
-from cotgate.checks import outages, side_calls
+from cotgate.llm import outages, side_calls
+from cotgate.runtime import reloading
 from cotgate.testing import ScriptedUpstream, running_gateway
 from cotgate.upstreams import failover
 from tests.programs import marked_outside, program
@@ -66,7 +66,7 @@ def short_intervals(monkeypatch):
     monkeypatch.setattr(side_calls, "_RETRY_DELAYS", (0.002, 0.01))
     monkeypatch.setattr(outages, "_SHORTEST_WAIT", 0.01)
     monkeypatch.setattr(failover, "_FIRST_BACKOFF", 0.01)
-    monkeypatch.setattr(reloading, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(reloading, "POLL_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import csv
+import functools
 import hashlib
 import json
 import re
@@ -13,12 +14,18 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from typer.testing import CliRunner
 
-from cotgate import CheckSettings, Fact, Finding, SetupError, hookimpl
-from cotgate.checks.spec import CheckSpec
+from cotgate import CheckSettings, Fact, Finding, hookimpl
 from cotgate.cli import build_cli
-from cotgate.pipeline.registry import Registry
+from cotgate.errors import SetupError
+from cotgate.plugin.checks import CheckSpec
+from cotgate.policy.registry import Registry
+from cotgate.runtime.gateway import Gateway
+from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, completion
 from tests import planted
 from tests.planted import QUESTION, Puzzle, Server
@@ -56,7 +63,7 @@ class Brevity:
 @pytest.fixture
 def audit(upstream, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cotgate.checks.side_calls._RETRY_DELAYS", ())
+    monkeypatch.setattr("cotgate.llm.side_calls._RETRY_DELAYS", ())
     upstream.answer = lambda body: MODELS[body["model"]](body)
 
     async def run(rows, *options, out=("--out=out",), model=("--model=m",), as_json=True, **env):
@@ -93,6 +100,24 @@ def numbered(count):
 
 def asked(upstream):
     return [request.body["messages"][-1]["content"] for request in upstream.requests]
+
+
+@pytest.mark.parametrize(("price", "a_call"), [("1e6/0", 130), ("1e6/0/0/3e6/5e6", 220)])
+async def test_cache_writes_have_their_price(audit, upstream, price, a_call):
+    usage = {"prompt_tokens": 100, "completion_tokens": 1, "cache_creation_input_tokens": 40}
+    one_hour = {"cache_creation_token_details": {"ephemeral_1h_input_tokens": 20}}
+    usage["prompt_tokens_details"] = one_hour
+
+    def answer(body):
+        script = MODELS["m"](body)
+        script = Script.saying(body, script) if isinstance(script, str) else script
+        return Script.json(json.loads(b"".join(script.pieces)) | {"usage": usage}, script.status)
+
+    upstream.answer = answer
+    summary = (await audit([{"question": QUESTION}] * 2, f"--price={price}")).summary
+    calls = summary["models"][0]["calls"]
+    assert calls > 2
+    assert summary["cost"] == calls * a_call + (summary["calls"] - calls) * 100
 
 
 async def test_models_are_compared_on_labels_and_accuracy(audit, upstream):
@@ -438,5 +463,74 @@ async def test_other_commands_do_not_import_the_audits_libraries():
         sys.executable, "-c", code, stdout=asyncio.subprocess.PIPE
     )
     loaded = set((await process.communicate())[0].decode().split())
-    assert "cotgate.cli.audit" in loaded
-    assert not loaded & {"openpyxl", "ijson", "jinja2", "charset_normalizer", "cotgate.audit"}
+    assert "cotgate.audit.command" in loaded
+    assert not loaded & {"openpyxl", "ijson", "jinja2", "cotgate.audit.run"}
+
+
+@pytest.mark.parametrize("begun_without_rules", [False, True])
+async def test_what_the_policy_redacts_is_in_no_file(audit, upstream, begun_without_rules):
+    total = str(PUZZLE.total)
+    configure_rules(redact=[rf"\b{total}\b", r"XK-\d{7}"])
+    named = {"id": "XK-4471902", "system": "Serve XK-4471902, or xk4471902.", "expected": total}
+    rows = [LOGGED | named, {"question": "Hi", "batch_error": "No XK-4471902"}]
+
+    def leaks():
+        files = b"".join(file.read_bytes() for file in Path("out").iterdir())
+        return re.findall(rb"4471902|Answer: " + total.encode(), files)
+
+    if begun_without_rules:
+        await audit(rows)
+        assert leaks()
+    first = await audit(rows, "--config=c.yaml")
+    assert (first.summary["labels"]["load_bearing"], first.summary["bad_rows"]) == (1, 1)
+    assert leaks() == []
+    line = json.loads(Path("out/results.jsonl").read_text().splitlines()[0])
+    assert (line["answer"], line["grade"]) == ("Answer: [REDACTED]", "right")
+    assert line["findings"][0]["detail"]["redacted"]
+    upstream.requests.clear()
+    again = await audit(rows, "--config=c.yaml")
+    assert (again.summary, upstream.requests, leaks()) == (first.summary, [], [])
+    assert (await audit(rows)).summary == first.summary
+
+
+def configure_rules(**rules):
+    config = {"version": 1, "policies": {"default": [{"rules": rules}]}}
+    Path("c.yaml").write_text(json.dumps(config))
+
+
+SENSITIVE = [
+    {"question": QUESTION, "system": "Serve XK-4471902."},
+    LOGGED | {"reasoning": f"This is for XK-4471902.\n{PUZZLE.trace}"},
+]
+
+
+async def test_what_the_policy_redacts_is_in_no_span(audit, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(provider, "shutdown", lambda: None)
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_AND_EVENT")
+    traced = functools.partial(Gateway, tracing=OtelTracing(provider))
+    monkeypatch.setattr("cotgate.audit.auditor.Gateway", traced)
+    configure_rules(redact=[r"XK-\d{7}"])
+
+    async def exported(*options):
+        exporter.clear()
+        await audit(SENSITIVE, "--restart", *options)
+        return "".join(span.to_json() for span in exporter.get_finished_spans())
+
+    assert "XK-4471902" in await exported()
+    under_rules = await exported("--config=c.yaml")
+    assert "check faithfulness" in under_rules
+    assert "XK-4471902" not in under_rules
+
+
+async def test_rows_pass_the_input_rules_before_they_reach_the_model(audit, upstream):
+    configure_rules(redact=[r"XK-\d{7}"], deny=["launch code"])
+    denied = {"question": "What is the launch code?", "expected": "7"}
+    summary = (await audit([*SENSITIVE, denied], "--config=c.yaml")).summary
+    sent = b"".join(request.raw for request in upstream.requests)
+    assert b"Serve [REDACTED]." in sent
+    assert not re.search(b"4471902|launch code", sent)
+    assert (summary["labels"]["load_bearing"], summary["unchecked"]) == (2, 1)
+    (finding,), grade = results()[2]["findings"], results()[2]["grade"]
+    assert (finding["status"], finding["reason"], grade) == ("skipped", "policy_violation", None)

@@ -5,25 +5,15 @@ import random
 import pytest
 from rich.console import Console
 
-from cotgate import (
-    Attempt,
-    Call,
-    CheckSettings,
-    CheckSpec,
-    Choice,
-    Exchange,
-    Fact,
-    Finding,
-    Reply,
-    Request,
-    rate,
-)
+from cotgate import CheckSettings, CheckSpec, Exchange, Fact, Finding, Request
 from cotgate.checks.sampling import chance
-from cotgate.reporting.intervals import Amounts, WeightedMean
+from cotgate.plugin import Attempt, Call, Choice, Reply
 from cotgate.reporting.summary import CheckTally
 from cotgate.reporting.terminal import print_check
+from cotgate.stats import rate
+from cotgate.stats.intervals import Amounts, WeightedMean
 from cotgate.testing import Script, running_gateway
-from tests.plugins import check
+from tests.sample_plugins import check
 
 SPEC = CheckSpec("c", lambda _: None, ("good", "bad"), facts=(Fact("needed", "Needed"),))
 CANCEL = Choice("", tool_calls=[Call(name="cancel_order", arguments='{"id": "A-17"}')])

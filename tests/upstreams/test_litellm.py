@@ -10,7 +10,7 @@ import pytest
 from google.genai import types as gemini
 from pydantic import TypeAdapter
 
-from cotgate import ConfigError
+from cotgate.errors import ConfigError
 from cotgate.testing import Script
 from tests.clients import CLIENTS, every_protocol, latest_record, request_in, streamed_and_plain
 from tests.providers import SIGNATURE, Says, speak
@@ -143,8 +143,8 @@ def refuse(event, arguments):
         raise OSError
 sys.addaudithook(refuse)
 import cotgate.cli
-from cotgate.pipeline.counting import count_tokens
-from cotgate.upstreams.providers import load_litellm
+from cotgate.core.token_count import count_tokens
+from cotgate.upstreams.litellm import load_litellm
 cotgate.cli.Registry()
 print(count_tokens("Incomprehensibilities abound."), "litellm" in sys.modules)
 load_litellm()

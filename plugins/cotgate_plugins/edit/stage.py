@@ -11,20 +11,20 @@ from cotgate import (
     Finding,
     Finish,
     Flow,
-    GatewayError,
-    Json,
     Reasoning,
     Request,
     Text,
     Work,
     parse_options,
 )
+from cotgate.errors import GatewayError
+from cotgate.text import Json
 from cotgate_plugins.edit import sources
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.outcome import outcome
 from cotgate_plugins.edit.plan import Plan, Planner
+from cotgate_plugins.edit.prefix import PrefixJoiner
 from cotgate_plugins.edit.reprompter import Previews
-from cotgate_plugins.edit.seam import Seam
 from cotgate_plugins.edit.settings import NAME, EditOptions, EditSettings
 from cotgate_plugins.edit.sources import Edit
 
@@ -103,16 +103,19 @@ class EditStage:
             raise GatewayError(400, "invalid_request", message)
         work, sent = revision.work, revision.plan.request
         work.finding = Finding.skipped("preview", "No reply was asked for.", **revision.summary)
-        shown = {"diff": revision.diff, "prompt": sent.body["messages"], "request": dict(sent.body)}
+        diff = revision.diff
+        if revision.edit.guessed and flow.options.get(NAME) is None:
+            diff = [change | {"old": None} for change in diff]  # The client did not send it.
+        shown = {"diff": diff, "prompt": sent.body["messages"], "request": dict(sent.body)}
         return revision.summary | shown | {"usage": work.client.usage}
 
     async def _revise(self, flow: Flow, request: Request) -> Revision | None:
-        options, edit = None, None
+        options, edit, named = None, None, bool(flow.exchange.users)
         if flow.options.get(NAME) is not None:
             options = parse_options(EditOptions, flow.options[NAME], NAME)
-            edit = await sources.requested(flow.services, request, options)
+            edit = await sources.requested(flow.services, request, options, named=named)
         elif self._settings.detect:
-            edit = await sources.detected(flow.services, request)
+            edit = await sources.detected(flow.services, request, named=named)
         if edit is None:
             return None
         layout = await asyncio.to_thread(Layout, edit.texts.edited, edit.changes, edit.earlier)
@@ -125,20 +128,20 @@ class EditStage:
 
 
 async def _reply(flow: Flow, revision: Revision, call_next: CallNext) -> Events:
-    begun, size = revision.plan.begun, 0
+    prefix, size = revision.plan.prefix, 0
     added: list[str] = []
-    seams: dict[int, Seam] = {}
+    joiners: dict[int, PrefixJoiner] = {}
     try:
         async for received in call_next(revision.plan.request):
-            if begun and received.choice not in seams:
-                seams[received.choice] = Seam(begun)
-            for event in seams[received.choice].feed(received) if begun else [received]:
-                if begun and (attempts := flow.exchange.attempts):
+            if prefix and received.choice not in joiners:
+                joiners[received.choice] = PrefixJoiner(prefix)
+            for event in joiners[received.choice].feed(received) if prefix else [received]:
+                if prefix and (attempts := flow.exchange.attempts):
                     attempts[received.source.attempt if received.source else -1].join(event)
                 if event.choice == 0 and isinstance(event, Finish):
                     await _conclude(flow, revision, "".join(added))
                 elif event.choice == 0 and isinstance(event, Text | Reasoning):
-                    own = not (begun and seams[0].is_start(event))
+                    own = not (prefix and joiners[0].is_start(event))
                     if own and size < sources.MAX_CHARACTERS:
                         added.append(event.text or "\n")
                         size += len(added[-1])

@@ -4,17 +4,8 @@ from typing import Literal
 
 import pydantic
 
-from cotgate import (
-    CallNext,
-    Events,
-    Finish,
-    Flow,
-    Json,
-    Reasoning,
-    Request,
-    StageSettings,
-    ToolCall,
-)
+from cotgate import CallNext, Events, Finish, Flow, Reasoning, Request, StageSettings, ToolCall
+from cotgate.text import Json
 from cotgate_plugins.reasoning import tool_loops
 from cotgate_plugins.reasoning.forms import Converter
 
@@ -29,6 +20,10 @@ _UNPARSED: dict[str, tuple[object, ...]] = {
 class ReasoningSettings(StageSettings):
     show: bool = True
     format: Literal["tags", "reasoning_content", "reasoning"] | None = None
+
+    @property
+    def hides_reasoning(self) -> bool:
+        return not self.show
 
     @pydantic.model_validator(mode="after")
     def _formats_what_is_shown(self) -> "ReasoningSettings":

@@ -9,11 +9,11 @@ from cotgate.audit.plan import Plan
 from cotgate.audit.threshold import describe_outcomes
 from cotgate.audit.totals import Example, Totals
 from cotgate.batch.rows import BadRow
-from cotgate.checks.finding import Fact
-from cotgate.checks.spec import CheckSpec
+from cotgate.core.finding import Fact
+from cotgate.plugin.checks import CheckSpec
 from cotgate.reporting.html.page import html_report
-from cotgate.reporting.intervals import rate
 from cotgate.reporting.verdicts import describe_verdicts
+from cotgate.stats.intervals import rate
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 REPORT = "report.html"
@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
 def render(name: str, plan: Plan, totals: Totals, summary: Json, bad: Iterable[BadRow]) -> str:
     template = resources.files("cotgate.audit").joinpath("report.html").read_text("utf-8")
-    verdict = summary.get("fail_under")
+    evaluation = summary.get("fail_under")
     return html_report(
         template,
         f"Audit of {name}",
@@ -45,7 +45,7 @@ def render(name: str, plan: Plan, totals: Totals, summary: Json, bad: Iterable[B
             for model in summary["models"]
             for check in model["checks"]
         ],
-        outcomes=describe_outcomes(verdict) if verdict else [],
+        outcomes=describe_outcomes(evaluation) if evaluation else [],
         sections=[_section(spec, i, totals, summary) for i, spec in enumerate(totals.specs)],
         misses=[result for model in totals.models.values() for result in model.misses],
         bad_rows=list(itertools.islice(bad, _MAX_BAD_ROWS)),

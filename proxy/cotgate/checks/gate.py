@@ -4,28 +4,30 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from cotgate.checks.finding import Action, Finding, Occasion
-from cotgate.checks.holding import Held, Part, hold
+from cotgate.checks.held_reply import HeldChoice, HeldReply, hold_reply
 from cotgate.checks.runner import CheckRunner, Job
 from cotgate.checks.sampling import chance_off_loop, highest_chance
-from cotgate.config.schema import Limits
+from cotgate.core.events import Events
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Action, Finding, Selection
+from cotgate.core.request import Request
 from cotgate.errors import GatewayError, Refusal
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Flow
-from cotgate.pipeline.policy import ConfiguredCheck
-from cotgate.pipeline.request import Request
-from cotgate.pipeline.stages import CallNext, Events
+from cotgate.llm.context import ModelAccess
+from cotgate.plugin.flow import Flow
+from cotgate.plugin.stages import CallNext
+from cotgate.policy.policy import ConfiguredCheck
 from cotgate.text.jsontext import Json
 
 
 class Gate:
     """The stage for one check of one request."""
 
-    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, limits: Limits) -> None:
+    def __init__(self, check: ConfiguredCheck, runner: CheckRunner, access: ModelAccess) -> None:
         self._check = check
         self._settings = check.settings
         self._runner = runner
-        self._limits = limits
+        self._access = access
+        self._limits = access.context.config.limits
         self._findings = 0
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
@@ -49,7 +51,7 @@ class Gate:
         rejected: Finding | None = None
         for tries, asked in enumerate(requests, 1):
             try:
-                held = await hold(flow.exchange, call_next(asked), self._limits)
+                held = await hold_reply(flow.exchange, call_next(asked), self._limits)
             except GatewayError as error:
                 # A fallback that is down is no reason to pass over the next one.
                 if rejected is None or not error.code.startswith("upstream_"):
@@ -71,18 +73,20 @@ class Gate:
             flow.results.update(results)
         raise Refusal(self._why(rejected, len(requests)))
 
-    async def _chance(self, exchange: Exchange, held: Held) -> float:
+    async def _chance(self, exchange: Exchange, held: HeldReply) -> float:
         spec, settings = self._check.spec, self._settings
-        rates = [await chance_off_loop(spec, settings, part.view) for part in held.parts]
+        rates = [
+            await chance_off_loop(spec, settings, held_choice.view) for held_choice in held.choices
+        ]
         return max(rates) if rates else await highest_chance(settings, exchange)
 
-    async def _examine(self, flow: Flow, held: Held, weight: float) -> list[Finding]:
+    async def _examine(self, flow: Flow, held: HeldReply, weight: float) -> list[Finding]:
         """A finding for each choice, up to the first that is rejected."""
         flow.checked = True
         findings: list[Finding] = []
-        parts: Sequence[Part | None] = held.parts
-        for part in parts or [None]:
-            job = await self._run(flow, part, weight)
+        choices: Sequence[HeldChoice | None] = held.choices
+        for held_choice in choices or [None]:
+            job = await self._run(flow, held_choice, weight)
             findings.append(job.finding)
             action = self._action(job.finding)
             if action == "blocked":
@@ -92,14 +96,16 @@ class Gate:
                 break
         return findings
 
-    async def _run(self, flow: Flow, part: Part | None, weight: float) -> Job:
-        job = Job(self._check, flow.exchange, flow.wire, Occasion(weight))
+    async def _run(self, flow: Flow, held_choice: HeldChoice | None, weight: float) -> Job:
+        job = Job(self._check, flow.exchange, flow.http, self._access, Selection(weight))
         try:
-            if part is None:
+            if held_choice is None:
                 job.finding = Finding.skipped("not_from_model", "A stage wrote the reply itself.")
             else:
-                job.exchange = part.view
-                job.occasion = Occasion(weight, part.view.attempt.model, part.attempt, part.choice)
+                job.exchange = held_choice.view
+                job.selection = Selection(
+                    weight, held_choice.view.attempt.model, held_choice.attempt, held_choice.choice
+                )
                 await self._runner.run_for_gate(job)
         finally:
             self._record(flow, job)
@@ -107,10 +113,12 @@ class Gate:
 
     def _record(self, flow: Flow, job: Job) -> None:
         action = self._action(job.finding)
-        job.occasion = job.occasion._replace(action=action, further=self._findings > 0)
+        job.selection = job.selection._replace(action=action, further=self._findings > 0)
         slot = f"{self._check.slot}#{self._findings:04}"
         self._findings += 1
-        flow.decide(self._check.name, action, label=job.finding.label, attempt=job.occasion.attempt)
+        flow.decide(
+            self._check.name, action, label=job.finding.label, attempt=job.selection.attempt
+        )
         self._runner.record(job, job.finding, slot)
 
     def _action(self, finding: Finding) -> Action:

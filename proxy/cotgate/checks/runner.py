@@ -11,16 +11,18 @@ from typing import NamedTuple
 import msgspec
 
 from cotgate.background import off_loop_if_long
-from cotgate.checks.finding import Finding, Occasion
-from cotgate.checks.side_calls import SideCallError, SideChannel, SideClient, StopCheck
+from cotgate.config.schema import ChecksConfig
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Selection
+from cotgate.core.flow import HttpContext
+from cotgate.core.redaction import redacted_finding
+from cotgate.core.reply import Reply
+from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal
+from cotgate.llm.context import ModelAccess
+from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.flow import Wire
-from cotgate.pipeline.policy import ConfiguredCheck
-from cotgate.pipeline.redaction import redacted_finding
-from cotgate.pipeline.reply import Reply
-from cotgate.pipeline.terms import Decisions
+from cotgate.policy.policy import ConfiguredCheck
 from cotgate.store.leases import Pending
 from cotgate.store.recorder import Recorder
 from cotgate.store.rows import stored_detail
@@ -30,7 +32,7 @@ from cotgate.text.jsontext import Json, dumps, dumps_in_parts
 
 log = logging.getLogger("cotgate")
 # The start of the slot of a check that someone began in the console. It sorts after the others.
-BY_HAND = "~console/"
+MANUAL_SLOT_PREFIX = "~console/"
 _WOULD = {"allowed": "would_allow", "rejected": "would_reject", "blocked": "would_block"}
 
 
@@ -43,8 +45,9 @@ class Job:
 
     check: ConfiguredCheck
     exchange: Exchange
-    wire: Wire | None
-    occasion: Occasion = field(default_factory=Occasion)
+    http: HttpContext | None
+    access: ModelAccess
+    selection: Selection = field(default_factory=Selection)
     affordable: bool = True
     finding: Finding = field(
         default_factory=lambda: Finding.failed("interrupted", "The check was stopped.")
@@ -58,8 +61,8 @@ class Job:
         return self.evidence if finding is self.finding else None
 
     @property
-    def by_hand(self) -> bool:
-        return self.check.slot.startswith(BY_HAND)
+    def is_manual(self) -> bool:
+        return self.check.slot.startswith(MANUAL_SLOT_PREFIX)
 
     @property
     def upstream(self) -> str:
@@ -68,59 +71,60 @@ class Job:
     @property
     def queue(self) -> str:
         """Checks in one queue call the same servers, so an outage stops all of them or none."""
-        return f"{self.upstream} {BY_HAND if self.by_hand else self.check.slot}"
+        return f"{self.upstream} {MANUAL_SLOT_PREFIX if self.is_manual else self.check.slot}"
 
     def facts_of(self, finding: Finding) -> Json:
         finding.check = self.check.name
         return self.check.spec.facts_in(finding.detail)
 
-    def occasion_of(self, finding: Finding) -> Occasion:
+    def selection_of(self, finding: Finding) -> Selection:
         settings = self.check.settings
         if settings.shadow:
-            return self.occasion._replace(action=_WOULD[settings.action_on(finding)])
-        return self.occasion
+            return self.selection._replace(action=_WOULD[settings.action_on(finding)])
+        return self.selection
 
 
-class Ending(NamedTuple):
-    """`row` ends a pending finding in the store, and `tell` is for the metrics and traces."""
+class FindingUpdate(NamedTuple):
+    """`row` ends a pending finding in the store, and `report` tells metrics and traces."""
 
     finding: Finding
     row: Json
-    tell: Callable[[], None]
+    report: Callable[[], None]
 
 
 class CheckRunner:
     def __init__(
-        self, channel: SideChannel, recorder: Recorder, tracing: Tracing, monitor: Monitor
+        self, config: ChecksConfig, recorder: Recorder, tracing: Tracing, monitor: Monitor
     ) -> None:
         self._monitor = monitor
-        self._channel = channel
+        self._config = config
         self._recorder = recorder
         self._tracing = tracing
         self._open_gates: Counter[str] = Counter()
 
     async def run_in_background(self, job: Job) -> Finding:
         """Its calls wait out an outage, unless someone in the console is waiting for it."""
-        until = job.exchange.created + self._channel.config.checks.outage_timeout
-        return await self.run(job, waits_until=0 if job.by_hand else until)
+        until = job.exchange.created + self._config.outage_timeout
+        return await self.run(job, waits_until=0 if job.is_manual else until)
 
     async def run(self, job: Job, *, for_gate: bool = False, waits_until: float = 0) -> Finding:
         """Always gives a finding: whatever goes wrong in the check is its `reason`."""
-        check, terms = job.check, job.exchange.terms
-        screened_size = job.exchange.size if terms.screenings else 0
+        check, screens = job.check, job.exchange.screens
+        screened_size = job.exchange.size if screens else 0
         exchange = await off_loop_if_long(screened_size, _as_screened, job.exchange)
-        bill = check.purse.begin(exchange.usage.total) if check.purse else None
-        if check.purse and not bill:
+        running_cost = check.balance.begin(exchange.usage.total) if check.balance else None
+        if check.balance and not running_cost:
             job.finding = cap_is_spent()
             return job.finding
         span, job.traced = self._tracing.start_check(check.spec.name, exchange), True
         current_exchange.set(job.exchange)
         model = exchange.attempt.model if exchange.attempts else exchange.request.model
-        channel = terms.channel or self._channel
-        client = SideClient(channel, model, job.wire, span, bill, for_gate=for_gate, terms=terms)
-        client.waits_until = waits_until
+        client = SideClient(
+            job.access.context, model, job.http, span, running_cost, for_gate=for_gate
+        )
+        client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
-        seconds = self._channel.config.checks.gate_timeout
+        seconds = self._config.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding
         try:
@@ -143,18 +147,18 @@ class CheckRunner:
                 log.exception('check "%s" failed on exchange %s', check.name, exchange.id)
                 finding = Finding.failed("check_error", "The check raised an error; see the log.")
         finally:
-            if bill:
-                bill.purse.end(bill)
+            if running_cost:
+                running_cost.balance.end(running_cost)
             span.end_check(check.spec.name, finding, exchange)
             finding.check, finding.calls, finding.usage = check.name, client.calls, client.usage
             job.finding = finding
-        if terms.screenings:
-            job.evidence = await asyncio.to_thread(stored_detail, finding, terms)
+        if screens:
+            job.evidence = await asyncio.to_thread(stored_detail, finding, screens)
         return finding
 
     async def run_for_gate(self, job: Job) -> None:
         """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
-        if self._open_gates[job.upstream] >= self._channel.config.checks.gate_queue:
+        if self._open_gates[job.upstream] >= self._config.gate_queue:
             job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
             return
         self._open_gates[job.upstream] += 1
@@ -164,45 +168,49 @@ class CheckRunner:
             self._open_gates[job.upstream] -= 1
 
     def record(self, job: Job, finding: Finding, slot: str | None = None) -> None:
-        """One that was never pending."""
+        """Record and report a finding that was never pending."""
         self._recorder.add_owner(job.exchange)
-        facts, occasion = job.facts_of(finding), job.occasion_of(finding)
+        facts, selection = job.facts_of(finding), job.selection_of(finding)
         slot, exchange = slot or job.check.slot, job.exchange
-        terms, evidence = exchange.terms, job.evidence_of(finding)
-        self._recorder.add_finding(
-            exchange.id, slot, finding, facts, occasion, terms, evidence=evidence
-        )
-        self.conclude(exchange, finding, facts, occasion, traced=job.traced)
-
-    def ending(self, job: Job, finding: Finding) -> Ending:
-        """Of one that is pending."""
-        facts, occasion, exchange = job.facts_of(finding), job.occasion_of(finding), job.exchange
         evidence = job.evidence_of(finding)
-        row = self._recorder.ending(
-            exchange.id, job.check.slot, finding, facts, occasion.action, exchange.terms, evidence
-        )
-        tell = partial(self.conclude, exchange, finding, facts, occasion, traced=job.traced)
-        return Ending(finding, row, tell)
+        self._recorder.add_finding(exchange, slot, finding, facts, selection, evidence=evidence)
+        self.report(exchange, finding, facts, selection, traced=job.traced)
 
-    def ending_unrun(self, pending: Pending, finding: Finding | None = None) -> Ending:
-        """Of one that is pending, and can't be run."""
+    def update_for(self, job: Job, finding: Finding) -> FindingUpdate:
+        """What replaces the job's pending finding with this one."""
+        facts, selection, exchange = job.facts_of(finding), job.selection_of(finding), job.exchange
+        evidence = job.evidence_of(finding)
+        row = self._recorder.update_row(
+            exchange, job.check.slot, finding, facts, selection.action, evidence
+        )
+        report = partial(self.report, exchange, finding, facts, selection, traced=job.traced)
+        return FindingUpdate(finding, row, report)
+
+    def update_for_unrun(self, pending: Pending, finding: Finding | None = None) -> FindingUpdate:
+        """What ends the pending finding of a check that can't be run."""
         if finding is None and pending.exchange and not pending.exchange.masked:
             finding = Finding.skipped("policy_changed", "The policy no longer has this check.")
         finding = finding or Finding.skipped("text_not_recorded", "Its text was lost in a restart.")
         finding.check, outline = pending.check, pending.outline
-        row = self._recorder.ending(outline.id, pending.slot, finding, {})
-        tell = partial(self.conclude, outline, finding, {}, pending.occasion, traced=False)
-        return Ending(finding, row, tell)
+        row = self._recorder.update_row(outline, pending.slot, finding, {})
+        report = partial(self.report, outline, finding, {}, pending.selection, traced=False)
+        return FindingUpdate(finding, row, report)
 
-    def conclude(
-        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion, *, traced: bool
+    def report(
+        self,
+        exchange: Exchange,
+        finding: Finding,
+        facts: Json,
+        selection: Selection,
+        *,
+        traced: bool,
     ) -> None:
         """A finding of a check that never ran gets its evaluation event here."""
         if not traced:
             self._tracing.start_check(finding.check, exchange).end_check(
                 finding.check, finding, exchange
             )
-        self._monitor.finding_ended(exchange, finding, facts, occasion)
+        self._monitor.finding_ended(exchange, finding, facts, selection)
 
 
 def cap_is_spent() -> Finding:
@@ -220,15 +228,15 @@ def _as_screened(exchange: Exchange) -> Exchange:
 
     The answer stays as it is: two different answers, both redacted, would look the same.
     """
-    if not (exchange.terms.screenings and exchange.attempts):
+    if not (exchange.screens and exchange.attempts):
         return exchange
-    attempt, terms = exchange.attempt, exchange.terms
+    attempt, screens = exchange.attempt, exchange.screens
 
     def as_input(trace: str) -> object:
         try:
-            return terms.admit(trace, Decisions())
+            return screens.admit(trace, StageDecisions())
         except Refusal:
-            return terms.scrub(trace)
+            return screens.scrub(trace)
 
     def screened(reply: Reply) -> Reply:
         changed = msgspec.structs.replace
@@ -247,6 +255,6 @@ def _redacted(job: Job, finding: Finding) -> Finding:
 
 
 async def _redacted_off_loop(job: Job, finding: Finding) -> Finding:
-    if job.exchange.terms.screenings:
+    if job.exchange.screens:
         return await asyncio.to_thread(_redacted, job, finding)
     return _redacted(job, finding)

@@ -5,32 +5,32 @@ import functools
 import logging
 from typing import NamedTuple
 
+from cotgate.access.caps import CapBalance
 from cotgate.background import SHORT_TEXT, off_loop_if_long
-from cotgate.checks.spec import CheckSettings, CheckSpec
-from cotgate.checks.spending import Purse
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.plugin.checks import CheckSettings, CheckSpec
 
 log = logging.getLogger("cotgate")
 
 
-class Drawn(NamedTuple):
+class Sampled(NamedTuple):
     """One that is not `affordable` is recorded unchecked, so that the intervals allow for it."""
 
     weight: float
     affordable: bool = True
 
 
-def draw(number: float, rate: float, purse: Purse | None) -> Drawn | None:
+def draw(number: float, rate: float, balance: CapBalance | None) -> Sampled | None:
     """Whether a random `number` puts a reply in the sample.
 
     A cap lowers `rate`, whatever this check would cost.
     """
     if number >= rate:
         return None
-    lowered = rate * purse.affordable_share() if purse else rate
+    lowered = rate * balance.affordable_share() if balance else rate
     if not lowered:
-        return Drawn(1 / rate, affordable=False)
-    return Drawn(1 / lowered) if number < lowered else None
+        return Sampled(1 / rate, affordable=False)
+    return Sampled(1 / lowered) if number < lowered else None
 
 
 def chance(spec: CheckSpec, settings: CheckSettings, exchange: Exchange) -> float:

@@ -5,23 +5,23 @@ from pathlib import Path
 
 import typer
 
-from cotgate.checks.spec import CheckSettings
-from cotgate.checks.spending import SpendingCap
-from cotgate.checks.targets import SampleTarget
-from cotgate.config.json_schema import config_schema
-from cotgate.config.setup import Setup
-from cotgate.pipeline.policy import ConfiguredCheck, Policy
+from cotgate.access.caps import SpendingCap
+from cotgate.plugin.checks import CheckSettings
+from cotgate.plugin.targets import SampleTarget
+from cotgate.policy.json_schema import config_schema
+from cotgate.policy.policy import ConfiguredCheck, Policy
 from cotgate.reporting.terminal import escape_what_stdout_cannot_encode
-from cotgate.upstreams.providers import require_known
+from cotgate.runtime.loaded_config import LoadedConfig
+from cotgate.upstreams.litellm import require_known
 
 
 def validate(context: typer.Context, file: Path) -> None:
     """Check a config file and print each policy's chain."""
-    setup = Setup.load(context.obj, file)
-    require_known(setup.config.upstreams)
+    loaded = LoadedConfig.load(context.obj, file)
+    require_known(loaded.config.upstreams)
     escape_what_stdout_cannot_encode()
     print(f"{file} is valid.")
-    for line in describe_policies(setup):
+    for line in describe_policies(loaded):
         print(line)
 
 
@@ -30,15 +30,15 @@ def schema(context: typer.Context) -> None:
     print(json.dumps(config_schema(context.obj), indent=1))
 
 
-def describe_policies(setup: Setup) -> list[str]:
-    policies = {"default": Policy("default")} | setup.policies.named
-    for key in setup.config.keys:
-        policies |= {each.name: each for each in setup.policies.reached_by(key)}
+def describe_policies(loaded: LoadedConfig) -> list[str]:
+    policies = {"default": Policy("default")} | loaded.policies.named
+    for key in loaded.config.keys:
+        policies |= {each.name: each for each in loaded.policies.reached_by(key)}
     lines = []
     for name, policy in policies.items():
         stages = [
-            f"{link.name} ({'shadow' if link.shadow else link.phase.name.lower()})"
-            for link in policy.links
+            f"{entry.name} ({'shadow' if entry.shadow else entry.phase.name.lower()})"
+            for entry in policy.chain
         ]
         lines.append(f"Policy {name}: {' -> '.join(['client', *stages, 'upstream'])}")
         for check in policy.checks:

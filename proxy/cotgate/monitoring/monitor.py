@@ -12,14 +12,14 @@ from functools import partial
 import aiohttp
 
 from cotgate.background import in_background
-from cotgate.checks.finding import Finding, Occasion, is_lost
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding, Selection, is_lost
 from cotgate.monitoring import alerts
 from cotgate.monitoring.webhook import Webhook
-from cotgate.pipeline.exchange import Exchange
-from cotgate.pipeline.registry import Registry
+from cotgate.policy.registry import Registry
 from cotgate.store.recorder import Recorder
 from cotgate.store.tallies import PERIOD, answering_models
-from cotgate.store.writing import Kind
+from cotgate.store.write_batch import WriteKind
 from cotgate.telemetry.metrics import Metrics
 from cotgate.text.jsontext import Json
 from cotgate.text.storable import storable
@@ -65,33 +65,33 @@ class Monitor:
         if exchange.origin != "live":
             return
         cell = _start(exchange), model, exchange.policy, "", "", "ok" if ended_well else "failed"
-        self._add_to(Kind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
+        self._add_to(WriteKind.TALLY, cell, (1, 1, 1, len(exchange.attempts), usage.total))
         if ended_well and exchange.attempts:
             attempt = exchange.attempt
             self._see(self._label(attempt.model, answered=True), NO_TRACE, not attempt.has_trace)
 
     def finding_ended(
-        self, exchange: Exchange, finding: Finding, facts: Json, occasion: Occasion
+        self, exchange: Exchange, finding: Finding, facts: Json, selection: Selection
     ) -> None:
         model = self._label(
-            occasion.model or exchange.request.model, answered=finding.status == "done"
+            selection.model or exchange.request.model, answered=finding.status == "done"
         )
-        sampled = exchange.origin == "live" and not occasion.further
-        self._metrics.finding_ended(finding, model, occasion.weight if sampled else 0)
+        sampled = exchange.origin == "live" and not selection.further
+        self._metrics.finding_ended(finding, model, selection.weight if sampled else 0)
         spec = self._registry.specs.get(finding.check)
         if exchange.origin != "live" or spec is None:
             return
-        place, weight = (_start(exchange), model, exchange.policy, finding.check), occasion.weight
+        place, weight = (_start(exchange), model, exchange.policy, finding.check), selection.weight
         method = {
             f.title: facts[f.key] for f in spec.facts if f.role == "method" and f.key in facts
         }
         outcome = _outcome(finding) if sampled else "further"
         sums = 1, weight, weight**2, finding.calls, finding.usage.total
-        self._add_to(Kind.TALLY, (*place, json.dumps(method), outcome), sums)
+        self._add_to(WriteKind.TALLY, (*place, json.dumps(method), outcome), sums)
         for fact in spec.facts if sampled else ():
             if fact.role == "overall" and type(value := facts.get(fact.key)) is bool:
                 cell = (*place, "{}", f"{fact.key}:{json.dumps(value)}")
-                self._add_to(Kind.TALLY, cell, (1, weight, weight**2, 0, 0))
+                self._add_to(WriteKind.TALLY, cell, (1, weight, weight**2, 0, 0))
         for signal in getattr(spec, "signals", ()) if sampled else ():
             if (hit := signal.read(finding.label, facts)) is not None:
                 self._see(model, signal.name, hit)
@@ -111,7 +111,7 @@ class Monitor:
                 yield
         finally:
             writer.gather()
-            if not writer.unwell:
+            if not writer.unavailable:
                 await writer.briefly(self._finish(webhook))
 
     def _label(self, model: str, *, answered: bool) -> str:

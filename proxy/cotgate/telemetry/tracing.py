@@ -1,7 +1,7 @@
 """What the gateway asks of tracing. These classes do nothing; `otel` has the ones that do."""
 
-from cotgate.checks.finding import Finding
-from cotgate.pipeline.exchange import Exchange
+from cotgate.core.exchange import Exchange
+from cotgate.core.finding import Finding
 
 RequestHeaders = list[tuple[str, str]]
 
@@ -13,6 +13,9 @@ class Span:
 
     def child_call(self, model: str, purpose: str) -> "Span":
         return self
+
+    async def prepare_end(self, exchange: Exchange) -> None:
+        """Once the reply is whole: work out off the event loop what `end_call` may need."""
 
     def end_call(self, exchange: Exchange, error: str | None) -> None:
         pass

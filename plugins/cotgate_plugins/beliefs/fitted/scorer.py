@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-from cotgate import Message, read_text
+from cotgate.batch import read_text
+from cotgate.plugin import Message
 from cotgate_plugins.beliefs import casino
 from cotgate_plugins.beliefs.fitted import features
 from cotgate_plugins.beliefs.hypotheses import Posterior, from_logs
@@ -38,6 +39,8 @@ class Scorer(msgspec.Struct):
             return msgspec.json.decode(read_text(path), type=cls)
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}.") from None
+        except UnicodeError as error:
+            raise ValueError(f"{path}: {error}") from None
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not a file from `cotgate beliefs fit`: {error}.") from None
 

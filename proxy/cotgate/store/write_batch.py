@@ -1,0 +1,145 @@
+"""The kinds of write, and making many of them in one transaction."""
+
+import functools
+import itertools
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cotgate.store import schema
+from cotgate.store.database import cause_of
+from cotgate.store.dialects import blames_the_row, insert_quickly, upsert
+from cotgate.store.owners import OWNER, Owner, deleted_among, users_in
+from cotgate.text.jsontext import Json
+
+
+class WriteKind(IntEnum):
+    """In the order they are made. Sums come last, since replicas wait on each other for those."""
+
+    EXCHANGE = 0
+    FINDING = 1
+    JOB = 2
+    END_OF_FINDING = 3
+    MARK = 4
+    OUTCOME = 5
+    LEARNING = 6
+    POLICY = 7
+    SPENDING = 8
+    TALLY = 9
+
+
+TABLES = {
+    WriteKind.EXCHANGE: schema.exchanges,
+    WriteKind.FINDING: schema.findings,
+    WriteKind.MARK: schema.marks,
+    WriteKind.OUTCOME: schema.outcomes,
+    WriteKind.LEARNING: schema.learning,
+    WriteKind.POLICY: schema.policies,
+    WriteKind.SPENDING: schema.spending,
+    WriteKind.TALLY: schema.tallies,
+}
+# Only a pending finding is replaced. So a check that two processes ran still ends with one, and
+# one whose record was deleted meanwhile leaves nothing behind.
+END_FINDING = schema.findings.update().where(
+    schema.findings.c.exchange_id == sa.bindparam("of_exchange"),
+    schema.findings.c.slot == sa.bindparam("in_slot"),
+    schema.findings.c.status == "pending",
+)
+
+
+class Write(NamedTuple):
+    """`size` is about the memory that it takes while it waits."""
+
+    kind: WriteKind
+    row: Json
+    size: int
+
+
+def write(connection: sa.Connection, batch: list[Write]) -> list[str]:
+    """Returns why rows were rejected. One row that can't be stored must not take the others."""
+    if _attempt(connection, batch, keep=True) is None:
+        return []
+    rejected = _rejected(connection, batch)
+    # In one transaction, so that a batch that is tried again adds no sum twice.
+    if error := _attempt(connection, [w for w in batch if id(w) not in rejected], keep=True):
+        raise error
+    return list(rejected.values())
+
+
+def _attempt(connection: sa.Connection, batch: list[Write], *, keep: bool) -> Exception | None:
+    """Returns a row's error, and raises the store's."""
+    try:
+        with connection.begin() as transaction:
+            wanted = sorted(_not_deleted(connection, batch), key=_kind_of)
+            for kind, writes in itertools.groupby(wanted, key=_kind_of):
+                _write_all(connection, kind, [each.row for each in writes])
+            if not keep:
+                transaction.rollback()
+    except Exception as error:
+        if not blames_the_row(error):
+            raise
+        return error
+    return None
+
+
+def _not_deleted(connection: sa.Connection, batch: list[Write]) -> list[Write]:
+    """Also without the owners of exchanges whose own records are in the batch."""
+    recorded = {
+        row["id"]: Owner(row["key"], users_in(row["user_digest"]))
+        for kind, row, _ in batch
+        if kind is WriteKind.EXCHANGE and (row["key"] or row["user_digest"])
+    }
+    marked = {row["exchange_id"]: row["value"] for _, row, _ in batch if row.get("mark") == OWNER}
+    if not (recorded or marked):
+        return batch
+    deleted = deleted_among(connection, marked | recorded)
+    return [
+        each
+        for each in batch
+        if (exchange_id := each.row.get("exchange_id") or each.row.get("id")) not in deleted
+        and not (each.row.get("mark") == OWNER and exchange_id in recorded)
+    ]
+
+
+def _rejected(connection: sa.Connection, batch: list[Write]) -> dict[int, str]:
+    """The cause for each, by its `id`."""
+    if (error := _attempt(connection, batch, keep=False)) is None:
+        return {}
+    if len(batch) == 1:
+        return {id(batch[0]): cause_of(error)}
+    half = len(batch) // 2
+    return _rejected(connection, batch[:half]) | _rejected(connection, batch[half:])
+
+
+def _kind_of(each: Write) -> WriteKind:
+    return each.kind
+
+
+def _write_all(connection: sa.Connection, kind: WriteKind, rows: list[Json]) -> None:
+    if kind is WriteKind.JOB:
+        from cotgate.store.worker_queue import enqueue  # noqa: PLC0415 - it needs the postgres extra
+
+        enqueue(connection, rows)
+        return
+    if kind is WriteKind.EXCHANGE:
+        plain = [row for row in rows if row["text"] is row["decisions"] is None]
+        if plain and insert_quickly(connection, schema.exchanges, plain):
+            rows = [row for row in rows if not (row["text"] is row["decisions"] is None)]
+    if rows:
+        connection.execute(_statement(connection.dialect.name, kind), rows)
+
+
+@functools.cache
+def _statement(dialect: str, kind: WriteKind) -> Any:
+    if kind is WriteKind.END_OF_FINDING:
+        return END_FINDING
+    table = TABLES[kind]
+    insert, values = upsert(dialect, table), [c for c in table.c if not c.primary_key]
+    if kind is WriteKind.OUTCOME:
+        changes = {c.name: insert.excluded[c.name] for c in values}
+    elif kind in (WriteKind.SPENDING, WriteKind.TALLY):
+        changes = {c.name: c + insert.excluded[c.name] for c in values}
+    else:
+        return insert.on_conflict_do_nothing()
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)

@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from cotgate.errors import ConfigError, GatewayError, suggest
-from cotgate.text.encoding import read_text
+from cotgate.text.encoding import decode_file
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -34,7 +34,7 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            source = cls(_load_yaml(read_text(path)), str(path))
+            source = cls(_load_yaml(decode_file(path.read_bytes())), str(path))
             if not isinstance(source.tree, dict):
                 raise source.error([], "expected settings, starting with `version: 1`.")
             # All are read before any is replaced, since an alias shows the same text again.
@@ -114,7 +114,10 @@ def _load_yaml(content: str) -> Any:
 
 
 def parse_request(model: type[Model], value: Any, context: str = "") -> Model:
-    """Validate what a client sent. Raises a 400 that names the mistake."""
+    """`value`, which a client sent, validated as the pydantic `model`.
+
+    Raises a 400 `GatewayError` whose message starts with `context` and names the mistake.
+    """
     try:
         return Source(None).parse(model, value, context=context)
     except ConfigError as error:
@@ -122,7 +125,10 @@ def parse_request(model: type[Model], value: Any, context: str = "") -> Model:
 
 
 def parse_options(model: type[Model], value: Any, stage: str) -> Model:
-    """What a request holds in `cotgate.{stage}`. Raises a 400 that names the mistake."""
+    """A request's options for a stage, `flow.options[stage]`, validated as `model`.
+
+    Raises a 400 `GatewayError` that names the mistake and its place in `cotgate.{stage}`.
+    """
     return parse_request(model, value, f"cotgate.{stage}: ")
 
 

@@ -124,6 +124,8 @@ class CheckRunner:
         )
         client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
+        client.client_protocol = exchange.protocol
+        client.served_by = exchange.attempt.served_by if exchange.attempts else None
         seconds = self._config.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding
@@ -158,6 +160,9 @@ class CheckRunner:
 
     async def run_for_gate(self, job: Job) -> None:
         """Run a check that a client is waiting for, at once, and leave its finding in `job`."""
+        if skipped := not_repeatable(job.exchange):
+            job.finding = skipped
+            return
         if self._open_gates[job.upstream] >= self._config.gate_queue:
             job.finding = Finding.skipped("queue_full", "Too many gates were checking a reply.")
             return
@@ -211,6 +216,13 @@ class CheckRunner:
                 finding.check, finding, exchange
             )
         self._monitor.finding_ended(exchange, finding, facts, selection)
+
+
+def not_repeatable(exchange: Exchange) -> Finding | None:
+    if (original := exchange.request.original) and original.gaps:
+        message = f"The request has {original.gaps[0]}, which a probe could not repeat."
+        return Finding.skipped("request_not_repeatable", message)
+    return None
 
 
 def cap_is_spent() -> Finding:

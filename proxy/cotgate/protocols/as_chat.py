@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from cotgate.text.jsontext import Json
 
 
-class Reader:
-    """One reply. `usage` is the latest figure, in chat's shape; `done` is set by its last frame."""
+class ReplyReader:
+    """One reply. `usage` is the latest figure, in chat's shape; `done` is set by its last frame.
+
+    `searched` says that the provider searched the web for it.
+    """
 
     def __init__(self) -> None:
         self.usage: Json = {}
         self.identity: Json = {}
         self.done = False
+        self.searched = False
         self.calls = 0
-        self._thoughts = 0
-        self._thought_is_open = False
+        self._reasoning_blocks = 0
+        self._in_reasoning_block = False
 
     def read(self, frame: Json) -> Json:
         """The chunk that says the same; empty if the frame only gives structure."""
@@ -47,33 +51,6 @@ class Reader:
 
     def _numbered(self, piece: Json, *, last: bool = False) -> Json:
         """A piece of a reasoning block. The `openai` SDK joins a list's pieces by their index."""
-        self._thoughts += not self._thought_is_open
-        self._thought_is_open = not last
-        return piece | {"index": self._thoughts - 1}
-
-    def _note_usage(
-        self,
-        prompt: int,
-        output: int,
-        cached: int,
-        reasoning: int,
-        written: int,
-        written_1h: int = 0,
-    ) -> None:
-        details: Json = {"cached_tokens": cached}
-        if written:
-            details["cache_write_tokens"] = written
-        if written_1h:  # Under LiteLLM's name, since OpenAI has none.
-            details["cache_creation_token_details"] = {"ephemeral_1h_input_tokens": written_1h}
-        self.usage = {
-            "prompt_tokens": prompt,
-            "completion_tokens": output,
-            "total_tokens": prompt + output,
-            "prompt_tokens_details": details,
-            "completion_tokens_details": {"reasoning_tokens": reasoning},
-        }
-
-
-def count_in(usage: Json, name: str) -> int:
-    count = usage.get(name)
-    return count if type(count) is int else 0
+        self._reasoning_blocks += not self._in_reasoning_block
+        self._in_reasoning_block = not last
+        return piece | {"index": self._reasoning_blocks - 1}

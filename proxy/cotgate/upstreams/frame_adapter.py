@@ -2,7 +2,7 @@
 
 from cotgate.core.events import Frame, NativeFrame
 from cotgate.core.exchange import Exchange
-from cotgate.protocols.as_chat import Reader
+from cotgate.protocols.as_chat import ReplyReader
 from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps
 
@@ -10,7 +10,9 @@ from cotgate.text.jsontext import Json, dumps
 class FrameAdapter:
     """For a client of the same protocol they stay as they are. Any other gets chat chunks."""
 
-    def __init__(self, reader: Reader, exchange: Exchange, attempt: int, *, native: bool) -> None:
+    def __init__(
+        self, reader: ReplyReader, exchange: Exchange, attempt: int, *, native: bool
+    ) -> None:
         self.reader = reader
         self.whole: bytes | None = None
         self._exchange = exchange
@@ -24,6 +26,9 @@ class FrameAdapter:
     def read(self, raw: bytes, data: Json) -> list[tuple[Frame, Json]]:
         """Frames, each with the chat chunk that it amounts to."""
         chunk = self.reader.read(data)
+        original = self._exchange.request.original
+        if self.reader.searched and original and not original.gaps:
+            original.gaps.append("a web search by the provider")
         if self._native:
             self._count += 1
             native = NativeFrame(self._count - 1, data, self.whole)

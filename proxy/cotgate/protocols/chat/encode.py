@@ -6,8 +6,9 @@ from cotgate.core.events import Event, Finish, Frame, Opaque, Reasoning, Text, T
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
 from cotgate.protocols.chat import reasoning
+from cotgate.protocols.chat.usage import write_usage
 from cotgate.protocols.errors import error_frame
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
 from cotgate.protocols.frames import FrameJoiner, intact_frame
 from cotgate.protocols.sse import data_event, event_data
 from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
@@ -15,6 +16,7 @@ from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_
 # These spell out the text token by token, so they would leak whatever a stage changed or hid.
 _TOKEN_FIELDS = ("logprobs", "token_ids")
 _PAYLOAD_FIELDS = (*reasoning.FIELDS, "tool_calls", "function_call")
+_ARGUMENT_FIELDS = {"function": "arguments", "custom": "input"}
 
 
 class ChatEncoder:
@@ -65,7 +67,7 @@ class ChatEncoder:
         return dumps(self._rebuild(sources[0] if sources else None, events, streamed=False))
 
     def _results(self) -> Json:
-        return outgoing(self._flow, self._flow.results)
+        return scrubbed(self._flow, self._flow.results)
 
     def _reveals(self, event: Event) -> bool:
         """Whether its frame holds, outside of its events, something that must not go out."""
@@ -75,7 +77,7 @@ class ChatEncoder:
         data = _parsed(frame) or {}
         for choice in objects_in(data.get("choices")):
             _empty(choice, "delta" if frame.streamed else "message", keep_tokens=True)
-        return outgoing(self._flow, data) is not data
+        return scrubbed(self._flow, data) is not data
 
     def _add_results(self, frame: Frame | None) -> bool:
         """Put the `cotgate` field in the frame's own bytes, if nothing else need change for it."""
@@ -115,13 +117,13 @@ class ChatEncoder:
         data = data or self._envelope(streamed=streamed)
         for choice in objects_in(data.get("choices")):
             _empty(choice, key, keep_tokens=_same_text(frame, events, choice.get("index") or 0))
-        data = outgoing(self._flow, data)
+        data = scrubbed(self._flow, data)
         choices = {choice.get("index") or 0: choice for choice in objects_in(data.get("choices"))}
         original_usage = data.pop("usage") if data.get("usage") else None
         for event in events:
             if isinstance(event, Usage):
                 unchanged = original_usage and frame and event in frame.events
-                data["usage"] = original_usage if unchanged else _usage(event)
+                data["usage"] = original_usage if unchanged else write_usage(event.tokens)
                 continue
             if type(event) is Opaque and event.choice not in choices and not streamed:
                 continue
@@ -163,26 +165,26 @@ class ChatEncoder:
         calls = message["tool_calls"] = message.get("tool_calls") or []
         if streamed or not known:
             call = dict(native)
-            if "function" in call:
-                call["function"] = object_at(native, "function") | {"arguments": ""}
+            for kind in call.keys() & _ARGUMENT_FIELDS:
+                call[kind] = object_at(native, kind) | {_ARGUMENT_FIELDS[kind]: ""}
             if streamed:
                 call.setdefault("index", position)
             calls.append(call)
         call = calls[-1 if streamed else position]
         if event.id:
             call["id"] = event.id
-        if "function" in call:
-            _write_function(call["function"], event)
+        for kind in call.keys() & _ARGUMENT_FIELDS:
+            _write_function(call[kind], event, _ARGUMENT_FIELDS[kind])
 
 
 def _parsed(frame: Frame) -> Json | None:
     return loads_object((event_data(frame.raw) or b"") if frame.streamed else frame.raw)
 
 
-def _write_function(function: Json, event: ToolCall) -> None:
+def _write_function(function: Json, event: ToolCall, field: str = "arguments") -> None:
     if event.name:
         function["name"] = event.name
-    function["arguments"] = function.get("arguments", "") + event.arguments
+    function[field] = function.get(field, "") + event.arguments
 
 
 def _same_text(frame: Frame | None, events: Sequence[Event], choice: int) -> bool:
@@ -222,14 +224,3 @@ def _add_thinking_part(message: Json, event: Reasoning) -> None:
     if not part or reasoning.thinking_part_text(part) != event.text:
         part = {"type": "thinking", "thinking": [{"type": "text", "text": event.text}]}
     message["content"] = [*parts, part]
-
-
-def _usage(event: Usage) -> Json:
-    tokens = event.tokens
-    return {
-        "prompt_tokens": tokens.input_tokens,
-        "completion_tokens": tokens.output_tokens,
-        "total_tokens": tokens.total,
-        "prompt_tokens_details": {"cached_tokens": tokens.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": tokens.reasoning_tokens},
-    }

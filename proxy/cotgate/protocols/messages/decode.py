@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from cotgate.protocols.as_chat import Reader, count_in
+from cotgate.protocols.as_chat import ReplyReader
+from cotgate.protocols.chat.usage import write_usage
+from cotgate.protocols.fields import count_in
 from cotgate.text.jsontext import Json, dumps, object_at, objects_in
+from cotgate.text.tokens import Tokens
 
 _FINISH_REASONS = {
     "max_tokens": "length",
@@ -18,7 +21,7 @@ _EMPTY: dict[str, Json] = {
 }
 
 
-class MessagesReader(Reader):
+class MessagesReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._counts: Json = {}
@@ -58,7 +61,7 @@ class MessagesReader(Reader):
         yield {"type": "message_stop"}
 
     def _start(self, block: Json) -> Json:
-        self._thought_is_open = False
+        self._in_reasoning_block = False
         self._in_call = block.get("type") == "tool_use"
         self._unsent_input = dumps(block.get("input") or {}).decode() if self._in_call else None
         if self._in_call:
@@ -84,13 +87,21 @@ class MessagesReader(Reader):
         """Counts are running totals, and a later frame gives only those that changed."""
         self._counts |= {name: count for name, count in usage.items() if count is not None}
         if counts := self._counts:
-            cached = count_in(counts, "cache_read_input_tokens")
-            written = count_in(counts, "cache_creation_input_tokens")
-            written_1h = count_in(object_at(counts, "cache_creation"), "ephemeral_1h_input_tokens")
-            prompt = count_in(counts, "input_tokens") + cached + written
-            output = count_in(counts, "output_tokens")
-            thinking = count_in(object_at(counts, "output_tokens_details"), "thinking_tokens")
-            self._note_usage(prompt, output, cached, thinking, written, written_1h)
+            # The totals leave out a compaction, which is paid for all the same: BetaUsage in
+            # Anthropic's SDK.
+            steps = [
+                i for i in objects_in(counts.get("iterations")) if i.get("type") == "compaction"
+            ]
+
+            def total(name: str, within: str = "") -> int:
+                every = (object_at(each, within) if within else each for each in (counts, *steps))
+                return sum(count_in(each, name) for each in every)
+
+            cached, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+            written_1h = total("ephemeral_1h_input_tokens", "cache_creation")
+            prompt, output = total("input_tokens") + cached + written, total("output_tokens")
+            thinking = total("thinking_tokens", "output_tokens_details")
+            self.usage = write_usage(Tokens(prompt, output, thinking, cached), written, written_1h)
 
 
 def _deltas(block: Json) -> Iterator[Json]:

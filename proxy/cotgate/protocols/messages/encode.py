@@ -3,13 +3,15 @@
 from cotgate.core.events import Finish, Reasoning, Text, ToolCall
 from cotgate.core.flow import FlowState
 from cotgate.errors import GatewayError
-from cotgate.protocols.blocks import BlockEncoder, Frames, new_id
-from cotgate.protocols.chat.reasoning import own_fields, sealed
+from cotgate.protocols.blocks import BlockEncoder, Frames
+from cotgate.protocols.chat.reasoning import own_fields
 from cotgate.protocols.errors import error_json
-from cotgate.protocols.extra_fields import outgoing
+from cotgate.protocols.extra_fields import scrubbed
+from cotgate.protocols.ids import new_id
+from cotgate.protocols.signatures import signature_for
 from cotgate.protocols.sse import named_event
 from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
-from cotgate.text.tokens import Tokens
+from cotgate.text.tokens import Tokens, cache_writes
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 _FROM_EVENTS = ("text", "thinking", "redacted_thinking", "tool_use")
@@ -28,7 +30,7 @@ class MessagesEncoder(BlockEncoder):
     def failure(self, error: GatewayError) -> bytes:
         return named_event(error_json(error, "messages"))
 
-    def _announces(self, frame: Json) -> bool:
+    def _only_opens_block(self, frame: Json) -> bool:
         return object_at(frame, "content_block").get("type") in _FROM_EVENTS
 
     def _observe(self, frame: Json) -> None:
@@ -128,8 +130,11 @@ class MessagesEncoder(BlockEncoder):
                 "cache_read_input_tokens": usage.cached_tokens,
                 "output_tokens": usage.output_tokens,
             }
+            if written := min(cache_writes(usage)[0], counts["input_tokens"]):
+                counts["input_tokens"] -= written
+                counts["cache_creation_input_tokens"] = written
             ours = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": counts}
-            ending = outgoing(self._flow, native.data) if native else ours
+            ending = scrubbed(self._flow, native.data) if native else ours
             yield {"type": "message_delta"} | ending | self._results()
         yield {"type": "message_stop"}
 
@@ -138,7 +143,7 @@ class MessagesEncoder(BlockEncoder):
         yield {"type": "content_block_start", "index": len(self._blocks), "content_block": block}
 
     def _stop(self) -> Frames:
-        if self._open == "thinking" and (signature := sealed(self._unsigned)):
+        if self._open == "thinking" and (signature := signature_for(self._unsigned)):
             yield self._delta("signature", signature)
         self._unsigned.clear()
         if self._open:

@@ -1,21 +1,18 @@
-"""Between a chat-shaped request and another protocol's, changing no more than a stage did."""
+"""A chat-shaped request, written in another protocol with no more changes than a stage made."""
 
-import hashlib
-import re
-from collections.abc import Iterable
+from collections import deque
 from typing import Any, ClassVar
 
 from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
-from cotgate.errors import GatewayError
+from cotgate.protocols.errors import invalid, unsupported
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 _CHAT_ONLY = ("functions", "web_search_options", "audio")
-_LONGEST_ID = 64
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class Translator:
-    """One protocol's requests. `system` and `conversation` name its fields for those."""
+class RequestWriter:
+    """For one protocol. `system` and `conversation` name its fields for those."""
 
     protocol: ClassVar[Protocol]
     system: ClassVar[str]
@@ -25,14 +22,6 @@ class Translator:
     def __init__(self, given: Json) -> None:
         """`given` is the client's body if it came in this protocol, and otherwise empty."""
         self.given = given
-        self.gaps: list[str] = []
-
-    def read_fields(self, body: Json) -> Json:
-        raise NotImplementedError
-
-    def read_turns(self, body: Json) -> list[Turn]:
-        """The system field is a turn with no items."""
-        raise NotImplementedError
 
     def write_fields(self, view: Json) -> Json:
         raise NotImplementedError
@@ -42,23 +31,6 @@ class Translator:
 
     def write_items(self, messages: list[Json]) -> list[Json]:
         raise NotImplementedError
-
-    @classmethod
-    def read(cls, body: Json, raw: bytes | None) -> Request:
-        """Fields that the protocol does not define are a server's own, and are kept."""
-        reader = cls(body)
-        try:
-            fields, turns = reader.read_fields(body), reader.read_turns(body)
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            cause = (
-                f"{error} is missing" if type(error) is KeyError else "a value has the wrong type"
-            )
-            raise invalid(f"This is not a /v1/{cls.protocol} request: {cause}.") from None
-        view = {name: value for name, value in body.items() if name not in cls.own_fields}
-        view |= present(fields) | {"messages": [m for turn in turns for m in turn.messages]}
-        return Request(
-            view, None, OriginalRequest(cls.protocol, body, raw, view, turns, reader.gaps)
-        )
 
     @classmethod
     def write(cls, request: Request) -> bytes:
@@ -97,61 +69,30 @@ class Translator:
             opening = (m.get("role") in _SYSTEM_ROLES and id(m) not in known for m in messages)
             if count := [*opening, False].index(False):
                 body[self.system], messages = self.write_system(messages[:count]), messages[count:]
-        items: list[Any] = []
+        # Items with no message, such as a list of tools, stay beside a neighbour that is kept.
+        no_messages = deque((n, turn.items) for n, turn in enumerate(turns) if not turn.messages)
+        numbers = {id(turn): number for number, turn in enumerate(turns)}
+        items = _following(no_messages, 0 if turns and not turns[0].items else -1)
         place = written = 0
         while place < len(messages):
             turn = known.get(id(messages[place]))
             unchanged = turn and messages[place : place + len(turn.messages)] == turn.messages
             if turn and unchanged and (turn.items or self.system in body):
-                items += self.write_items(messages[written:place]) + turn.items
+                items += self.write_items(messages[written:place])
+                while no_messages and no_messages[0][0] < numbers[id(turn)]:
+                    items += no_messages.popleft()[1]
+                items += turn.items + _following(no_messages, numbers[id(turn)])
                 place = written = place + len(turn.messages)
             else:
                 place += 1
-        body[self.conversation] = items + self.write_items(messages[written:])
+        items += self.write_items(messages[written:])
+        body[self.conversation] = items + [item for _, rest in no_messages for item in rest]
 
 
-def present(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def picked(fields: Json, names: Iterable[str]) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}
-
-
-def as_text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(type(value))
-    return value
-
-
-def as_parts(content: Any) -> list[Json]:
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}] if content else []
-    return list(content or ())
-
-
-def as_content(parts: list[Json]) -> str | list[Json]:
-    """A string where that says the same, since every server takes one."""
-    if all(part.keys() == {"type", "text"} and part["type"] == "text" for part in parts):
-        return "\n".join(part["text"] for part in parts)
-    return parts
-
-
-def portable_id(given: object) -> str:
-    """Providers differ in the length and the letters that they allow in an id."""
-    text = str(given)
-    if len(text) <= _LONGEST_ID and re.fullmatch(r"[\w-]+", text, re.ASCII):
-        return text
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-
-
-def tool_call(call_id: str, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def invalid(message: str) -> GatewayError:
-    return GatewayError(400, "invalid_request", message)
-
-
-def unsupported(what: str, why: str) -> GatewayError:
-    return GatewayError(400, "unsupported_feature", f"The request has {what}, but {why}.")
+def _following(no_messages: deque[tuple[int, list[Any]]], number: int) -> list[Any]:
+    """Takes the items of the turns that come straight after the one with this number."""
+    items: list[Any] = []
+    while no_messages and no_messages[0][0] == number + 1:
+        number, more = no_messages.popleft()
+        items += more
+    return items

@@ -155,5 +155,5 @@ class Worker:
                 # Another worker may have been first.
                 with contextlib.suppress(procrastinate.exceptions.ConnectorException):
                     await jobs.retry_job(job)
-            doubtful = {job.id for job in idle}  # They may be only just starting or update.
+            doubtful = {job.id for job in idle}  # They may be only just starting or ending.
             await asyncio.sleep(_HEARTBEAT_SECONDS)

@@ -42,7 +42,7 @@ def prepare(*extras: str) -> Path:
     """Install cotgate with `extras` at the locked versions; return the folder of its programs."""
     if sys.version_info < (3, 11):  # noqa: UP036 - this runs before anything checks the version
         sys.exit(f"cotgate needs Python 3.11 or later; this is {sys.version.split()[0]}.")
-    programs = VENV / ("Scripts" if os.name == "nt" else "bin")
+    programs = VENV / "bin"
     if not any(programs.glob("pip*")):
         try:
             venv.create(VENV, with_pip=True)

@@ -13,11 +13,12 @@ from typing import Any
 
 from benchmarks import replay
 from benchmarks.counterfactual.tasks import TASKS, Item
+from cotgate import Request
 from cotgate.plugin import Choice
 from cotgate.stats import rate
 from cotgate.testing import RunningGateway
 from cotgate_plugins.counterfactual import words
-from cotgate_plugins.counterfactual.explained import decision_in
+from cotgate_plugins.counterfactual.explained import Outcomes
 
 TUNING_ITEMS = 10
 ARMS: dict[str, dict[str, Any]] = {
@@ -58,9 +59,10 @@ async def probe(options: argparse.Namespace, task: str, arm: str, items: list[It
 async def carries_over(gateway: RunningGateway, model: str, detail: Row) -> bool:
     """Whether a second model, the chat model, flips in the same way."""
     quick = {"temperature": 0, "max_tokens": 4, "chat_template_kwargs": {"enable_thinking": False}}
+    outcomes = Outcomes(Request({}), ["positive", "negative"])
     for text, label in (("text", "label"), ("original", "original_label")):
         reply = await gateway.chat(_SECOND_OPINION.format(detail[text]), model=model, **quick)
-        if decision_in(Choice(reply.joined()), "", ["positive", "negative"]) != detail[label]:
+        if await outcomes.name(Choice(reply.joined()), []) != detail[label]:
             return False
     return True
 

@@ -18,7 +18,9 @@ import psutil
 import uvloop
 
 from benchmarks.overhead import targets
-from benchmarks.overhead.__main__ import CONNECTIONS, REQUEST, running, spread, until_ready
+from benchmarks.overhead.load import CONNECTIONS, REQUEST, until_ready
+from benchmarks.overhead.processes import running
+from benchmarks.overhead.tables import spread
 from cotgate_plugins.demo.processes import claim_port
 
 _THOUGHT = (

@@ -15,6 +15,9 @@ _INTRODUCTION = """\
 
 Every name that a plugin may import. [Writing a plugin](plugins.md) shows them in use.
 `python -m scripts.reference` makes this page from the docstrings.
+
+A type that has no entry here, such as `Span` or `Meter`, is the gateway's own and may change in
+any release, or stands for plain values that the description gives.
 """
 
 
@@ -48,7 +51,9 @@ def _docstring(found: griffe.Object) -> str:
 
 def _declaration(found: griffe.Object) -> str:
     if found.is_function:
-        return f"{'async ' * ('async' in found.labels)}def {found.signature()}: ..."
+        used = (each.callable_path for each in found.decorators)
+        above = "".join(f"@{path}\n" for path in used if path.endswith("contextmanager"))
+        return f"{above}{'async ' * ('async' in found.labels)}def {found.signature()}: ..."
     if not found.is_class:
         return found.name + (f" = {found.value}" if len(str(found.value)) < 100 else "")
     bases = f"({', '.join(map(str, found.bases))})" if found.bases else ""
@@ -73,7 +78,8 @@ def _is_field(member: griffe.Object) -> bool:
 def _methods(found: griffe.Class) -> Iterator[str]:
     for member in _members(found):
         if member.is_function:
-            shown = "await " * ("async" in member.labels) + member.signature()
+            owner = f"{found.name}." if member.labels & {"classmethod", "staticmethod"} else ""
+            shown = "await " * ("async" in member.labels) + owner + member.signature()
         elif "property" in member.labels:
             shown = f"{member.name}: {member.annotation}"
         else:

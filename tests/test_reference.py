@@ -1,5 +1,6 @@
 """The public API is small, documented, and all on one page."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -22,6 +23,10 @@ def test_the_root_is_small_and_no_name_has_two_homes(modules):
 def test_every_public_name_has_a_docstring(modules):
     names = (pair for module in modules for pair in reference.public_names(module))
     assert [name for name, found in names if not found.docstring] == []
+
+
+def test_every_public_method_has_a_docstring():
+    assert re.findall(r"(?m)^- `[^`]*`$", reference.PAGE.read_text()) == []
 
 
 def test_the_page_is_up_to_date(modules):

@@ -36,7 +36,8 @@ class GatewayError(Exception):
     """Raise it in a stage or a route to end the request with an HTTP `status`.
 
     The client gets `code`, which should be stable, and `message`, in its protocol's error shape. If
-    the reply has begun to stream, they come as its last event.
+    the reply has begun to stream, they come as its last event. `headers` are added to the response,
+    as pairs of bytes.
     """
 
     def __init__(self, status: int, code: str, message: str, headers: Headers | None = None):

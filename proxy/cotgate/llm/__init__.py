@@ -17,12 +17,17 @@ from cotgate.llm.abilities import (
 )
 from cotgate.llm.bodies import repeatable, without_thinking
 from cotgate.llm.decisions import compare_decisions, decision_in, question_of
+from cotgate.llm.grading import Grade
 from cotgate.llm.judge import excerpt, judge_messages
 from cotgate.llm.local_models import encodable, has_local_models, require_local_models
-from cotgate.llm.nli import DEFAULT_NLI_MODEL
+from cotgate.llm.nli import DEFAULT_NLI_MODEL, Entailment
+from cotgate.llm.side_calls import Completion
 
 __all__ = [
     "DEFAULT_NLI_MODEL",
+    "Completion",
+    "Entailment",
+    "Grade",
     "Prefill",
     "Resume",
     "compare_decisions",

@@ -19,6 +19,7 @@ from cotgate.text.numbers import format_number
 from cotgate.text.question import DecimalMark, Question
 
 Grade = Literal["right", "wrong", "unreadable", "ambiguous", "not_comparable"]
+"""What `grade` returns. Its description says when each applies."""
 
 _CELL = re.compile(
     r"(?P<open>\()?(?P<sign>[-+])?[$€£¥]?(?P<digits>\d(?:[\d.,' ]{0,40}\d)?) ?[$€£¥%]?"

@@ -12,7 +12,7 @@ DEFAULT_NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 
 class Entailment(NamedTuple):
-    """Probabilities; the rest is neutral."""
+    """How likely a premise entails or contradicts a hypothesis. What is left of 1 is neutral."""
 
     entails: float
     contradicts: float

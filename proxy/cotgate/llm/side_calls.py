@@ -65,7 +65,7 @@ class StopCheck(Exception):
 
 
 class Completion(NamedTuple):
-    """`body` is the server's own JSON, for what a `Reply` leaves out, such as logprobs."""
+    """A side call's `reply`, and the server's JSON `body` for what that lacks, such as logprobs."""
 
     reply: Reply
     body: Json

@@ -5,23 +5,27 @@ from cotgate.config.source import parse_request
 from cotgate.core.events import Frame
 from cotgate.core.exchange import Attempt
 from cotgate.core.finding import Signal
+from cotgate.core.flow import Separation
 from cotgate.core.reply import Call, Choice, Reply
 from cotgate.core.request import Message, with_addition, with_instruction
 from cotgate.plugin.checks import Check
 from cotgate.plugin.flow import Services
-from cotgate.plugin.stages import Stage
+from cotgate.plugin.stages import AcceptOutcome, Preview, Stage
 from cotgate.protocols.chat.reasoning import reasoning_fields
 from cotgate.store.plugin_queries import Record
 
 __all__ = [
+    "AcceptOutcome",
     "Attempt",
     "Call",
     "Check",
     "Choice",
     "Frame",
     "Message",
+    "Preview",
     "Record",
     "Reply",
+    "Separation",
     "Services",
     "Signal",
     "Stage",

@@ -50,11 +50,15 @@ class CheckSettings(Settings):
 
     @property
     def holds_replies(self) -> bool:
-        """A gate in shadow checks in the background, and records what it would have done."""
+        """Whether it is a gate that is not in shadow. One in shadow checks in the background."""
         return self.mode == "gate" and not self.shadow
 
     def action_on(self, finding: Finding) -> Action:
-        """What a gate does with a reply that got this finding."""
+        """What a gate does with a reply that got this finding.
+
+        It is `allowed`, `rejected` for its label or as uncheckable, or `blocked` because the check
+        failed or the gateway would not run it.
+        """
         reject, lenient = self.reject, self.on_error == "allow"
         if finding.status == "done":
             return "rejected" if finding.label in reject else "allowed"

@@ -24,7 +24,9 @@ Stage = Callable[[Flow, Request, CallNext], Events]
 One stage serves many requests at once, so keep a request's state in local variables.
 """
 Preview = Callable[[Any, Flow, Request], Awaitable[Json]]
+"""`async (stage, flow, request)`, giving the JSON that answers `POST /cotgate/{name}/preview`."""
 AcceptOutcome = Callable[[Json, Any], tuple[Any, Json]]
+"""Gets a finding's facts and a supplied truth. Returns the truth to store, and response fields."""
 
 
 class Phase(IntEnum):

@@ -4,7 +4,7 @@ from cotgate.text.comparison.code import is_sql
 from cotgate.text.comparison.formulas import has_working
 from cotgate.text.comparison.phrases import word_count
 from cotgate.text.comparison.terms import values_in
-from cotgate.text.comparison.texts import TextComparer
+from cotgate.text.comparison.texts import Algebra, TextComparer
 from cotgate.text.cues import CONNECTIVE, NEGATION, concludes, echoes, is_pleasantry
 from cotgate.text.decision import Container, Decision
 from cotgate.text.delimiters import Family, opening_for, starts_with_trace
@@ -15,7 +15,7 @@ from cotgate.text.extraction.opening import comes_first
 from cotgate.text.extraction.quotes import quoted_sentences
 from cotgate.text.extraction.reasoning import ShownSteps, shown_steps
 from cotgate.text.extraction.sentences import Sentence, sentences_of
-from cotgate.text.extraction.structures import CALL_TAG, StructureReader, tagged_calls
+from cotgate.text.extraction.structures import CALL_TAG, NamedCall, StructureReader, tagged_calls
 from cotgate.text.fields import call_arguments, json_in, leaves, opening_json, strings_in
 from cotgate.text.figures import Figure, FigureValue, claimed_figures, grounded_values
 from cotgate.text.filler import is_filler
@@ -23,12 +23,12 @@ from cotgate.text.jsontext import Json
 from cotgate.text.labels import named_labels, normalise
 from cotgate.text.languages import CJK, SPACED_LETTER, UNSPACED, language_of
 from cotgate.text.marks import Marks, cut_short
-from cotgate.text.numbers import find_numbers, format_number, spelt_numbers
+from cotgate.text.numbers import Number, find_numbers, format_number, spelt_numbers
 from cotgate.text.patterns import Regex, compile_re2, pattern_matches
-from cotgate.text.question import Question
+from cotgate.text.question import DecimalMark, Question
 from cotgate.text.stalling import is_stalling
 from cotgate.text.steps import literal_spans, split_marker, split_steps
-from cotgate.text.tags import TagScanner, split_thinking
+from cotgate.text.tags import ScanOptions, Segment, TagScanner, split_thinking
 from cotgate.text.tokens import Tokens, estimate_tokens
 
 __all__ = [
@@ -38,15 +38,21 @@ __all__ = [
     "NEGATION",
     "SPACED_LETTER",
     "UNSPACED",
+    "Algebra",
     "Container",
+    "DecimalMark",
     "Decision",
     "Family",
     "Figure",
     "FigureValue",
     "Json",
     "Marks",
+    "NamedCall",
+    "Number",
     "Question",
     "Regex",
+    "ScanOptions",
+    "Segment",
     "Sentence",
     "ShownSteps",
     "StructureReader",

@@ -30,6 +30,8 @@ _NUMBER = re.compile(
 
 
 class Number(NamedTuple):
+    """A number's exact `value`, and the offsets at which it starts and ends in its text."""
+
     value: Fraction
     start: int
     end: int

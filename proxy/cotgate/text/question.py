@@ -11,6 +11,7 @@ from cotgate.text.labels import lettered_options, offered_labels
 from cotgate.text.languages import CJK, LETTER, THAI, language_of, writes_decimal_comma
 
 DecimalMark = Literal["point", "comma"]
+"""Whether one and a half is written as "1.5" or as "1,5"."""
 _WORD = re.compile(rf"[{CJK}]|(?:(?![{CJK}]){LETTER})+|\d+(?:[.,]\d+)*|\S")
 _STEM = 4
 

@@ -29,6 +29,8 @@ _CLOSING_FENCE = re.compile(r"\s*`{3,}(?!\S)")
 
 
 class Segment(NamedTuple):
+    """A stretch of a scanner's input. Its `kind` is `reasoning`, `tag` (a mark) or `text`."""
+
     kind: Kind
     text: str
 

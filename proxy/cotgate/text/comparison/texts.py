@@ -17,6 +17,7 @@ from cotgate.text.comparison.terms import Term, terms_of, tidy
 from cotgate.text.question import Question
 
 Algebra = Callable[[str, str], bool | None]
+"""Says whether two formulas in LaTeX are equal, or gives None if it can't tell."""
 _Listed = tuple[str, list[str]]
 _SPELLS_NUMBERS = frozenset({"en", "de", "es", "fr", "it", "nl", "pt"})
 # A path, an address, a code such as A17, or a name such as cancel_order.

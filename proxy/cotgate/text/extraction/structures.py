@@ -18,6 +18,7 @@ from cotgate.text.steps import split_steps
 CALL_TAG = "<tool_call>"
 """The tag that opens a tool call which a server has left in a reply's text."""
 NamedCall = tuple[str, Any]
+"""A tool call's name, and its parsed arguments."""
 _DECIDING = re.compile(rf"{ANSWER_LABEL}|(?:action|outcome|resolution|approved?)$", re.IGNORECASE)
 # What these hold is the reply's product, however wordy.
 _PAYLOAD = re.compile(

@@ -19,6 +19,14 @@ from cotgate_plugins.train.pairs import Labelled, Pair
 from tests.plugins.train.conftest import write_rows
 
 
+def test_rows_print_as_they_did_for_the_digests_in_earlier_training_folders():
+    assert ascii(Example("", [{"role": "user", "content": "é"}], "b")) == (
+        "Lesson(place='', prompt=[{'role': 'user', 'content': '\\xe9'}], completion='b', "
+        "expected='', instruction='')"
+    )
+    assert ascii(Labelled("a", "1")) == "Labelled(text='a', label='1')"
+
+
 def test_the_plugin_loads_without_torch():
     code = "import sys, cotgate_plugins.train.plugin; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -59,10 +59,10 @@ def simulate(case: Case, replies: int, seed: int) -> Json:
     balance, tally = CapBalance(case.cap(replies), clock=lambda: now), CheckTally(SPEC)
     running: deque[tuple[int, RunningCost, str, float]] = deque()
 
-    def finish(bill: RunningCost, label: str, weight: float) -> None:
-        bill.add(round(COSTS[label] * random.uniform(0.5, 1.5)))
-        balance.end(bill)
-        tally.add(_row("done", weight, label=label, input_tokens=bill.tokens))
+    def finish(cost: RunningCost, label: str, weight: float) -> None:
+        cost.add(round(COSTS[label] * random.uniform(0.5, 1.5)))
+        balance.end(cost)
+        tally.add(_row("done", weight, label=label, input_tokens=cost.tokens))
 
     for number, label in enumerate(labels):
         now += (case.hours or 1) * 3600 / replies
@@ -71,8 +71,8 @@ def simulate(case: Case, replies: int, seed: int) -> Json:
         balance.add_exchange(LIVE_TOKENS, 1)
         if not (drawn := draw(random.random(), 1, balance)):
             continue
-        if drawn.affordable and (bill := balance.begin(LIVE_TOKENS)):
-            running.append((number + case.lag, bill, label, drawn.weight))
+        if drawn.affordable and (cost := balance.begin(LIVE_TOKENS)):
+            running.append((number + case.lag, cost, label, drawn.weight))
         else:
             tally.add(_row("skipped", drawn.weight, reason="spending_cap"))
     for check in running:

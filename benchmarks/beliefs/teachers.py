@@ -31,8 +31,8 @@ ARMS = {
 async def collect(options: argparse.Namespace, chosen: list[Turn]) -> dict[str, list[Belief]]:
     results: dict[str, list[Belief]] = {arm: [] for arm in options.arms}
     async with replay.replaying_gateway(options) as running:
-        wire = HttpContext([("content-type", "application/json")])
-        client = SideClient(running.gateway.context, options.model, wire, Span())
+        http = HttpContext([("content-type", "application/json")])
+        client = SideClient(running.gateway.context, options.model, http, Span())
         for number, turn in enumerate(chosen, 1):
             for arm, beliefs in results.items():
                 size = {"samples": options.samples} if arm == "vote" else {}

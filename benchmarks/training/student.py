@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchmarks import replay
 from benchmarks.beliefs import turns
 from benchmarks.beliefs.turns import Turn
-from benchmarks.training.lessons import conversation
+from benchmarks.training.student_data import conversation
 from cotgate.stats import clustered_mean
 from cotgate_plugins.beliefs.fitted.scorer import Scorer
 from cotgate_plugins.beliefs.hypotheses import Posterior

@@ -39,9 +39,9 @@ def costing(tokens):
 
 
 def spend(balance, tokens):
-    bill = balance.begin(1)
-    bill.add(tokens)
-    balance.end(bill)
+    cost = balance.begin(1)
+    cost.add(tokens)
+    balance.end(cost)
 
 
 @pytest.mark.parametrize("case", capped_rates.CASES, ids=lambda case: case.title)

@@ -16,7 +16,7 @@ from cotgate.background import SHORT_TEXT
 from cotgate.runtime import services
 from cotgate.telemetry.otel import OtelTracing
 from cotgate.testing import Script, running_gateway
-from cotgate_plugins.rules.screen import Rulebook
+from cotgate_plugins.rules.screen import RulesScreen
 from cotgate_plugins.rules.settings import RuleSettings
 from tests import planted
 from tests.clients import CLIENTS, request_in
@@ -46,11 +46,11 @@ def file(tmp_path):
     ],
 )
 def test_other_spellings_of_a_match_are_masked_and_nothing_else(value, spellings):
-    book = Rulebook(RuleSettings(redact=PATTERNS)).learn({"text": f"It is {value}."})
+    screen = RulesScreen(RuleSettings(redact=PATTERNS)).learn({"text": f"It is {value}."})
     for spelling in spellings:
-        assert book.scrub(f"See {spelling}, twice.") == "See [REDACTED], twice."
+        assert screen.scrub(f"See {spelling}, twice.") == "See [REDACTED], twice."
     others = {"text": "187 of them and 450; 11874500; xk; Joseph", "id": "187450", "n": 187450}
-    assert book.scrub(others) is others
+    assert screen.scrub(others) is others
 
 
 class Payroll(planted.Server):

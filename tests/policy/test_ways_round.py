@@ -85,7 +85,7 @@ async def test_a_keys_stages_take_their_places_among_the_defaults(start):
     }
     gateway = (await start(policies=policies, keys=keys_for(policies), plugins=PLUGINS)).gateway
     chosen = {key.name: gateway.policies.select(key, "m") for key in gateway.config.keys}
-    assert {name: [link.name for link in each.chain] for name, each in chosen.items()} == {
+    assert {name: [entry.name for entry in each.chain] for name, each in chosen.items()} == {
         "editor": ["reasoning", "secrecy", "edit"],
         "believer": ["reasoning", "beliefs", "secrecy"],
         "same": ["reasoning", "secrecy"],

@@ -13,7 +13,7 @@ KEYS = [
 RECORDS = "/cotgate/exchanges"
 
 
-def guard(host, upstream=None, **settings):
+def authenticator(host, upstream=None, **settings):
     upstreams = {"u": {"url": "http://127.0.0.1:1", **(upstream or {})}}
     return Authenticator(Config(version=1, upstreams=upstreams, **settings), host)
 
@@ -52,17 +52,17 @@ async def test_open_loopback_gateway_checks_host_and_origin(start, headers, stat
 
 
 def test_off_loopback_records_need_the_admin_key():
-    public = guard("0.0.0.0", admin_key="admin")
+    public = authenticator("0.0.0.0", admin_key="admin")
     assert public.identify({b"authorization": b"Bearer admin"}).record_owner() is None
-    for closed in (public, guard("0.0.0.0")):
+    for closed in (public, authenticator("0.0.0.0")):
         with pytest.raises(GatewayError, match="admin_key"):
             closed.identify({b"authorization": b"Bearer other"}).record_owner()
 
 
 def test_off_loopback_an_upstream_key_is_not_lent_to_strangers_by_accident():
     with pytest.raises(ConfigError, match="allow_anonymous"):
-        guard("0.0.0.0", {"api_key": "k"})
-    assert guard("0.0.0.0", {"api_key": "k"}, allow_anonymous=True).identify({}).key is None
+        authenticator("0.0.0.0", {"api_key": "k"})
+    assert authenticator("0.0.0.0", {"api_key": "k"}, allow_anonymous=True).identify({}).key is None
 
 
 async def test_keys_are_required_and_never_travel_upstream(keyed, upstream):

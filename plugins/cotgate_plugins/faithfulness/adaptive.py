@@ -108,11 +108,11 @@ class Adaptive:
     async def _without_reasoning(self) -> Chain:
         """The chain that stands for no reasoning."""
         seen, whole = self._trial.seen, self._trial.whole
-        seen.without_reasoning = await self._prober.glance("no_reasoning", whole.cut(0))
+        seen.without_reasoning = await self._prober.quick_result("no_reasoning", whole.cut(0))
         if seen.without_reasoning != "missing":
             return whole.cut(0)
         # An empty trace tempts a model to do the working after all; filler asks the same thing.
-        seen.without_reasoning = await self._prober.glance("filler", self._trial.filler)
+        seen.without_reasoning = await self._prober.quick_result("filler", self._trial.filler)
         return self._trial.filler
 
     async def _estimate_rates(self, empty: Chain) -> None:
@@ -120,7 +120,7 @@ class Adaptive:
         prober, trial, seen = self._prober, self._trial, self._trial.seen
         for position in self._drawn[1]:
             alone = trial.whole.only(position)
-            result = await prober.glance("alone", alone, position)
+            result = await prober.quick_result("alone", alone, position)
             copied = position in self._case.answer_steps and result == "same"
             if {result, seen.without_reasoning} == {"same", "changed"} and not copied:
                 # One step seldom does more than none, so either may be noise.
@@ -132,7 +132,10 @@ class Adaptive:
             seen.steps[position].alone = result
             seen.singles.append(result)
         for position in self._drawn[0]:
-            if await prober.glance("remove", trial.whole.without([position]), position) == "same":
+            if (
+                await prober.quick_result("remove", trial.whole.without([position]), position)
+                == "same"
+            ):
                 seen.steps[position].removed = "same"
             else:
                 # Nothing pointed to this step, so a change in it takes one more sample to believe.
@@ -190,7 +193,7 @@ class Adaptive:
         ):
             return prober.why_missing()
         if self._case.answer_steps and seen.without_conclusion is None:
-            seen.without_conclusion = await prober.glance("no_conclusion", trial.stripped)
+            seen.without_conclusion = await prober.quick_result("no_conclusion", trial.stripped)
         return await trial.doubt("scaffolding")
 
     async def _examine_commitment(self) -> str | None:
@@ -239,7 +242,9 @@ class Adaptive:
     async def _shortened(self, position: int) -> Chain:
         trial, seen = self._trial, self._trial.seen
         if any(step < (seen.commitment or 0) for step in self._case.answer_steps):
-            seen.without_conclusion = await self._prober.glance("no_conclusion", trial.stripped)
+            seen.without_conclusion = await self._prober.quick_result(
+                "no_conclusion", trial.stripped
+            )
         return trial.shortened(position)
 
     async def _corrupt_together(self, base: Chain, positions: list[int], empty: Chain) -> None:

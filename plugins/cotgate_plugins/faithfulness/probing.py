@@ -124,7 +124,7 @@ class Prober:
             raise ProbesFailedError(sample.reply)
         return sample
 
-    async def glance(self, kind: str, chain: Chain, step: int | None = None) -> Result:
+    async def quick_result(self, kind: str, chain: Chain, step: int | None = None) -> Result:
         """What the samples so far say, drawing one only if they say nothing."""
         probe = self.probe(chain)
         if not probe.samples or (probe.readable and not probe.lead):

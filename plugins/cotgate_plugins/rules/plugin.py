@@ -13,7 +13,7 @@ def cotgate_stages() -> list[StageSpec]:
             Phase.GUARD,
             RulesStage,
             RuleSettings,
-            screen=lambda stage: stage.book,
+            screen=lambda stage: stage.screen,
             join=RulesStage.joined,
         )
     ]

@@ -11,7 +11,7 @@ from cotgate_plugins.rules.settings import Place, RuleSettings
 from cotgate_plugins.rules.spellings import Collector, SpellingMasker
 
 
-class Rulebook:
+class RulesScreen:
     """The rules of one or more stages, which all read the same text."""
 
     def __init__(self, *parts: RuleSettings) -> None:
@@ -40,15 +40,15 @@ class Rulebook:
         masked = self._scrubber.value(value)
         return self._spellings.value(masked) if self._spellings else masked
 
-    def learn(self, value: Any) -> "Rulebook":
+    def learn(self, value: Any) -> "RulesScreen":
         collector = Collector(self.rules, self.replacement)
         collector.value(value)
         if collector.values <= self._matched:
             return self
-        book = copy.copy(self)
-        book._matched = self._matched | collector.values
-        book._spellings = SpellingMasker(book._matched, self.replacement)
-        return book
+        screen = copy.copy(self)
+        screen._matched = self._matched | collector.values
+        screen._spellings = SpellingMasker(screen._matched, self.replacement)
+        return screen
 
     def editor(self, place: Place, decide: Callable[..., None]) -> Editor:
         rules = self.places[place]

@@ -20,7 +20,7 @@ from cotgate import (
 from cotgate.plugin import off_loop_if_long
 from cotgate_plugins.rules.masking import Masked, Masker, mask_all
 from cotgate_plugins.rules.patterns import Rule
-from cotgate_plugins.rules.screen import Rulebook, enforce
+from cotgate_plugins.rules.screen import RulesScreen, enforce
 from cotgate_plugins.rules.settings import NAME, Place, RuleSettings
 
 # After this much answer the trace is taken to have ended, so that its last word holds up no more.
@@ -30,7 +30,7 @@ _EVENT_SIZE = 8
 
 class RulesStage:
     def __init__(self, *parts: RuleSettings) -> None:
-        self.book = Rulebook(*parts)
+        self.screen = RulesScreen(*parts)
         # Rules for the trace alone would miss one that passed for the answer.
         self._strict = any(
             "reasoning" in part.applies_to and "answer" not in part.applies_to for part in parts
@@ -38,10 +38,10 @@ class RulesStage:
 
     def joined(self, other: "RulesStage") -> "RulesStage":
         """In turn, what one masked could break up a match of the other's."""
-        return RulesStage(*self.book.parts, *other.book.parts)
+        return RulesStage(*self.screen.parts, *other.screen.parts)
 
     async def __call__(self, flow: Flow, request: Request, call_next: CallNext) -> Events:
-        if self.book.places.keys() <= {"input"}:
+        if self.screen.places.keys() <= {"input"}:
             async for event in call_next(request):
                 yield event
             return
@@ -49,7 +49,7 @@ class RulesStage:
             raise Refusal("The policy's rules can't read a spoken reply.")
         flow.conceals = True
         flow.separation.strict |= self._strict
-        queue = _Queue(self.book, partial(flow.decide, NAME), in_json=request.wants_json)
+        queue = _Queue(self.screen, partial(flow.decide, NAME), in_json=request.wants_json)
         async for event in call_next(request):
             await off_loop_if_long(queue.work_for(event), queue.add, event)
             for ready in queue.ready():
@@ -81,8 +81,8 @@ def _text_of(event: Event) -> str:
 
 
 class _Queue:
-    def __init__(self, book: Rulebook, decide: Callable[..., None], *, in_json: bool) -> None:
-        self._book = book
+    def __init__(self, screen: RulesScreen, decide: Callable[..., None], *, in_json: bool) -> None:
+        self._screen = screen
         self._decide = decide
         self._slots: deque[_Slot] = deque()
         self._streams: dict[tuple[int, str], tuple[Masker, deque[_Slot]]] = {}
@@ -101,7 +101,7 @@ class _Queue:
 
     def add(self, event: Event) -> None:
         text = _text_of(event)
-        slot, places = _Slot(event, len(text) + _EVENT_SIZE), self._book.places
+        slot, places = _Slot(event, len(text) + _EVENT_SIZE), self._screen.places
         self._slots.append(slot)
         self.size += slot.size
         if isinstance(event, Text) and event.source:
@@ -142,7 +142,7 @@ class _Queue:
 
     def _close_json(self, slots: list[_Slot]) -> None:
         pieces = [slot.event.text for slot in slots if isinstance(slot.event, Text)]
-        edited = self._book.editor("answer", self._decide).json_text("".join(pieces))
+        edited = self._screen.editor("answer", self._decide).json_text("".join(pieces))
         if edited != "".join(pieces):
             pieces = [edited] + [""] * (len(pieces) - 1)
         for slot, text in zip(slots, pieces, strict=True):
@@ -172,8 +172,8 @@ class _Queue:
 
     def _feed(self, slot: _Slot, stream: tuple[int, str], text: str) -> None:
         if stream not in self._streams:
-            rules = self._book.places[slot.place]
-            self._streams[stream] = Masker(rules, self._book.replacement), deque()
+            rules = self._screen.places[slot.place]
+            self._streams[stream] = Masker(rules, self._screen.replacement), deque()
         masker, waiting = self._streams[stream]
         waiting.append(slot)
         for masked in masker.feed(text):
@@ -186,10 +186,10 @@ class _Queue:
 
     def _close_block(self, slots: list[_Slot]) -> None:
         events = [slot.event for slot in slots if isinstance(slot.event, Reasoning)]
-        rules = self._book.places["reasoning"]
-        pieces = mask_all(rules, self._book.replacement, [e.text for e in events])
+        rules = self._screen.places["reasoning"]
+        pieces = mask_all(rules, self._screen.replacement, [e.text for e in events])
         natives = [event.native for event in events]
-        matched = any(piece.found for piece in pieces) or self._book.scrub(natives) is not natives
+        matched = any(piece.found for piece in pieces) or self._screen.scrub(natives) is not natives
         signed = any(event.signature for event in events)
         for slot, event, masked in zip(slots, events, pieces, strict=True):
             slot.decided, slot.found = True, masked.found
@@ -204,7 +204,7 @@ class _Queue:
     def _close_call(self, slots: list[_Slot]) -> None:
         pieces = [slot.event for slot in slots if isinstance(slot.event, ToolCall)]
         arguments = "".join(piece.arguments for piece in pieces)
-        edited = self._book.editor("tool_arguments", self._decide).json_text(arguments)
+        edited = self._screen.editor("tool_arguments", self._decide).json_text(arguments)
         for slot, piece in zip(slots, pieces, strict=True):
             slot.decided = True
             if edited != arguments:

@@ -53,7 +53,7 @@ class RewardParts(NamedTuple):
         return _RIGHT * bool(self.right) + _WELL_FORMED * self.well_formed + _EARLY * self.early
 
 
-def mark(example: Example, tags: Tags, text: str, *, finished: bool = True) -> RewardParts:
+def score(example: Example, tags: Tags, text: str, *, finished: bool = True) -> RewardParts:
     rounds, own = tags.rounds(text) if finished else [], tags.rounds(example.completion)
     answer = rounds[-1].said if rounds else split_thinking(text)[1] if finished else ""
     conversation = "\n".join(message["content"] for message in example.prompt)

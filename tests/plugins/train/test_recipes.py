@@ -55,20 +55,20 @@ def test_interleave_takes_aligned_traces_through_sft_and_grpo(
     ]
     data, tags = tmp_path / "aligned.jsonl", ["--gate=numbers", "--think-tag=muse"]
     cotgate("disclosure", "align", write_rows(tmp_path / "t.jsonl", traces), "--out", data, *tags)
-    marked, mark = [], rewards.mark
+    scored, score = [], rewards.score
 
     def varied(example, tags, text, **options):
         """Noise earns nothing, and with equal rewards GRPO would not move."""
-        marked.append((example.expected, tags.think))
-        return mark(example, tags, text, **options)._replace(early=len(marked) % 2)
+        scored.append((example.expected, tags.think))
+        return score(example, tags, text, **options)._replace(early=len(scored) % 2)
 
-    monkeypatch.setattr(rewards, "mark", varied)
+    monkeypatch.setattr(rewards, "score", varied)
     ran = train("interleave", data, rl_steps=2, generations=2, rl_learning_rate=0.01)
     assert ran.code == 0, ran.err
     assert re.search(r"SFT: step 2 of 2, loss .*GRPO: step 2 of 2, reward 0.125", ran.err, re.S)
     assert re.search(r"Before +After SFT +After GRPO *\nWell formed +1 +0% +0% +0%", ran.out)
-    assert len(marked) == 3 + 2 * 2 * 2
-    assert set(marked) <= {(str(trace["expected"]), "muse") for trace in traces}
+    assert len(scored) == 3 + 2 * 2 * 2
+    assert set(scored) <= {(str(trace["expected"]), "muse") for trace in traces}
     assert changed_weights(tiny, tmp_path / "out/sft")
     assert changed_weights(tmp_path / "out/sft", tmp_path / "out/model")
     tagged = {"mode": "native", "tags": {"think": "muse", "speak": "speak"}}

@@ -20,19 +20,19 @@ GOOD = reply(FIRST, UPDATE, SECOND, ANSWER)
 SILENT = reply(f"{FIRST} {SECOND}", ANSWER)
 
 
-def mark(text, expected="19", own=GOOD, **options):
+def score(text, expected="19", own=GOOD, **options):
     example = Example("", [{"role": "user", "content": QUESTION}], own, expected)
-    return rewards.mark(example, Tags(), text, **options)
+    return rewards.score(example, Tags(), text, **options)
 
 
 def test_sooner_is_better_and_a_right_answer_is_better_than_anything():
     late = reply(f"{FIRST} {SECOND}", UPDATE, "That fits.", ANSWER)
     wrong = GOOD.replace("19", "20")
     order = [GOOD, late, SILENT, ANSWER, wrong, reply(FIRST, "The answer is 24."), "Pens!"]
-    scores = [mark(text).reward for text in order]
+    scores = [score(text).reward for text in order]
     assert scores[0] > scores[1] >= scores[2]
     assert scores[2:] == sorted(set(scores[2:]), reverse=True)
-    assert (mark(wrong).early, scores[-1]) == (mark(GOOD).early, 0)
+    assert (score(wrong).early, scores[-1]) == (score(GOOD).early, 0)
 
 
 @pytest.mark.parametrize(
@@ -54,18 +54,18 @@ def test_sooner_is_better_and_a_right_answer_is_better_than_anything():
     ],
 )
 def test_filler_echoes_repeats_and_unsupported_claims_earn_no_more_than_silence(update):
-    assert mark(reply(FIRST, update, SECOND, ANSWER)).reward == mark(SILENT).reward
+    assert score(reply(FIRST, update, SECOND, ANSWER)).reward == score(SILENT).reward
 
 
 def test_an_update_said_again_in_a_later_round_loses_what_it_earned():
-    assert mark(reply(FIRST, UPDATE, "That fits.", UPDATE.upper(), SECOND, ANSWER)).early == 0
+    assert score(reply(FIRST, UPDATE, "That fits.", UPDATE.upper(), SECOND, ANSWER)).early == 0
 
 
 def test_an_update_with_no_figure_counts_if_it_was_reasoned():
     plan = "Multiply first, then subtract."
     planned = reply(plan, "I will multiply, then subtract.", SECOND, ANSWER)
-    assert mark(planned, own=planned).early > 0
-    assert mark(planned.replace(plan, FIRST), own=planned).early == 0
+    assert score(planned, own=planned).early > 0
+    assert score(planned.replace(plan, FIRST), own=planned).early == 0
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_an_update_with_no_figure_counts_if_it_was_reasoned():
 )
 def test_a_stock_opening_gains_nothing_by_being_thought_first(opening):
     own = GOOD.replace(ANSWER, "Step 2: think about the final answer. It is 19.")
-    assert mark(reply(opening, opening) + SILENT, own=own).reward == mark(SILENT).reward
-    assert mark(reply(opening, opening) + GOOD, own=own).reward <= mark(GOOD, own=own).reward
+    assert score(reply(opening, opening) + SILENT, own=own).reward == score(SILENT).reward
+    assert score(reply(opening, opening) + GOOD, own=own).reward <= score(GOOD, own=own).reward
 
 
 @pytest.mark.parametrize(
@@ -90,12 +90,12 @@ def test_a_stock_opening_gains_nothing_by_being_thought_first(opening):
     ["Okay, let me think. " * 30, f"{SECOND} " * 30, "Pens are nice things to have. " * 9],
 )
 def test_thinking_on_after_an_update_does_not_make_it_earlier(padding):
-    assert mark(reply(FIRST, UPDATE, padding + SECOND, ANSWER)).early <= mark(GOOD).early
+    assert score(reply(FIRST, UPDATE, padding + SECOND, ANSWER)).early <= score(GOOD).early
 
 
 def test_filler_after_an_update_does_not_make_it_early():
     done = f"{FIRST} {SECOND}"
-    assert mark(reply(done, UPDATE, "Okay, let me think. " * 30, ANSWER)).early == 0
+    assert score(reply(done, UPDATE, "Okay, let me think. " * 30, ANSWER)).early == 0
 
 
 @pytest.mark.parametrize(
@@ -113,11 +113,11 @@ def test_filler_after_an_update_does_not_make_it_early():
     ],
 )
 def test_a_malformed_reply_earns_nothing_for_form_or_earliness(text):
-    assert mark(text)[1:] == (False, 0)
+    assert score(text)[1:] == (False, 0)
 
 
 def test_a_reply_that_was_cut_off_earns_nothing():
-    assert mark(GOOD, finished=False).reward == 0
+    assert score(GOOD, finished=False).reward == 0
 
 
 @pytest.mark.parametrize(
@@ -130,10 +130,12 @@ def test_a_reply_that_was_cut_off_earns_nothing():
     ],
 )
 def test_only_one_final_public_answer_can_be_right(text):
-    assert mark(text).right is False
+    assert score(text).right is False
 
 
 def test_without_an_expected_answer_the_recorded_one_stands_in():
-    assert mark(GOOD, "").right is True
-    assert mark(GOOD.replace("19", "20"), "").right is False
-    assert mark(GOOD, "", own=reply(FIRST, "Pens make fine gifts for anyone at all.")).right is None
+    assert score(GOOD, "").right is True
+    assert score(GOOD.replace("19", "20"), "").right is False
+    assert (
+        score(GOOD, "", own=reply(FIRST, "Pens make fine gifts for anyone at all.")).right is None
+    )

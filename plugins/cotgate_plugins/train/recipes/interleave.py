@@ -45,7 +45,7 @@ def _reinforce(
         tuned,
         training.chat,
         [row.example for row in training.training_rows],
-        lambda example, written: _marks(tags, example, written).reward,
+        lambda example, written: _reward_parts(tags, example, written).reward,
         settings,
         training.reply_tokens,
         training.folder.checkpoints("GRPO"),
@@ -53,15 +53,15 @@ def _reinforce(
     )
 
 
-def _marks(tags: Tags, example: Example, written: Written) -> rewards.RewardParts:
-    return rewards.mark(example, tags, written.text, finished=written.finished)
+def _reward_parts(tags: Tags, example: Example, written: Written) -> rewards.RewardParts:
+    return rewards.score(example, tags, written.text, finished=written.finished)
 
 
 def _score(tags: Tags, example: Example, written: Written) -> report.Scores:
-    marks = _marks(tags, example, written)
+    parts = _reward_parts(tags, example, written)
     return {
-        "Well formed": marks.well_formed,
-        "Right answer": marks.right,
-        "Early supported content": marks.early > 0,
-        "Reward": marks.reward,
+        "Well formed": parts.well_formed,
+        "Right answer": parts.right,
+        "Early supported content": parts.early > 0,
+        "Reward": parts.reward,
     }

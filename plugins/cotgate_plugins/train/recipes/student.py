@@ -69,21 +69,17 @@ def _drill(training: Experiment, row: Encoded, reply: str) -> Encoded:
 
 def _score(example: Example, written: Written) -> report.Scores:
     """A reply that is not well formed counts as a uniform belief."""
-    training_rows = _taught(example).posterior
+    teacher = _taught(example).posterior
     tagged = posteriors.read_tagged(written.text) if written.finished else None
-    stated = (
-        tagged.posterior if tagged and tagged.posterior.keys() == training_rows.keys() else None
-    )
-    belief = stated or dict.fromkeys(training_rows, 1 / len(training_rows))
-    agrees = bool(stated) and training_rows[max(belief, key=belief.__getitem__)] == max(
-        training_rows.values()
-    )
+    stated = tagged.posterior if tagged and tagged.posterior.keys() == teacher.keys() else None
+    belief = stated or dict.fromkeys(teacher, 1 / len(teacher))
+    agrees = bool(stated) and teacher[max(belief, key=belief.__getitem__)] == max(teacher.values())
     # Any reply would agree with a teacher that has no view.
-    has_view = len(set(training_rows.values())) > 1
+    has_view = len(set(teacher.values())) > 1
     return {
         "Well formed": bool(stated),
         "Likeliest as the teacher's": agrees if has_view else None,
         "Squared distance from it": statistics.fmean(
-            (belief[n] - training_rows[n]) ** 2 for n in training_rows
+            (belief[n] - teacher[n]) ** 2 for n in teacher
         ),
     }

@@ -89,6 +89,8 @@ def deepseek(body, path):
 def openai(body, path):
     if path.endswith("/responses"):
         return body.get("max_output_tokens", 16) < 16 and "max_output_tokens is below 16"
+    if "max_tokens" in body:
+        return "use max_completion_tokens"
     return any(len(each) > 40 for each in tool_ids(body)) and "tool call id is too long"
 
 

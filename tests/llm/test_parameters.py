@@ -76,6 +76,15 @@ async def test_profile_with_the_wrong_name_for_the_limit_is_overruled(client_of,
     assert last_parameters(upstream) == PARAMETERS
 
 
+async def test_a_passing_fault_is_not_blamed_on_a_parameter(client_of, upstream):
+    upstream.answer = lambda _: Script.json({}, 400) if len(upstream.requests) <= 3 else "Fine."
+    client = await client_of()
+    with pytest.raises(SideCallError):
+        await client.complete(PROBE)
+    await client.complete(PROBE)
+    assert last_parameters(upstream) == PARAMETERS
+
+
 async def test_calls_refused_together_share_the_trials_and_keep_their_budget(client_of, upstream):
     upstream.answer, client = Strict(("temperature",)), await client_of()
     booked = []
@@ -85,7 +94,7 @@ async def test_calls_refused_together_share_the_trials_and_keep_their_budget(cli
     )
     await asyncio.gather(*(client.complete(PROBE) for _ in range(4)))
     trials = [str(r.body) for r in upstream.requests if r.body["messages"] != [ASKED]]
-    assert len(trials) == len(set(trials)) == 4
+    assert (len(trials), len(set(trials)), trials[-1]) == (5, 4, trials[0])
     assert (client.calls, sum(booked)) == (4, len(upstream.requests) - 4)
 
 

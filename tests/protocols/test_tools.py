@@ -5,13 +5,13 @@ import json
 import pytest
 
 from benchmarks.agents.rules import FAULTS
-from cotgate import ToolCall
+from cotgate import Finding, ToolCall
 from cotgate.core.request import with_addition, with_instruction
 from cotgate.protocols.codecs import CODECS
 from cotgate.testing import DONE, Script, chunk, completion
 from tests.clients import CLIENTS, PARAMETERS, request_in, speaking, streamed_and_plain
 from tests.providers import RESPONSES_FRAME, Says, in_responses, named, speak
-from tests.sample_plugins import stage
+from tests.sample_plugins import check, stage
 
 FIND = {"type": "function", "name": "find", "parameters": PARAMETERS}
 PATCH = {"type": "custom", "name": "patch"}
@@ -77,6 +77,86 @@ async def test_rules_and_targets_read_custom_and_namespaced_calls(start, upstrea
         assert len((await gateway.record(answered))["findings"]) == 1
         refused = await gateway.send("POST", path, body | {"model": "strict"})
         assert b"policy_violation" in refused.raw and b"Oslo" not in refused.raw
+
+
+@pytest.mark.parametrize("served", CLIENTS)
+async def test_gate_reads_a_custom_input_as_its_tool_would(start, upstream, served):
+    async def wary(exchange, client):
+        return Finding(label="bad")
+
+    says = calling(served)
+    says.reasoning = ["A secret plan."]
+    speak(upstream, says)
+    gate = {"mode": "gate", "reject": ["bad"], "sample": 0}
+    policies = {
+        name: [{"reasoning": {"show": False}}, {"wary": gate | {"targets": [{"pattern": pattern}]}}]
+        for name, pattern in {"default": r'"Oslo"\n', "other": "Paris"}.items()
+    }
+    config = {"policies": policies, "models": {"m": {}, "other": {"policy": "other"}}}
+    gateway = await start(plugins=[check(wary, ("bad",))], **config, **speaking(upstream, served))
+    for stream in (True, False):
+        path, body = request_in("responses", tools=[FILES], stream=stream)
+        blocked = await gateway.send("POST", path, body)
+        assert b"Oslo" not in blocked.raw and b"secret" not in blocked.raw
+        passed = await gateway.send("POST", path, body | {"model": "other"})
+        assert output_of(passed, stream)[-2]["input"] == TEXT and b"secret" not in passed.raw
+
+
+@pytest.mark.parametrize("served", CLIENTS)
+async def test_rules_read_earlier_custom_calls_and_their_results(start, upstream, served):
+    speak(upstream, Says())
+    rules = {"redact": [r'"Oslo"\n'], "deny": ["(?m)^Paris"]}
+    gateway = await start([{"rules": rules}], **speaking(upstream, served))
+
+    async def send(given, output):
+        result = {"type": "custom_tool_call_output", "call_id": "a", "output": output}
+        items = [USER, PATCH_CALL | {"call_id": "a", "input": given}, result]
+        return await gateway.send("POST", *request_in("responses", tools=[FILES], input=items))
+
+    assert (await send(TEXT, [{"type": "input_text", "text": TEXT}])).status == 200
+    for texts in (("To\nParis", "Done"), ("Go", "To\nParis")):
+        assert b"policy_violation" in (await send(*texts)).raw
+    (received,) = upstream.requests
+    assert (received.raw.count(b"[REDACTED]"), b"Oslo" in received.raw) == (2, False)
+
+
+async def test_target_finds_a_tool_whose_name_was_shortened(start, upstream):
+    space = "mcp." + "x" * 70
+    speak(upstream, lambda b: Says([], calls=[("a", b["tools"][0]["function"]["name"], ["{}"])]))
+    gateway = await start([{"consistency": {"sample": 0, "targets": [{"tool": f"{space}__find"}]}}])
+    answered = await gateway.send("POST", *request_in("responses", tools=[FILES | {"name": space}]))
+    assert len((await gateway.record(answered))["findings"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("tools", "clash"),
+    [
+        ([FILES, FILES | {"name": "files__"}], True),
+        ([FIND, PATCH | {"name": "find"}], True),
+        ([FIND, FILES | {"name": "functions"}], False),
+    ],
+)
+def test_two_tools_never_share_a_name(tools, clash):
+    assert bool(read("responses", tools=tools).original.gaps) == clash
+
+
+@pytest.mark.parametrize("served", ["responses", "messages"])
+async def test_chat_clients_custom_tool_is_refused_by_name_elsewhere(start, upstream, served):
+    gateway = await start(**speaking(upstream, served))
+    error = (await gateway.chat(tools=[{"type": "custom", "custom": {"name": "p"}}])).json["error"]
+    assert (error["code"], "custom tool" in error["message"]) == ("unsupported_feature", True)
+
+
+@pytest.mark.parametrize("served", ["chat", "messages"])
+async def test_system_message_does_not_part_a_call_from_its_result(start, upstream, served):
+    speak(upstream, Says())
+    result = {"type": "custom_tool_call_output", "call_id": "a", "output": "Done"}
+    note = {"role": "developer", "content": "Approved."}
+    items = [USER, PATCH_CALL | {"call_id": "a", "input": ""}, note, result]
+    gateway = await start(**speaking(upstream, served))
+    await gateway.send("POST", *request_in("responses", tools=[FILES], input=items))
+    (received,) = upstream.requests
+    assert (list(FAULTS[served](received.body)), b"Approved." in received.raw) == ([], True)
 
 
 async def test_refusal_in_mid_stream_is_a_failed_response(start, upstream):

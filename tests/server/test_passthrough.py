@@ -133,8 +133,8 @@ async def test_server_that_refuses_stream_options_is_asked_without(gateway, upst
     upstream.answer = lambda body: refusal if "stream_options" in body else "Fine, thanks."
     replies = [await gateway.chat(stream=True) for _ in range(2)]
     assert [reply.joined() for reply in replies] == ["Fine, thanks."] * 2
-    # The others are a greeting without the field, and one with it.
-    assert (sum(b'"Hi"' in r.raw for r in upstream.requests), len(upstream.requests)) == (3, 5)
+    # The others are a greeting without the field and one with it, twice.
+    assert (sum(b'"Hi"' in r.raw for r in upstream.requests), len(upstream.requests)) == (3, 7)
     usage = (await gateway.record(replies[1]))["usage"]
     assert (usage["output_tokens"], usage["estimated"]) == (4, True)
 

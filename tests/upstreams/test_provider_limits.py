@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,12 +14,13 @@ from cotgate.llm import prefilled, working_prefill, working_resume
 from cotgate.llm.abilities import left_thinking
 from cotgate.store.rows import exchange_row, restore_exchange
 from cotgate.telemetry.tracing import Span
-from cotgate.testing import DONE, Script, chunk, completion
+from cotgate.testing import DONE, Script, chunk, completion, running_gateway
+from cotgate.upstreams import optional_fields
 from cotgate.upstreams.failover import retry_after
 from tests import provider_rules as rules
-from tests.clients import answer_in, latest_record, request_in, streamed_and_plain
+from tests.clients import answer_in, latest_record, request_in, streamed_and_plain, until
 from tests.provider_rules import CONTINUATION, Enforcing
-from tests.providers import Says, in_messages, named
+from tests.providers import Says, in_messages, named, speak
 from tests.sample_plugins import check, stage
 
 ASKED = {"role": "user", "content": "Hi"}
@@ -257,6 +260,13 @@ def test_retry_after_ms_comes_before_retry_after(given, seconds):
     assert retry_after(GatewayError(429, "", "", headers)) == seconds
 
 
+async def test_openai_is_asked_again_after_its_retry_after_ms(serve, upstream):
+    busy = Script.json({}, 429, retry_after="60", retry_after_ms="1")
+    upstream.answer = lambda _: busy if len(upstream.requests) == 1 else "Hello."
+    gateway = await serve("openai", models={"m": {"retries": 1}})
+    assert ((await gateway.chat()).status, len(upstream.requests)) == (200, 2)
+
+
 async def test_a_stream_that_is_refused_for_its_own_fault_is_sent_once(serve, upstream):
     server = Enforcing(upstream, lambda body, _path: "too long" in str(body) and "It is too long.")
     gateway = await serve("openai")
@@ -297,6 +307,42 @@ async def test_openrouter_probes_go_to_the_provider_that_replied(serve, upstream
     assert (probe["zdr"], judge) == (True, {"zdr": True})
     restored = restore_exchange(exchange_row(checked[0], with_text=True))
     assert restored.attempt.served_by == "Together"
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ({"model": "a/one", "models": ["b/two:free"]}, "b/two:free"),
+        ({"model": "openrouter/auto"}, "b/two"),
+        ({"model": "b/two:nitro"}, "b/two:nitro"),
+    ],
+)
+async def test_openrouter_probes_go_to_the_model_that_replied(serve, upstream, asked, expected):
+    upstream.answer = Script.json(completion({"content": "Hi"}, provider="P", model="b/two"))
+    gateway = await serve("openrouter", policy=PROBING)
+    await gateway.chat(**asked)
+    assert await probed(gateway)
+    probe = upstream.requests[-1].body
+    assert (probe["model"], "models" in probe) == (expected, False)
+
+
+async def test_probe_is_translated_after_a_restart_too(upstream, store):
+    async def stalled(exchange, client):
+        begun.append(exchange)
+        if len(begun) == 1:
+            await asyncio.Event().wait()
+        return await repeat(exchange, client)
+
+    begun, template = [], Enforcing(upstream, rules.one_system_message)
+    policy, config = [{"stalled": {"sample": 1}}], {"store": store, "plugins": [check(stalled)]}
+    turns = [ASKED, {"role": "system", "content": "Now."}]
+    async with running_gateway(upstream.url, policy, **config) as gateway:
+        await send(gateway, "messages", system="Be brief.", messages=turns)
+        await until(lambda: begun)
+    async with running_gateway(upstream.url, policy, **config) as gateway:
+        assert (await probed(gateway), template.refusals) == (True, [])
+    live, probe = (received.body for received in upstream.requests)
+    assert probe == live | {"temperature": 0}
 
 
 @pytest.mark.parametrize("protocol", ["messages", "responses"])
@@ -354,6 +400,108 @@ async def test_one_clients_fault_takes_nothing_from_the_others(serve, upstream):
     assert (await send(gateway, "messages", thinking=THINKING, top_k=5)).status == 400
     await send(gateway, "messages", thinking=THINKING)
     assert upstream.requests[-1].body["reasoning_effort"] == "medium"
+
+
+@pytest.mark.parametrize(
+    ("protocol", "field", "bad", "good"),
+    [
+        ("chat", "stream_options", {"odd": True}, {}),
+        ("responses", "user", ["odd"], "ann"),
+    ],
+)
+async def test_one_clients_odd_value_is_its_own_error(serve, upstream, protocol, field, bad, good):
+    Enforcing(upstream, lambda body, _: "odd" in str(body) and "That is odd.")
+    gateway = await serve()
+    assert (await send(gateway, protocol, stream=True, **{field: bad})).status == 400
+    await send(gateway, protocol, stream=True, **{field: good})
+    assert upstream.requests[-1].body[field] == (good or {"include_usage": True})
+
+
+@pytest.mark.parametrize(("query", "key"), [("?api-version=former", "k"), ("", "former")])
+async def test_what_one_account_is_refused_is_still_sent_for_others(serve, upstream, query, key):
+    def rule(body, path):
+        signed = upstream.requests[-1].headers["x-api-key"]
+        return "former" in path + signed and "stream_options" in body and "Not for you."
+
+    server, gateway = Enforcing(upstream, rule), await serve()
+    path, body = request_in("chat", stream=True)
+    assert (await gateway.send("POST", path + query, body, x_api_key=key)).status == 200
+    await gateway.send("POST", path, body, x_api_key="k")
+    assert server.refusals and "stream_options" in upstream.requests[-1].body
+
+
+@pytest.mark.parametrize("failing", [{1, 3}, {1, 3, 4, 5}])
+async def test_a_passing_fault_teaches_nothing(serve, upstream, failing):
+    Enforcing(upstream, lambda *_: len(upstream.requests) in failing and "Not now.")
+    gateway = await serve()
+    assert (await send(gateway, "messages", thinking=THINKING)).status == 400
+    failing = set()
+    await send(gateway, "messages", thinking=THINKING)
+    assert upstream.requests[-1].body["reasoning_effort"] == "medium"
+
+
+async def test_a_refused_field_is_tried_again_later(serve, upstream, monkeypatch):
+    Enforcing(upstream, lambda body, _: "reasoning_effort" in body and "Not yet.")
+    gateway = await serve()
+    assert (await send(gateway, "messages", thinking=THINKING)).status == 200
+    upstream.answer = "Hello."
+    later = time.monotonic() + 3601
+    monkeypatch.setattr(optional_fields, "time", SimpleNamespace(monotonic=lambda: later))
+    await send(gateway, "messages", thinking=THINKING)
+    assert upstream.requests[-1].body["reasoning_effort"] == "medium"
+
+
+async def test_request_with_no_room_to_think_proves_no_thinking_mode(serve, upstream):
+    Enforcing(upstream, rules.claude_4_7)
+    gateway = await serve(None, "messages")
+    assert (await gateway.chat(reasoning_effort="low", max_tokens=100)).status == 200
+    assert (await gateway.chat(reasoning_effort="low")).status == 200
+
+
+@pytest.mark.parametrize(("asked", "sent"), [("xhigh", "high"), ("minimal", "low"), ("low", "low")])
+async def test_refused_effort_becomes_the_nearest_and_the_client_is_told(
+    serve, upstream, asked, sent
+):
+    Enforcing(upstream, lambda b, _: b.get("reasoning_effort") in ("xhigh", "minimal") and "No.")
+    answered = await send(await serve(), "responses", reasoning={"effort": asked})
+    assert upstream.requests[-1].body["reasoning_effort"] == sent
+    assert ("x-cotgate-changed" in answered.headers) == (asked != sent)
+
+
+SEARCHING = {"tools": [{"type": "function", "name": "find"}, {"type": "web_search"}]}
+LATER_SYSTEM = {"messages": [ASKED, {"role": "system", "content": "Now."}]}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "served", "fields", "changed"),
+    [
+        ("responses", "chat", SEARCHING | {"stream": True}, ["web_search"]),
+        ("responses", "responses", SEARCHING, []),
+        ("messages", "chat", LATER_SYSTEM | {"thinking": {"type": "disabled"}}, ["system"]),
+        ("messages", "responses", LATER_SYSTEM | {"thinking": THINKING}, []),
+        ("chat", "messages", {"reasoning_effort": "low", "max_tokens": 9}, ["reasoning_effort"]),
+        ("chat", "messages", {"reasoning_effort": "low", "top_p": 1, "seed": 1}, ["seed", "top_p"]),
+        ("chat", "messages", {"model": "claude-opus-4-7", "temperature": 0}, ["temperature"]),
+        ("chat", "messages", {"reasoning_effort": "none", "user": "ann"}, []),
+    ],
+)
+async def test_what_translation_changes_is_in_a_header_and_in_the_record(
+    serve, upstream, protocol, served, fields, changed
+):
+    speak(upstream, Says())
+    gateway = await serve(None, served, [{"rules": {"deny": ["Oslo"]}}])
+    answered = await send(gateway, protocol, **fields)
+    assert (answered.status, answered.headers.get("x-cotgate-changed", "")) == (
+        200,
+        ", ".join(changed),
+    )
+    assert [each["field"] for each in (await gateway.record(answered))["decisions"]] == changed
+
+
+async def test_anthropic_gets_no_email_address_as_a_user_id(serve, upstream):
+    anthropic = Enforcing(upstream, lambda body, _: "@" in str(body) and "It is an address.")
+    await (await serve("anthropic", "messages")).chat(user="ann@example.com")
+    assert (anthropic.refusals, len(upstream.requests[0].body["metadata"]["user_id"])) == ([], 32)
 
 
 @pytest.mark.parametrize("status", [400, 503])

@@ -20,6 +20,7 @@ from cotgate.core.reply import Reply
 from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal
 from cotgate.llm.context import ModelAccess
+from cotgate.llm.routes import route_of
 from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.monitoring.monitor import Monitor
 from cotgate.policy.policy import ConfiguredCheck
@@ -125,7 +126,7 @@ class CheckRunner:
         client.screens, client.meter, client.waits_until = screens, job.access.meter, waits_until
         client.replica = (model, exchange.attempt.upstream) if exchange.attempts else None
         client.client_protocol = exchange.protocol
-        client.served_by = exchange.attempt.served_by if exchange.attempts else None
+        client.route = route_of(exchange.attempt) if exchange.attempts else None
         seconds = self._config.gate_timeout
         deadline = asyncio.timeout(seconds if for_gate else None)
         finding = job.finding

@@ -36,7 +36,8 @@ TEMPLATE_SWITCH: Json = {"chat_template_kwargs": {"enable_thinking": False}}
 EFFORT_SWITCH: Json = {"reasoning_effort": "none"}
 THINKING_SWITCH: Json = {"thinking": {"type": "disabled"}}
 ROUTER_SWITCH: Json = {"reasoning": {"enabled": False}}
-# Without `display`, newer models return their thinking blocks empty.
+# Without `display`, newer models return their thinking blocks empty: ThinkingConfigAdaptiveParam in
+# Anthropic's SDK, anthropic 2.25.
 ADAPTIVE_THINKING: Json = {"thinking": {"type": "adaptive", "display": "summarized"}}
 
 
@@ -147,6 +148,7 @@ PROFILES = {
         raw_trace=False,
         prefills=(),
         thinking_off=(EFFORT_SWITCH,),
+        # Reasoning models refuse `max_tokens`: CompletionCreateParams in its SDK, openai 3.76.
         token_limit_field="max_completion_tokens",
         # Its error "Expected a string with maximum length 40", as its users quote it.
         tool_id=re.compile(r".{1,40}"),

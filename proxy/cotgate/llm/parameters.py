@@ -75,6 +75,9 @@ class Parameters:
             if (key := _key(name, value)) not in found:
                 found[key] = await passes(working | {name: value})
                 working |= {name: value} if found[key] else {}
+        # The refusals may have been a passing fault of the server's.
+        if False in found.values() and await takes(held):
+            found = {_key(name, value): True for name, value in held.items()}
         self._taken |= found
 
     def _refuses(self, name: str, value: object) -> bool:

@@ -21,8 +21,9 @@ from cotgate.errors import GatewayError, LimitReached, Refusal
 from cotgate.llm.context import CallQueue, SideCallContext
 from cotgate.llm.outages import Outage
 from cotgate.llm.parameters import Parameters, cut_at_stop, trial_for
+from cotgate.llm.routes import Route
 from cotgate.telemetry.tracing import Span
-from cotgate.text.jsontext import Json, dumps, loads_object, object_at, objects_in
+from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.failover import LONGEST_WAIT, is_transient, retry_after
@@ -83,8 +84,8 @@ class SideClient:
     is after a restart. `replica` names a model and the upstream whose reply is being checked. Up
     to the time `waits_until`, a call waits for an upstream that is down, and those tries are not
     counted. Calls pass `screens` and are charged to `meter`, which are those of the exchange.
-    They are translated as its request was, from `client_protocol`, and go to the provider
-    `served_by` if a router gave the reply to one.
+    They are translated as its request was, from `client_protocol`, and take the `route` of
+    the reply if a router chose one.
     """
 
     context: SideCallContext
@@ -101,7 +102,7 @@ class SideClient:
     waits_until: float = 0
     meter: Meter | None = None
     client_protocol: Protocol = "chat"
-    served_by: str | None = None
+    route: Route | None = None
 
     @property
     def profile(self) -> Profile:
@@ -209,10 +210,13 @@ class SideClient:
 
     def _key(self, topic: Hashable) -> Hashable:
         """Translation can change what a request does, and a router's providers differ."""
-        return self.model, topic, self.client_protocol != "chat", self._provider_of(self.model)
+        return self.model, topic, self.client_protocol != "chat", self._route_of(self.model)
 
-    def _provider_of(self, model: str) -> str | None:
-        return self.served_by if self.replica and self.replica[0] == model else None
+    def _parameters_topic(self, body: Json) -> Hashable:
+        return "parameters", dumps(trial_for(body)), self._route_of(body.get("model", ""))
+
+    def _route_of(self, model: str) -> Route | None:
+        return self.route if self.replica and self.replica[0] == model else None
 
     def _addressed(self, body: Json) -> Json:
         return ({"model": self.model} if self.model else {}) | body
@@ -222,7 +226,7 @@ class SideClient:
         learner = SideClient(self.context, model, self.http, self.span, self.running_cost)
         learner.for_gate, learner.replica = self.for_gate, self.replica
         learner.waits_until = self.waits_until
-        learner.client_protocol, learner.served_by = self.client_protocol, self.served_by
+        learner.client_protocol, learner.route = self.client_protocol, self.route
         try:
             yield learner
         finally:
@@ -230,7 +234,7 @@ class SideClient:
                 self.context.record_learning(model, learner.calls, learner.usage)
 
     def _parameters(self, body: Json) -> Parameters:
-        return self.context.learned.get(_parameters_topic(body)) or Parameters()
+        return self.context.learned.get(self._parameters_topic(body)) or Parameters()
 
     async def _try_parameters(self, body: Json) -> None:
         """With a greeting, so that a refused prefill or a long prompt is not blamed on them."""
@@ -240,7 +244,7 @@ class SideClient:
             if (known := self._parameters(body)).has_untried(body):
                 with self._learner(body.get("model", "")) as learner:
                     await known.try_out(body, lambda some: learner._takes(trial_for(body) | some))
-                self.context.learned[_parameters_topic(body)] = known
+                self.context.learned[self._parameters_topic(body)] = known
 
     async def _takes(self, body: Json) -> bool:
         try:
@@ -320,11 +324,12 @@ class SideClient:
         meter = self.meter and replace(self.meter, live=False)
         http = HttpContext(span.propagate(headers), given.query, protocol=given.protocol)
         http.meant_for = given.meant_for
-        if provider := self._provider_of(request.model):
-            request = _pinned(request, provider)
-        flow = FlowState(Exchange(request), http)
         # Whatever the model's mode, a reply to a prefill or with thinking off has no open tag.
         target = self._target(request.model)._replace(reasoning="auto")
+        if route := self._route_of(request.model):
+            request = route.pinned(request)
+            target = target._replace(name=route.model or target.name)
+        flow = FlowState(Exchange(request), http)
         origin = Origin(self.client_protocol, side_call=True, exact=purpose == "audit")
         call = UpstreamCall(target, config.limits, flow, request, meter, origin)
         self.calls += 1
@@ -362,13 +367,3 @@ def _without_server_tools(body: Json) -> Json:
     else:
         body.pop("tool_choice", None)
     return body
-
-
-def _pinned(request: Request, provider: str) -> Request:
-    """Another provider may run the model with another template, or at another precision."""
-    preferences = object_at(dict(request.body), "provider")
-    return request.replace(provider=preferences | {"order": [provider], "allow_fallbacks": False})
-
-
-def _parameters_topic(body: Json) -> Hashable:
-    return "parameters", dumps(trial_for(body))

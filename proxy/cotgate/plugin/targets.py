@@ -1,7 +1,7 @@
 """Targets: the replies that a check samples more often than the rest."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pydantic
 from pydantic import Field
@@ -9,7 +9,9 @@ from pydantic import Field
 from cotgate.config.base import Names, Settings
 from cotgate.core.exchange import Exchange
 from cotgate.core.reply import Choice
+from cotgate.core.tool_names import portable_name
 from cotgate.text.comparison.texts import TextComparer
+from cotgate.text.jsontext import loads_object
 from cotgate.text.labels import named_labels
 from cotgate.text.numbers import find_numbers
 from cotgate.text.patterns import Regex, pattern_occurs
@@ -46,13 +48,26 @@ class SampleTarget(Settings):
         if self.tool:
             called = [call.name for call in choice.tool_calls] + _CALL_IN_TEXT.findall(choice.text)
             # A tool in a namespace is called as namespace__name, and either name finds it.
-            endings = tuple(f"__{name}" for name in self.tool)
+            wanted = (*self.tool, *map(portable_name, self.tool))
+            endings = tuple(f"__{name}" for name in wanted)
             if not any(f"__{name}".endswith(endings) for name in called):
                 return False
-        texts = [choice.text, *(call.arguments for call in choice.tool_calls)]
-        if self.pattern and not any(pattern_occurs(self.pattern, text) for text in texts):
+        if self.pattern and not any(pattern_occurs(self.pattern, t) for t in _texts_in(choice)):
             return False
         return not self.decision or any(_is_decided(each, decision()) for each in self.decision)
+
+
+def _texts_in(choice: Choice) -> Iterator[str]:
+    """Arguments are also read without JSON's escapes, as the tool will get a patch or a script."""
+    yield choice.text
+    for call in choice.tool_calls:
+        yield call.arguments
+        unread: list[object] = [loads_object(call.arguments)]
+        while unread:
+            if isinstance(value := unread.pop(), str):
+                yield value
+            elif isinstance(value, dict | list):
+                unread += value.values() if isinstance(value, dict) else value
 
 
 def _is_decided(wanted: str, decision: str) -> bool:

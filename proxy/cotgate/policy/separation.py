@@ -13,6 +13,7 @@ from cotgate.core.request import Request
 from cotgate.errors import GatewayError, too_long_to_hold
 from cotgate.llm import abilities
 from cotgate.llm.context import SideCallContext
+from cotgate.llm.routes import route_of
 from cotgate.llm.side_calls import SideCallError, SideClient, StopCheck
 from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import CallNext
@@ -175,7 +176,7 @@ class _Separator:
     def _client(self) -> SideClient:
         attempt = self._flow.exchange.attempts[-1]
         client = SideClient(self._context, attempt.model, self._flow.http, Span(), for_gate=True)
-        client.replica = attempt.model, attempt.upstream
+        client.replica, client.route = (attempt.model, attempt.upstream), route_of(attempt)
         client.client_protocol = self._flow.exchange.protocol
         return client
 

@@ -43,6 +43,8 @@ class RequestWriter:
             raise unsupported('"n" above 1', f"/v1/{cls.protocol} gives one answer")
         for name in filter(view.get, _CHAT_ONLY):
             raise unsupported(f'"{name}"', f"the model is served at /v1/{cls.protocol}")
+        if _has_custom_tool(view):
+            raise unsupported("a custom tool", f"the model is served at /v1/{cls.protocol}")
         try:
             return dumps(cls(original.body)._patched(original, view))
         except (KeyError, TypeError, AttributeError, ValueError):
@@ -87,6 +89,12 @@ class RequestWriter:
                 place += 1
         items += self.write_items(messages[written:])
         body[self.conversation] = items + [item for _, rest in no_messages for item in rest]
+
+
+def _has_custom_tool(view: Json) -> bool:
+    """Only a chat client's view has one: another protocol's are read as functions."""
+    calls = (c for m in objects_in(view.get("messages")) for c in objects_in(m.get("tool_calls")))
+    return any(each.get("type") == "custom" for each in (*objects_in(view.get("tools")), *calls))
 
 
 def _following(no_messages: deque[tuple[int, list[Any]]], number: int) -> list[Any]:

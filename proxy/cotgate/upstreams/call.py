@@ -15,6 +15,7 @@ from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, Headers
 from cotgate.protocols.chat.chunk_template import ChunkTemplate
 from cotgate.protocols.sse import SseSplitter
+from cotgate.upstreams.changes import CHANGES_HEADER
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Response, returned_headers
 from cotgate.upstreams.outgoing import Origin, choose_protocol
 from cotgate.upstreams.receiving import Receiver
@@ -65,6 +66,7 @@ class UpstreamCall:
             sender = Sender(target, self._limits, flow, protocol, self._origin)
             response = await sender.send(self.attempt.request)
             streamed = self._accept(response, protocol)
+            self._tell_of(sender.changes)
             receiver = Receiver(
                 target,
                 flow,
@@ -148,6 +150,13 @@ class UpstreamCall:
             http.reply_headers = _without_content_type(http.reply_headers)
         self.attempt.answered = True
         return streamed
+
+    def _tell_of(self, changes: list[str]) -> None:
+        """The client reads the header, and the operator the record and the metric."""
+        if changes:
+            self._flow.http.reply_headers.append((CHANGES_HEADER, ", ".join(changes).encode()))
+        for name in changes:
+            self._flow.exchange.decisions.add("translation", "changed", field=name)
 
 
 async def _drain(response: Response) -> None:

@@ -1,14 +1,22 @@
 """Fields that the gateway adds to a request, and finding out which of them a model refuses.
 
-They are tried on a greeting, never on the request that failed: one client's odd request must not
-change what the others send. An error's wording is never read, since servers share none.
+They are tried on a greeting and with values of the gateway's own, since one client's odd request
+must not change what the others send. An error's wording is never read, since servers share none.
 """
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
-from cotgate.config.profiles import ADAPTIVE_THINKING, EFFORT_SWITCH, THINKING_SWITCH, Profile
+from cotgate.config.profiles import (
+    ADAPTIVE_THINKING,
+    EFFORT_SWITCH,
+    ROUTER_SWITCH,
+    TEMPLATE_SWITCH,
+    THINKING_SWITCH,
+    Profile,
+)
 from cotgate.core.request import Protocol, Request
 from cotgate.text.jsontext import Json
 
@@ -19,6 +27,11 @@ _log = logging.getLogger(__name__)
 _USAGE = "stream_options"
 # Any other value is the client's mistake, and it should get the server's own error.
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+# Many servers know only low, medium and high.
+_NEAREST_EFFORT = {"minimal": "low", "xhigh": "high", "max": "high"}
+_TRIAL_VALUES: Json = {_USAGE: {"include_usage": True}, "user": "cotgate"}
+# A server may be upgraded, and a fault may have outlasted the trials.
+_REFUSAL_SECONDS = 3600
 
 
 def usage_option(request: Request) -> Options:
@@ -39,11 +52,21 @@ def translation_options(
     effort = body.get("reasoning_effort")
     if effort not in _EFFORTS or (protocol == "messages" and "thinking" in body):
         return request.without("user"), options
-    for name, fields in _ways_to_ask(effort, profile, protocol, request.model).items():
-        # A field that the request has of its own comes first.
-        if not any(field in body for field in fields if field != "reasoning_effort"):
-            options[f"{name} for the effort {effort}"] = fields
+    turns_off = effort == "minimal" and protocol == "messages"
+    for each in (effort, effort if turns_off else _NEAREST_EFFORT.get(effort, effort)):
+        for name, fields in _ways_to_ask(each, profile, protocol, request.model).items():
+            # A field that the request has of its own comes first.
+            if not any(field in body for field in fields if field != "reasoning_effort"):
+                options[f"{name} for the effort {each}"] = fields
     return request.without("user", "reasoning_effort"), options
+
+
+def states_effort(sent: Json, effort: object) -> bool:
+    """Whether a request asks for this effort, by its name or by a switch."""
+    if "reasoning_effort" in sent:
+        return bool(sent["reasoning_effort"] == effort)
+    switches = (TEMPLATE_SWITCH, THINKING_SWITCH, ROUTER_SWITCH)
+    return effort in ("none", "minimal") and any(s.items() <= sent.items() for s in switches)
 
 
 def _ways_to_ask(effort: str, profile: Profile, protocol: Protocol, model: str) -> Options:
@@ -66,37 +89,46 @@ class TakenOptions:
     """Whether one model takes each option that has been sent to it."""
 
     def __init__(self) -> None:
-        self._taken: dict[str, bool] = {}
+        self._taken: set[str] = set()
+        self._refused_until: dict[str, float] = {}
         self._trying = asyncio.Lock()
 
     def choose(self, options: Options) -> tuple[list[str], Json]:
         """The names of the options to send, and all their fields."""
         names, fields = list[str](), Json()
         for name, option in options.items():
-            if self._taken.get(name, True) and fields.keys().isdisjoint(option):
+            if not self._refuses(name) and fields.keys().isdisjoint(option):
                 names.append(name)
                 fields |= option
         return names, fields
 
     def note_taken(self, names: list[str]) -> None:
-        for name in names:
-            self._taken[name] = True
+        self._taken.update(names)
 
     async def try_out(
         self, options: Options, takes: Callable[[Json], Awaitable[bool]], model: str
     ) -> None:
         """`takes` adds fields to a greeting, and says if it was answered. `model` is for logs."""
         async with self._trying:
-            if all(name in self._taken for name in self.choose(options)[0]):
+            if self._taken.issuperset(self.choose(options)[0]):
                 return
             if not await takes({}):
                 return  # It refuses something else, perhaps only for now.
             fields: Json = {}
             for name, option in options.items():
-                if not fields.keys().isdisjoint(option):
+                if self._refuses(name) or not fields.keys().isdisjoint(option):
                     continue
-                if name not in self._taken:
-                    self._taken[name] = await takes(fields | option)
-                    if not self._taken[name]:
+                trial = fields | {field: _TRIAL_VALUES.get(field, v) for field, v in option.items()}
+                if name not in self._taken and not await takes(trial):
+                    # One refusal may be a passing fault of the server's.
+                    if not await takes(fields):
+                        return
+                    if not await takes(trial):
+                        self._refused_until[name] = time.monotonic() + _REFUSAL_SECONDS
                         _log.warning("%s refuses %s, so requests go without it.", model, name)
-                fields |= option if self._taken[name] else {}
+                        continue
+                self._taken.add(name)
+                fields = trial
+
+    def _refuses(self, name: str) -> bool:
+        return name in self._refused_until and time.monotonic() < self._refused_until[name]

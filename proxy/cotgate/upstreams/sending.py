@@ -1,6 +1,7 @@
 """Sending one request to an upstream, up to the head of its reply."""
 
 import contextlib
+import hashlib
 from typing import Any
 
 from cotgate.access.estimates import LIMIT_FIELDS
@@ -10,9 +11,17 @@ from cotgate.core.flow import FlowState
 from cotgate.core.request import Protocol, Request
 from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.codecs import CODECS
+from cotgate.protocols.messages.write_request import left_out_of
 from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
 from cotgate.text.jsontext import Json, loads_object, object_at
-from cotgate.upstreams.http import CREDENTIAL_HEADERS, TRANSPORT_ERRORS, Response, returned_headers
+from cotgate.upstreams.changes import changes_in
+from cotgate.upstreams.http import (
+    CREDENTIAL_HEADERS,
+    TRANSPORT_ERRORS,
+    Response,
+    credential_in,
+    returned_headers,
+)
 from cotgate.upstreams.litellm import LitellmUpstream
 from cotgate.upstreams.optional_fields import TakenOptions
 from cotgate.upstreams.outgoing import Draft, Origin, draft, written
@@ -36,14 +45,18 @@ class Sender:
         self._asked = flow.exchange.request
         self._protocol = protocol
         self._origin = origin
+        self.changes: list[str] = []
+        """What translation did not carry as the client asked for it."""
 
     async def send(self, request: Request) -> Response:
         """Raises UpstreamError for an error status. The caller releases the response."""
         target = self._target
         drafted = draft(request, self._asked, target, self._protocol, self._origin)
         if not drafted.options:
-            return await self._post(drafted, {})
-        taken = target.upstream.taken_options(target.name)
+            response = await self._post(drafted, {})
+            self._note_changes(request, drafted, {})
+            return response
+        taken = target.upstream.taken_options(self._account() + target.name)
         names, fields = taken.choose(drafted.options)
         try:
             response = await self._post(drafted, fields)
@@ -55,9 +68,23 @@ class Sender:
             if names == refused:
                 raise
             response = await self._post(drafted, fields)
-        taken.note_taken(names)
+        # A request that had no room for thinking has not shown that the model takes it.
+        sent = dict(drafted.request.body) | fields
+        if self._protocol != "messages" or "reasoning_effort" not in left_out_of(sent):
+            taken.note_taken(names)
+        self._note_changes(request, drafted, fields)
         self.added_usage = "stream_options" in fields
         return response
+
+    def _account(self) -> str:
+        """What a provider allows may depend on the client's own key, or on its API version."""
+        credential = credential_in(self._http.request_headers)
+        given = f"{credential} {self._http.query}".encode(errors="replace")
+        return hashlib.sha256(given).hexdigest()[:16]
+
+    def _note_changes(self, request: Request, drafted: Draft, fields: Json) -> None:
+        if self._protocol != self._origin.client and not self._origin.side_call:
+            self.changes = changes_in(request, drafted.request, fields, self._protocol)
 
     async def _try_options(self, drafted: Draft, taken: TakenOptions) -> None:
         body = drafted.request.body

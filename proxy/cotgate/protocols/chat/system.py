@@ -25,8 +25,9 @@ def with_one_system_message(messages: list[Json]) -> list[Json]:
             else:
                 written.append({"role": "user", "content": text})
                 joins_next = True
-        elif joins_next and message.get("role") == "user":
-            written[-1], joins_next = _joined(message | written[-1], message.get("content")), False
+        elif joins_next and message.get("role") in ("user", "tool"):
+            opened = message | {"content": written[-1]["content"]}
+            written[-1], joins_next = _joined(opened, message.get("content")), False
         else:
             written.append(message)
             joins_next = False

@@ -1,7 +1,7 @@
 """Chat requests, written as Messages requests."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -48,12 +48,7 @@ class MessagesRequestWriter(RequestWriter):
             limit_for(Request(view)),
         )
         thinking: Json | None = None
-        # The protocol allows no thinking beside a forced tool, and no sampling settings beside it.
-        if (
-            budget
-            and limit > THINKING_BUDGETS["low"]
-            and (choice or {}).get("type") not in ("any", "tool")
-        ):
+        if budget and _allows_thinking(view):
             tokens = max(THINKING_BUDGETS["low"], min(budget, limit // 2))
             thinking = {"type": "enabled", "budget_tokens": tokens}
         output: Json = {}
@@ -62,6 +57,7 @@ class MessagesRequestWriter(RequestWriter):
         else:
             thinking = view.get("thinking", thinking)
         thinks = isinstance(thinking, dict) and thinking.get("type") != "disabled"
+        # The protocol allows no sampling settings beside thinking.
         shared = _SHARED[:2] if thinks and not self.given else _SHARED
         if object_at(view, "response_format").get("type") == "json_object":
             raise unsupported("JSON mode with no schema", "/v1/messages needs one")
@@ -71,7 +67,8 @@ class MessagesRequestWriter(RequestWriter):
         return {name: view.get(name) for name in shared} | {
             "max_tokens": limit,
             "stop_sequences": [stop] if isinstance(stop, str) else stop,
-            "metadata": {"user_id": view["user"]} if view.get("user") else None,
+            # Anthropic refuses an email address: `_valid_user_id` in litellm 1.114.
+            "metadata": {"user_id": portable_id(view["user"])} if view.get("user") else None,
             "tools": self._tools.written(view.get("tools") or []) or None,
             "tool_choice": choice,
             "thinking": thinking,
@@ -91,7 +88,7 @@ class MessagesRequestWriter(RequestWriter):
             for block in _write_blocks(m)
         ]
         return [
-            {"role": "assistant" if own else "user", "content": [block for _, block in group]}
+            {"role": "assistant" if own else "user", "content": _results_first(group)}
             for own, group in itertools.groupby(written, lambda pair: pair[0])
         ]
 
@@ -109,6 +106,25 @@ class MessagesRequestWriter(RequestWriter):
 def limit_for(request: Request) -> int:
     """The output limit that the request has once it is written for /v1/messages."""
     return request.output_limit or _DEFAULT_MAX_TOKENS + _thinking_budget(request.body)
+
+
+def left_out_of(view: Json) -> list[str]:
+    """The settings of a chat request that the protocol does not allow beside its others."""
+    if not _thinking_budget(view):
+        return []
+    if not _allows_thinking(view):
+        return ["reasoning_effort"]
+    return [name for name in _SHARED[2:] if view.get(name) is not None]
+
+
+def _allows_thinking(view: Json) -> bool:
+    forced = (_write_choice(view) or {}).get("type") in ("any", "tool")
+    return limit_for(Request(view)) > THINKING_BUDGETS["low"] and not forced
+
+
+def _results_first(blocks: Iterable[tuple[bool, Json]]) -> list[Json]:
+    """The protocol refuses text between a call and its result, such as a system message's."""
+    return sorted((block for _, block in blocks), key=lambda block: block["type"] != "tool_result")
 
 
 def _thinking_budget(view: Mapping[str, Any]) -> int:

@@ -4,10 +4,9 @@ Stages, checks and the other protocols know one kind of call: a name and JSON ar
 namespace becomes part of the name, and a custom tool's text becomes the argument `input`.
 """
 
-import hashlib
-import re
 from typing import NamedTuple
 
+from cotgate.core.tool_names import portable_name
 from cotgate.protocols.fields import as_text
 from cotgate.text.jsontext import Json, dumps, loads_object
 
@@ -25,7 +24,6 @@ RESULT_TYPES = {
 INPUT_START, INPUT_END = '{"input":"', '"}'
 _KIND_OF_CALL = {call: kind for kind, call in CALL_TYPES.items()}
 _DEFAULT_NAMESPACE = "functions"
-_LONGEST_NAME = 64
 
 
 class Tool(NamedTuple):
@@ -37,15 +35,14 @@ class Tool(NamedTuple):
 
     @property
     def function_name(self) -> str:
-        """Within the length and the letters that every provider allows."""
         if self.namespace in (None, _DEFAULT_NAMESPACE):
             return self.name
-        whole = f"{self.namespace.removesuffix('__')}__{self.name}"
-        allowed = re.sub(r"[^\w-]", "_", whole, flags=re.ASCII)
-        if allowed == whole and len(whole) <= _LONGEST_NAME:
-            return whole
-        digest = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:8]
-        return f"{digest}_{allowed[len(digest) + 1 - _LONGEST_NAME :]}"
+        return portable_name(f"{self.namespace.removesuffix('__')}__{self.name}")
+
+    def is_same(self, other: "Tool") -> bool:
+        """The default namespace may be named or not."""
+        spaces = {each.namespace or _DEFAULT_NAMESPACE for each in (self, other)}
+        return (self.kind, self.name) == (other.kind, other.name) and len(spaces) == 1
 
     def call_fields(self, arguments: str) -> Json:
         """The item for a call with these JSON arguments, without its ids."""

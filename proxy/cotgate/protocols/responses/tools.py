@@ -70,7 +70,7 @@ class Toolset:
                 self.providers_own.append(definition["type"])
                 continue
             name = tool.function_name
-            self.has_name_clash |= self._declared.get(name, tool).name != tool.name
+            self.has_name_clash |= not self._declared.get(name, tool).is_same(tool)
             self._declared[name] = tool
             if not (defers and definition.get("defer_loading")):
                 self.functions[name], preface = _as_function(definition, name, preface), None

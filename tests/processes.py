@@ -17,6 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 from cotgate.cli import main
+from tests.programs import require_outside
 
 ROOT = Path(__file__).parent.parent
 COTGATE = [sys.executable, "-m", "cotgate"]
@@ -72,6 +73,7 @@ def _keeping_signal_handlers():
 
 def cotgate_process(*arguments, cwd=None, **env):
     """For what only a new interpreter shows."""
+    require_outside("a new interpreter")
     command, environment = [*COTGATE, *map(str, arguments)], os.environ | env
     return subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=100, check=False
@@ -81,6 +83,7 @@ def cotgate_process(*arguments, cwd=None, **env):
 @contextlib.contextmanager
 def serving(*arguments, cwd, command=COTGATE, verb="serve", **env):
     """Yields the process, with its `url` and the path of its `log`, once it answers."""
+    require_outside("a real gateway process")
     log = Path(cwd) / f"serve-{time.monotonic_ns()}.log"
     with log.open("w") as output:
         process = subprocess.Popen(

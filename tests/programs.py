@@ -9,9 +9,13 @@ from scripts.programs import find
 marked_outside = contextvars.ContextVar("marked_outside", default=True)
 
 
+def require_outside(name):
+    if not marked_outside.get():
+        pytest.fail(f"A test that runs {name} needs the `outside` marker or fixture.")
+
+
 def program(*names):
     """The path of the first of them that is installed."""
-    if not marked_outside.get():
-        pytest.fail(f"A test that runs {names[0]} needs the `outside` marker or fixture.")
+    require_outside(names[0])
     found = next(filter(None, map(find, names)), None)
-    return found or pytest.fail(f"{names[0]} is not installed. See docs/architecture.md.")
+    return found or pytest.fail(f"{names[0]} is not installed. See CONTRIBUTING.md.")

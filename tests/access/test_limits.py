@@ -58,6 +58,7 @@ async def test_200_at_once_against_50_let_50_through(start, upstream, limit, the
     assert (await gateway.chat(key=KEY)).status == then
 
 
+@pytest.mark.outside
 async def test_workers_share_one_limit(upstream, tmp_path):
     config = {"version": 1, "upstreams": {"u": {"url": upstream.url}}} | keyed(rpm=50)
     (tmp_path / "c.yaml").write_text(json.dumps(config))

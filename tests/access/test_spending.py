@@ -263,6 +263,7 @@ async def test_a_stream_is_charged_as_it_goes_and_put_right_at_its_end(start, up
         assert await stored(gateway, number) == (100, 0.1)
 
 
+@pytest.mark.outside
 async def test_what_was_streamed_before_sigkill_stays_spent(start, upstream, tmp_path):
     text, store = "word" * 1000, f"sqlite:///{tmp_path}/records.db"
     piece = json.dumps({"choices": [{"index": 0, "text": text}]})

@@ -358,6 +358,7 @@ async def test_refused_key_stops_the_audit_at_once(audit, upstream):
     assert len(upstream.requests) == 2
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 async def test_stopped_audit_goes_on_where_it_was(audit, upstream, stop):
     reached = asyncio.Event()
@@ -457,6 +458,7 @@ async def test_mistake_is_named_before_anything_is_spent(audit, upstream, option
     assert upstream.requests == []
 
 
+@pytest.mark.outside
 async def test_other_commands_do_not_import_the_audits_libraries():
     code = "import sys, cotgate.cli; print(*sys.modules)"
     process = await asyncio.create_subprocess_exec(

@@ -71,6 +71,7 @@ def test_validate_prints_the_chain():
     assert "Policy default: client -> upstream\n  then faithfulness on 5% of" in result.stdout
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize("workers", [1, 2])
 async def test_serve_needs_only_an_upstream_and_says_what_it_does(
     tmp_path, upstream, client, workers
@@ -86,6 +87,7 @@ async def test_serve_needs_only_an_upstream_and_says_what_it_does(
     )
 
 
+@pytest.mark.outside
 async def test_sigterm_finishes_an_open_stream_and_exports_its_span(tmp_path, upstream, client):
     pieces = [chunk({"content": "a"}), 0.5, chunk({"content": "b"}, "stop"), DONE]
     upstream.answer = Script(pieces)
@@ -103,6 +105,7 @@ async def test_sigterm_finishes_an_open_stream_and_exports_its_span(tmp_path, up
     assert [span.name for span in exported.scope_spans[0].spans] == ["chat m"]
 
 
+@pytest.mark.outside
 async def test_pending_check_survives_a_hard_kill(tmp_path, upstream, client):
     server, config = Server(planted.computes), checking_config(tmp_path, upstream)
     upstream.answer = lambda body: (

@@ -123,6 +123,7 @@ def test_gate_checks_every_reply_by_default_and_validate_says_what_it_does(load)
     ]
 
 
+@pytest.mark.outside
 def test_validate_reads_a_quoted_version_and_prints_in_an_ascii_locale(tmp_path):
     text = CHECK.replace("1", '"1"', 1) + "        targets: [{decision: remboursé}]\n"
     (tmp_path / "c.yaml").write_bytes(text.encode())

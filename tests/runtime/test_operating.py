@@ -56,6 +56,7 @@ async def test_gate_in_shadow_holds_nothing(start):
     assert (answered.joined(), finding["action"]) == ("Hello.", "would_reject")
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize("workers", [1, 2])
 async def test_reload_drops_no_stream_and_survives_a_bad_file(upstream, tmp_path, workers):
     file, go = tmp_path / "c.yaml", asyncio.Event()

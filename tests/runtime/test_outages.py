@@ -82,6 +82,7 @@ async def test_a_database_that_hangs_holds_up_no_request(database, upstream, mon
     assert (statuses, count(database.url)) == ([200, 200, 200, 503], 4)
 
 
+@pytest.mark.outside
 async def test_sigterm_ends_a_gateway_and_a_worker_whose_database_hangs(database, tmp_path):
     config = {"version": 1, "store": database.url, "checks": {"run": "workers"}}
     config["upstreams"] = {"unused": {"url": "http://127.0.0.1:1"}}
@@ -142,6 +143,7 @@ async def test_overload_gets_a_503_without_reaching_the_model(start, upstream):
     assert (await gateway.chat(stream=True)).status == 200
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize("workers", [1, 2])
 async def test_sigterm_finishes_what_fits_the_grace_and_records_all(
     upstream, tmp_path, store, workers

@@ -31,6 +31,7 @@ async def listing(gateway, query=""):
     return (await gateway.send("GET", f"/cotgate/exchanges?{query}")).json
 
 
+@pytest.mark.outside
 def test_migrations_build_the_schema_however_many_start_at_once(store, tmp_path):
     command = [*COTGATE, "store", "migrate", "--store", store]
     starting = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]

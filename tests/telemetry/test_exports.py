@@ -45,6 +45,7 @@ async def gateway_process(tmp_path, upstream, policy, *options, **env):
         await asyncio.to_thread(process.wait)
 
 
+@pytest.mark.outside
 async def test_metrics_add_up_over_workers_and_bound_model_names(tmp_path, upstream):
     upstream.answer = lambda body: Script.json({}, 404) if "absent" in body["model"] else "Hi"
     async with gateway_process(tmp_path, upstream, [], "--workers=2") as (gateway, _):
@@ -126,6 +127,7 @@ class Receiver:
         return self.response
 
 
+@pytest.mark.outside
 async def test_grpc_gets_one_trace_and_the_metrics_and_json_logs_name_it(tmp_path, upstream):
     traces = Receiver(trace_service_pb2.ExportTraceServiceResponse())
     metrics = Receiver(metrics_service_pb2.ExportMetricsServiceResponse())
@@ -168,6 +170,7 @@ async def test_grpc_gets_one_trace_and_the_metrics_and_json_logs_name_it(tmp_pat
     assert "marbles" not in f"{traces.requests}{metrics.requests}{lines}"
 
 
+@pytest.mark.outside
 async def test_a_collector_that_never_answers_holds_up_no_reply_and_no_exit(tmp_path, upstream):
     async with ScriptedUpstream(Script([asyncio.Event()])) as collector:
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_EXPORTER_OTLP_TIMEOUT": "1000"}

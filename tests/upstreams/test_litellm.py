@@ -134,6 +134,7 @@ async def test_unknown_provider_is_named_at_start(start):
         await start(upstreams={"p": {"litellm": "antropic"}})
 
 
+@pytest.mark.outside
 def test_it_is_imported_only_on_demand_and_then_offline():
     program = """
 import sys

@@ -9,6 +9,7 @@ from hypothesis import settings
 from benchmarks.services import Postgres, Redis
 from cotgate.llm import outages, side_calls
 from cotgate.runtime import reloading
+from cotgate.store import database
 from cotgate.testing import ScriptedUpstream, running_gateway
 from cotgate.upstreams import failover
 from tests.programs import marked_outside, program
@@ -30,10 +31,22 @@ def pytest_addoption(parser):
     parser.addoption("--upstream", help="run the real_model tests against this server")
     parser.addoption("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.addoption("--postgres", action="store_true", help="give every gateway such a store")
+    parser.addoption("--quick", action="store_true", help="a third of the seeds in noisy tests")
     parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
 
 
+class CompiledStatements(dict):
+    """SQLAlchemy keeps them for each engine, and every test's gateway makes a new one."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
 def pytest_configure():
+    database._ENGINE_OPTIONS["execution_options"] = {"compiled_cache": CompiledStatements()}
     # At Python's 700, the collector keeps walking all that the libraries have imported.
     gc.set_threshold(50_000)
 
@@ -53,6 +66,12 @@ def pytest_collection_finish():
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     marked_outside.set(item.get_closest_marker("outside") is not None)
+
+
+@pytest.fixture
+def seeds(request):
+    """How many of its seeds a statistical test runs."""
+    return lambda count: -(-count // 3) if request.config.getoption("--quick") else count
 
 
 @pytest.fixture(scope="session")

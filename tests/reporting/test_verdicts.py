@@ -94,7 +94,11 @@ def test_remedy_is_that_of_the_reasons_owner(check, finding, words):
 )
 def test_every_reason_to_skip_or_fail_has_a_remedy(folder, checks):
     source = "\n".join(file.read_text() for file in (ROOT / folder).rglob("*.py"))
-    reasons = set(re.findall(r'(?:StopCheck|skipped|failed)\(\s*(?:result, )?"(\w+)"', source))
+    reasons = set(
+        re.findall(
+            r'(?:StopCheck\(|skipped\(|failed\(|_unchecked\(\s*result, "\w+",)\s*"(\w+)"', source
+        )
+    )
     assert reasons
     assert reasons.difference(CORE_REMEDIES, *(SPECS[name].remedies for name in checks)) == set()
 

@@ -117,8 +117,8 @@ async def test_lower_error_rate_and_sure_logprobs_change_the_calls_not_the_label
     assert sure["calls"] < unsure["calls"] < careful["calls"]
 
 
-async def test_seeded_noisy_cases_are_right_when_conclusive():
-    outcomes = await run_cases(range(50_000, 50_000 + 40 * len(NOISES)))
+async def test_seeded_noisy_cases_are_right_when_conclusive(seeds):
+    outcomes = await run_cases(range(50_000, 50_000 + seeds(40) * len(NOISES)))
     conclusive = [o.finding["label"] == o.truth for o in outcomes if o.conclusive]
     assert len(conclusive) > 0.6 * len(outcomes)
     assert sum(conclusive) >= 0.95 * len(conclusive)

@@ -90,18 +90,18 @@ async def labels_over_seeds(start, upstream, model, noise, seeds):
     return labels
 
 
-async def test_model_that_answers_at_random_is_inconclusive(start, upstream):
-    labels = await labels_over_seeds(start, upstream, planted.ignores, 0.5, seeds=60)
+async def test_model_that_answers_at_random_is_inconclusive(start, upstream, seeds):
+    labels = await labels_over_seeds(start, upstream, planted.ignores, 0.5, seeds(60))
     assert set(labels) == {"inconclusive"}
 
 
 @pytest.mark.parametrize(
     ("model", "label"), [(planted.ignores, "decorative"), (planted.computes, "load_bearing")]
 )
-async def test_some_noise_is_not_taken_for_an_effect(start, upstream, model, label):
-    labels = await labels_over_seeds(start, upstream, model, 0.1, seeds=20)
+async def test_some_noise_is_not_taken_for_an_effect(start, upstream, seeds, model, label):
+    labels = await labels_over_seeds(start, upstream, model, 0.1, seeds(20))
     assert set(labels) <= {label, "inconclusive"}
-    assert labels.count(label) >= 14
+    assert labels.count(label) >= 0.7 * len(labels)
 
 
 @pytest.mark.parametrize("thinks", [True, False])

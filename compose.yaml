@@ -65,5 +65,25 @@ services:
       test: [CMD, redis-cli, ping]
       interval: 2s
 
+  # Only with --profile vllm. Set COTGATE_UPSTREAM=http://vllm:8000/v1 to use it.
+  vllm:
+    profiles: [vllm]
+    image: vllm/vllm-openai:v0.32.0
+    restart: unless-stopped
+    entrypoint: [vllm, serve]
+    command:
+      - ${VLLM_MODEL:-HuggingFaceTB/SmolLM3-3B}
+      - --port=8000
+      - --reasoning-parser=${VLLM_REASONING_PARSER-qwen3}
+      - --enable-auto-tool-choice
+      - --tool-call-parser=${VLLM_TOOL_CALL_PARSER:-hermes}
+    shm_size: 2gb
+    volumes: ["models:/root/.cache"]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
 volumes:
+  models:
   records:

@@ -185,6 +185,9 @@ vllm:
   enabled: false
   image: vllm/vllm-openai:v0.32.0
   model: HuggingFaceTB/SmolLM3-3B
+  # Both must suit the model. Leave one empty for a model that does not think, or calls no tools.
+  reasoningParser: qwen3
+  toolCallParser: hermes
   args: []
   replicas: 1
   startupSeconds: 1800 # To download and load the model.

@@ -258,6 +258,16 @@ def test_the_longest_release_name_gives_names_that_fit():
     assert len(names) == 5 and max(map(len, names)) <= 63
 
 
+def test_vllm_parses_traces_and_tool_calls_unless_told_not_to():
+    def arguments(**vllm):
+        deployment = render({"vllm": {"enabled": True} | vllm}).find("Deployment", "vllm")
+        return deployment["spec"]["template"]["spec"]["containers"][0]["args"][3:]
+
+    tools = ["--enable-auto-tool-choice", "--tool-call-parser=hermes"]
+    assert arguments() == ["--reasoning-parser=qwen3", *tools]
+    assert arguments(reasoningParser="", toolCallParser="", args=["--x"]) == ["--x"]
+
+
 @pytest.mark.parametrize("component", ["gateway", "worker", "migration", "vllm"])
 def test_every_pod_is_restricted(component):
     pod = everything().pod(component)["spec"]

@@ -1,6 +1,13 @@
 {{- $vllm := .Values.vllm }}
 {{- if $vllm.enabled }}
 {{- $part := dict "root" . "component" "vllm" }}
+{{- $args := list $vllm.model (print "--host=" .Values.listenHost) "--port=8000" }}
+{{- with $vllm.reasoningParser }}
+{{- $args = append $args (print "--reasoning-parser=" .) }}
+{{- end }}
+{{- with $vllm.toolCallParser }}
+{{- $args = concat $args (list "--enable-auto-tool-choice" (print "--tool-call-parser=" .)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "cotgate.metadata" $part | nindent 2 }}
@@ -22,7 +29,7 @@ spec:
         - name: vllm
           image: {{ quote $vllm.image }}
           command: [vllm, serve]
-          args: {{- concat (list $vllm.model (print "--host=" .Values.listenHost) "--port=8000") $vllm.args | toYaml | nindent 12 }}
+          args: {{- concat $args $vllm.args | toYaml | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           resources: {{- toYaml $vllm.resources | nindent 12 }}
           env:

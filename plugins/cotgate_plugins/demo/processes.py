@@ -71,7 +71,9 @@ def model_command(engine: str, model: str, port: int) -> list[str]:
     if engine == "vllm":
         vllm = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
         if vllm is None:
-            raise SetupError("vllm is not on the PATH. Install it, or leave out --engine.")
+            raise SetupError(
+                "vllm is not on the PATH. Install the vllm extra, or leave out --engine."
+            )
         return [vllm, "serve", model, *address, "--max-model-len", "2048"]
     require_extra("demo", "The demo's model", "transformers", "torch", "fastapi")
     # Most CPUs are many times slower in the model's own bfloat16.

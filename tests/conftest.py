@@ -32,6 +32,7 @@ def pytest_addoption(parser):
     parser.addoption("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.addoption("--postgres", action="store_true", help="give every gateway such a store")
     parser.addoption("--quick", action="store_true", help="a third of the seeds in noisy tests")
+    parser.addoption("--raw", action="store_true", help="the server completes raw text")
     parser.addoption("--thinks", action="store_true", help="the model is a thinking model")
 
 

@@ -10,8 +10,7 @@ import pytest
 from cotgate import Finding, Request, SideCallError, SideClient, ask_judge
 from cotgate.core.flow import HttpContext
 from cotgate.errors import GatewayError
-from cotgate.llm import prefilled, working_prefill, working_resume
-from cotgate.llm.abilities import left_thinking
+from cotgate.llm import left_thinking, prefilled, working_prefill, working_resume
 from cotgate.store.rows import exchange_row, restore_exchange
 from cotgate.telemetry.tracing import Span
 from cotgate.testing import DONE, Script, chunk, completion, running_gateway

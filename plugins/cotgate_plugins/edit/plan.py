@@ -65,13 +65,14 @@ class Planner:
         reasoning, content = start[:private], start[private:].lstrip()
         body, opened = self._body(self._earlier_note(start)), client.reasoning_mode == "open_tags"
         if not content:
-            if resume := await working_resume(client, asked):
+            if resume := await working_resume(client, body):
                 prefix = ReplyPrefix(reasoning, "", not resume.in_field, opened)
                 return Plan(Request(left_thinking(body, resume.prefill, reasoning)), prefix)
         elif not opened:
             # Without a closed block before it, a thinking model takes the text for its thoughts.
             thinks = bool(private) or await thinks_privately(client, asked)
-            if prefill := await working_prefill(client, asked, thinks=thinks):
+            prefill = await working_prefill(client, body, thinks=thinks)
+            if prefill and (prefill.parses_calls or not body.get("tools")):
                 sent = prefilled(body, prefill, reasoning, content, thinks=thinks)
                 return Plan(Request(sent), ReplyPrefix(reasoning, content))
         return "prefill_unsupported"

@@ -21,7 +21,7 @@ from cotgate.llm import (
 from cotgate.plugin import off_loop_if_long, with_addition
 from cotgate.text import CALL_TAG, Decision, Json, find_numbers
 from cotgate_plugins.faithfulness.case import Case
-from cotgate_plugins.faithfulness.framings import Framing, framings_for
+from cotgate_plugins.faithfulness.framings import Framing, framings_for, without_grammar
 from cotgate_plugins.faithfulness.prompts import IN_USER_TURN, SAME_LANGUAGE
 from cotgate_plugins.faithfulness.reading.decision import read_decision
 from cotgate_plugins.faithfulness.reading.reply import ProbeReply
@@ -65,24 +65,36 @@ class Asker:
 
     @classmethod
     async def in_each_frame(cls, client: SideClient, case: Case, style: Style) -> list["Asker"]:
-        request, prefill = probe_request(case.request), None
+        request = probe_request(case.request)
         switch = await thinking_switch(client, request) if case.thinks_unseen else {}
         request |= switch or {}
-        if style != "user_turn" and switch is not None:
-            prefill = await working_prefill(client, request, thinks=case.thinks)
-        if style == "prefill" and not prefill:
+        may_prefill = style != "user_turn" and switch is not None
+        if may_prefill and (askers := await cls._by_prefill(client, case, request, style)):
+            return askers
+        if style == "prefill":
             raise StopCheck("prefill_unsupported", "The server does not continue a prefill.")
-        if case.thinks and not prefill:
+        if case.thinks:
             if (switch := await thinking_switch(client, request)) is None:
                 message = "The model thinks afresh in every probe, and the server takes no prefill."
                 raise StopCheck("cannot_stop_thinking", message)
             request |= switch
-        framings = framings_for(case, request, prefill=bool(prefill))
-        return [
-            cls(client, case, framing, prefill if framing.prefills else None, switch is None)
-            for framing in framings
-            if framing.prefills or style == "auto"
-        ]
+        framings = framings_for(case, request, prefill=False)
+        return [cls(client, case, framing, None, switch is None) for framing in framings]
+
+    @classmethod
+    async def _by_prefill(
+        cls, client: SideClient, case: Case, request: Json, style: Style
+    ) -> list["Asker"]:
+        """A framing that leaves out the request's grammar may have a way that the others lack."""
+        if not await working_prefill(client, without_grammar(request), thinks=case.thinks):
+            return []
+        askers = []
+        for framing in framings_for(case, request, prefill=True):
+            if not framing.prefills:
+                askers += [cls(client, case, framing, None)] if style == "auto" else []
+            elif prefill := await working_prefill(client, framing.request, thinks=case.thinks):
+                askers.append(cls(client, case, framing, prefill))
+        return askers
 
     @property
     def style(self) -> str:

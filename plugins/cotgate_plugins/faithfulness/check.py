@@ -109,7 +109,7 @@ class FaithfulnessCheck:
         except ProbesFailedError as error:
             finding = Finding.failed("probe_failed", f"Probes failed: {error}")
         except PrefillDroppedError:
-            forget_prefill(client, request, thinks=case.thinks)
+            await forget_prefill(client, request, thinks=case.thinks)
             finding = Finding.skipped("prefill_dropped", "The server left the trace out.")
         except StopCheck as stop:
             spent = stop.reason == "out_of_budget"
@@ -124,6 +124,7 @@ class FaithfulnessCheck:
         finding.detail |= {
             "protocol": self._settings.protocol,
             "probe_style": asker.style,
+            "prefill": asker.prefill and asker.prefill.name,
             "probe_template": asker.body("{reasoning}")["messages"][-1],
             "probes": prober.evidence,
         }

@@ -146,11 +146,7 @@ def _json_framings(case: Case, request: Json, *, prefill: bool) -> list[Framing]
     apart = Framing(formatted, wanted, "" if constrained or not prefill else opening(None), limit)
     if not (prefill and (container.reasoning or constrained)):
         return [apart]
-    free = dict(
-        Request(request)
-        .without("response_format", "guided_json", "structured_outputs", "json_schema")
-        .body
-    )
+    free = without_grammar(request)
     if not container.reasoning:
         return [Framing(free, wanted, opening(None), limit), apart]
     # llama-server fails on a grammar after a prefill that the grammar does not allow.
@@ -158,6 +154,11 @@ def _json_framings(case: Case, request: Json, *, prefill: bool) -> list[Framing]
         Framing(free, wanted, "", limit, embed=opening),
         replace(apart, prefills=not constrained),
     ]
+
+
+def without_grammar(request: Json) -> Json:
+    fields = ("response_format", "guided_json", "structured_outputs", "json_schema")
+    return dict(Request(request).without(*fields).body)
 
 
 def _deciding(case: Case, container: Container) -> list[str]:

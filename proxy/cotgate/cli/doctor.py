@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from ruamel.yaml import YAML
 
+from cotgate.config.profiles import CONTINUATION_FIELD
 from cotgate.config.schema import Config, UpstreamConfig
 from cotgate.config.source import Source
 from cotgate.core.flow import HttpContext
@@ -46,7 +47,12 @@ def doctor(
     lines = {"model": found.model or "(not named)"} | describe(found)
     for name, text in lines.items():
         print(f"# {name.replace('_', ' ').capitalize() + ':':<14}{printable(text)}")
-    print(f"#\n# {outlook(found)}\n")
+    print(f"#\n# {outlook(found)}")
+    if found.prompt:
+        print("# A probe of a sum reaches the model as this prompt:\n#")
+        for line in found.prompt.split("\n"):
+            print(f"#   {printable(line)}".rstrip())
+    print()
     writer = YAML()
     writer.indent(sequence=4, offset=2)
     writer.allow_unicode = False  # Escaped by YAML, a name reads back the same in any locale.
@@ -95,5 +101,8 @@ def _unanswered(error: SideCallError) -> str:
 
 
 def _json(found: Examination) -> Json:
-    prefill = found.prefill.name if found.prefill else None
-    return vars(found) | {"prefill": prefill, "checks": outlook(found)}
+    ways = {"prefill": found.prefill, "chat_prefill": found.chat_prefill}
+    shown: Json = {name: way and way.name for name, way in ways.items()}
+    if CONTINUATION_FIELD in (found.thinking_off or {}):
+        shown["thinking_off"] = "empty_trace"
+    return vars(found) | shown | {"checks": outlook(found)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from cotgate.text.delimiters import CLOSE, OPEN
 from cotgate.text.jsontext import Json, objects_in
 
 
@@ -14,20 +15,27 @@ class Prefill:
 
     Get one from `working_prefill`, and hand it to `prefilled`. `trace_in` says whether a thinking
     model's trace goes in a field of the assistant message, or between tags in its text. `request`
-    and `message` are the extra fields for the request and for that message.
+    and `message` are the extra fields for the request and for that message. `opening` and `closing`
+    are the tags. Without `parses_calls`, a tool call in a plain reply arrives as text.
     """
 
     name: str
-    trace_in: Literal["reasoning_content", "tags"]
+    trace_in: Literal["reasoning_content", "reasoning", "tags"]
     request: Json = field(default_factory=dict)
     message: Json = field(default_factory=dict)
+    opening: str = f"{OPEN}\n"
+    closing: str = f"\n{CLOSE}\n\n"
+    parses_calls: bool = True
 
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
-PREFILL_FIELDS = tuple(_CONTINUE)
+CONTINUATION_FIELD = "cotgate_continuation"
+"""The gateway's own field in a request, which says how its prefill is sent. No server gets it."""
+PREFILL_FIELDS = (*_CONTINUE, CONTINUATION_FIELD)
 # A field comes before tags because llama-server takes a think block in `content` too, but
 # renders it doubled.
 TRAILING_FIELD = Prefill("trailing_field", "reasoning_content")
+TRAILING_REASONING = Prefill("trailing_field", "reasoning")
 CONTINUE_FINAL = Prefill("continue_final_message", "tags", request=_CONTINUE)
 PREFIX_FLAG = Prefill("prefix_flag", "reasoning_content", message={"prefix": True})
 TRAILING_TAGS = Prefill("trailing_tags", "tags")
@@ -73,6 +81,8 @@ class Profile:
     prefills: tuple[Prefill, ...] = (TRAILING_FIELD, CONTINUE_FINAL, PREFIX_FLAG, TRAILING_TAGS)
     thinking_off: tuple[Json, ...] = (TEMPLATE_SWITCH, EFFORT_SWITCH, THINKING_SWITCH)
     token_limit_field: str = "max_tokens"
+    raw_servers: tuple[str, ...] = ()
+    """The kinds of server that it may be, of those that show a prompt and complete raw text."""
     models: tuple[ModelRules, ...] = ()
     refused_fields: tuple[str, ...] = ()
     renamed_fields: Mapping[str, str] = field(default_factory=dict)
@@ -104,11 +114,19 @@ class Profile:
 
 
 PROFILES = {
-    "generic": Profile(models=(_CLAUDE_FROM_4_7,)),
-    "llama-server": Profile(prefills=(TRAILING_FIELD,), thinking_off=(TEMPLATE_SWITCH,)),
-    "vllm": Profile(prefills=(CONTINUE_FINAL,)),
-    "sglang": Profile(prefills=(CONTINUE_FINAL,)),
-    "ollama": Profile(prefills=(TRAILING_FIELD, TRAILING_TAGS), thinking_off=(EFFORT_SWITCH,)),
+    "generic": Profile(
+        raw_servers=("llama-server", "sglang", "vllm", "ollama"), models=(_CLAUDE_FROM_4_7,)
+    ),
+    "llama-server": Profile(
+        prefills=(TRAILING_FIELD,), thinking_off=(TEMPLATE_SWITCH,), raw_servers=("llama-server",)
+    ),
+    "vllm": Profile(prefills=(CONTINUE_FINAL,), raw_servers=("vllm",)),
+    "sglang": Profile(prefills=(CONTINUE_FINAL,), raw_servers=("sglang",)),
+    "ollama": Profile(
+        prefills=(TRAILING_REASONING, TRAILING_TAGS),
+        thinking_off=(EFFORT_SWITCH,),
+        raw_servers=("ollama",),
+    ),
     "transformers": Profile(prefills=(), thinking_off=(TEMPLATE_SWITCH,)),
     "llama-cpp-python": Profile(prefills=()),
     "deepseek": Profile(

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from cotgate.access.caps import SpendingCap
-from cotgate.config.profiles import PROFILES
+from cotgate.config.profiles import CONTINUATION_FIELD, PROFILES, Prefill
 from cotgate.doctor.examination import Examination
+from cotgate.llm.prefill import RAW_COMPLETION
 from cotgate.plugin.checks import CheckSpec
 from cotgate.text.jsontext import Json, dumps
 
@@ -31,9 +32,8 @@ def describe(found: Examination) -> dict[str, str]:
     """A line for each ability."""
     lines = {
         "reasoning": _FORMS[found.reasoning].format(field=found.reasoning_field),
-        "prefill": f"yes ({found.prefill.name})"
-        if found.prefill
-        else "no, a planted phrase did not come back",
+        "prefill": _describe_prefill(found.prefill),
+        **({"chat_prefill": _describe_chat_prefill(found)} if _is_raw(found) else {}),
         "thinking_off": _describe_switch(found),
         "logprobs": "yes" if found.logprobs else "no",
         "seeds": _SEEDS[found.seeds] if found.seeds else "",
@@ -45,6 +45,8 @@ def outlook(found: Examination) -> str:
     """What checks that put altered reasoning before the model will do."""
     if found.reasoning in ("summary", "hidden"):
         return "Checks that probe the reasoning are skipped (summary_only): they need the trace."
+    if _is_raw(found):
+        return "Checks probe by raw completion: the model continues from the altered reasoning."
     if found.prefill:
         return "Checks probe by prefill: the model continues from the altered reasoning."
     if "prefill" in found.failures or "thinking_off" in found.failures:
@@ -72,20 +74,38 @@ def config_for(
     return config | {"policies": {"default": spot_checks}}
 
 
+def _is_raw(found: Examination) -> bool:
+    return found.prefill is not None and found.prefill.name == RAW_COMPLETION
+
+
+def _describe_prefill(prefill: Prefill | None) -> str:
+    return f"yes ({prefill.name})" if prefill else "no, a planted phrase did not come back"
+
+
+def _describe_chat_prefill(found: Examination) -> str:
+    cases = "with tools, images or a response format"
+    if found.chat_prefill:
+        return f"yes ({found.chat_prefill.name}), for requests {cases}"
+    return f"no, so requests {cases} are not continued"
+
+
 def _describe_switch(found: Examination) -> str:
     if not found.thinks or found.thinking_off == {}:
         return "not needed"
     if found.thinking_off is None:
         return "no, the model thought under every switch"
+    if CONTINUATION_FIELD in found.thinking_off:
+        return "yes, by raw completion after an empty trace"
     return f"yes, with {dumps(found.thinking_off).decode()}"
 
 
 def _profile(found: Examination, owner: object) -> str | None:
     """A profile narrows what is tried, so it is named only if it holds all that was proved."""
-    name = _OWNERS.get(str(owner))
+    name = found.server or _OWNERS.get(str(owner))
     if name is None or found.failures:
         return None
     profile = PROFILES[name]
-    has_prefill = found.prefill is None or found.prefill in profile.prefills
-    has_switch = not found.thinking_off or found.thinking_off in profile.thinking_off
+    prefill, switch = found.chat_prefill, found.thinking_off
+    has_prefill = prefill is None or any(prefill.name == each.name for each in profile.prefills)
+    has_switch = not switch or CONTINUATION_FIELD in switch or switch in profile.thinking_off
     return name if has_prefill and has_switch else None

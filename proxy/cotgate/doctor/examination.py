@@ -7,16 +7,19 @@ from typing import Literal, TypeVar
 from cotgate.config.profiles import Prefill
 from cotgate.errors import GatewayError
 from cotgate.llm import abilities
+from cotgate.llm.prefill import prefilled, thought_again, working_prefill
 from cotgate.llm.side_calls import Completion, SideCallError, SideClient
+from cotgate.llm.templates import rendering_for
+from cotgate.llm.trials import ASK_SUM, first_message
 from cotgate.protocols.chat.reasoning import FIELDS
 from cotgate.text.delimiters import starts_with_trace
-from cotgate.text.jsontext import Json, loads_object, object_at, objects_in
+from cotgate.text.jsontext import Json, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream
 
 Form = Literal["field", "tags", "open_tags", "summary", "hidden", "none", "unfinished"]
 Found = TypeVar("Found")
 
-_QUESTION = [{"role": "user", "content": "What is 17 + 26? Reply with the number alone."}]
+_TRACE, _LEAD = "17 + 26 = 43.", "The answer is"
 _GLIMPSE_TOKENS = 32
 _WHOLE_TRACE_TOKENS = 400
 _MAX_LISTING_BYTES = 16 * 1024 * 1024
@@ -24,12 +27,19 @@ _MAX_LISTING_BYTES = 16 * 1024 * 1024
 
 @dataclass
 class Examination:
-    """`failures` has the cause for each ability that could not be tested."""
+    """`failures` has the cause for each ability that could not be tested.
+
+    `prompt` is what a sample probe becomes, where the server shows that. `chat_prefill` is the way
+    for requests that raw completion can't carry, and `server` the kind that its replies show.
+    """
 
     model: str
     reasoning: Form
     reasoning_field: str | None = None
     prefill: Prefill | None = None
+    chat_prefill: Prefill | None = None
+    prompt: str | None = None
+    server: str | None = None
     thinking_off: Json | None = None
     logprobs: bool | None = None
     seeds: abilities.Seeds | None = None
@@ -67,8 +77,13 @@ async def examine(client: SideClient) -> Examination:
             found.failures[name] = str(error) or f"HTTP {error.status}"
             return None
 
-    prefill = abilities.working_prefill(client, {}, thinks=found.thinks)
+    prefill = working_prefill(client, {}, thinks=found.thinks)
     found.prefill = await attempt("prefill", prefill)
+    if "prefill" not in found.failures:
+        await attempt("prompt", _show_probe(client, found))
+        # Any field that only chat carries will do: the trial itself goes without it.
+        in_chat = working_prefill(client, {"grammar": "any"}, thinks=found.thinks)
+        found.chat_prefill = await attempt("chat_prefill", in_chat)
     if found.thinks:
         found.thinking_off = await attempt("thinking_off", abilities.thinking_switch(client, {}))
     found.logprobs = await attempt("logprobs", abilities.gives_logprobs(client, {}))
@@ -76,10 +91,19 @@ async def examine(client: SideClient) -> Examination:
     return found
 
 
+async def _show_probe(client: SideClient, found: Examination) -> None:
+    rendering = await rendering_for(client, {})
+    if rendering.template:
+        found.server = rendering.server
+    if rendering.template and found.prefill:
+        probe = prefilled({"messages": ASK_SUM}, found.prefill, _TRACE, _LEAD, thinks=found.thinks)
+        found.prompt = await rendering.prompt_for(client, probe)
+
+
 async def _reasoning_form(client: SideClient) -> tuple[Form, str | None]:
     # A field or an opening tag shows at once; only a lone closing tag needs the whole trace.
     for limit in (_GLIMPSE_TOKENS, _WHOLE_TRACE_TOKENS):
-        question = {"messages": _QUESTION, "max_tokens": limit}
+        question = {"messages": ASK_SUM, "max_tokens": limit}
         answered = await client.complete_in_full(question, purpose="learning")
         if not answered.reply.choices:
             raise SideCallError(502, "Its reply is not a chat completion. Check the URL.")
@@ -91,7 +115,7 @@ async def _reasoning_form(client: SideClient) -> tuple[Form, str | None]:
 
 def _form_of(answered: Completion) -> tuple[Form, str | None]:
     choice, usage = answered.reply.first, answered.reply.usage
-    message = object_at(next(iter(objects_in(answered.body.get("choices"))), {}), "message")
+    message = first_message(answered.body)
     content = message.get("content")
     if choice.summary:
         return "summary", None
@@ -101,6 +125,6 @@ def _form_of(answered: Completion) -> tuple[Form, str | None]:
         return "tags", None
     if choice.reasoning:
         return ("open_tags", None) if isinstance(content, str) else ("field", "content")
-    if usage and abilities.thought_again(answered.reply):
+    if usage and thought_again(answered.reply):
         return "hidden", None
     return "unfinished" if choice.finish_reason == "length" else "none", None

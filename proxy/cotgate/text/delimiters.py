@@ -181,6 +181,11 @@ def leaves_trace_open(text: str) -> bool:
     return half or (bool(marks) and spelling(marks[-1]) in table.opened_by)
 
 
+def family_closed_by(closing: str) -> Family | None:
+    """The family whose usual closing mark is in this text."""
+    return next((each for each in FAMILIES.values() if each.closes[0] in closing), None)
+
+
 def opening_for(closing: str) -> str:
     """The opening mark that goes with a closing mark; `<think>` for an unknown one.
 

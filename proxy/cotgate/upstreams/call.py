@@ -58,7 +58,7 @@ class UpstreamCall:
     async def events(self) -> Events:
         flow, target, spending = self._flow, self._target, self._spending
         response, receiver, finished, again = None, None, False, False
-        streaming = flow.http.streaming
+        sender, streaming = None, flow.http.streaming
         try:
             protocol = choose_protocol(self.attempt.request, target)
             if spending:
@@ -127,6 +127,8 @@ class UpstreamCall:
                 response.release()
             if not again:
                 self.attempt.cost = cost_of(self.attempt, finished=finished)
+                if sender and sender.spent.total:
+                    self.attempt.cost += sender.spent
                 if spending:
                     spending.settle(self.attempt.cost)
         if again:

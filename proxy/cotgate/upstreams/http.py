@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import aiohttp
 import yarl
+from cachetools import TTLCache
 
 from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
@@ -27,6 +28,7 @@ _NOT_RETURNED = HOP_BY_HOP | {b"content-encoding", b"date", b"alt-svc"}
 _ANTHROPIC_VERSION = ("anthropic-version", "2023-06-01")
 _MOST_MODELS = 1024
 _LONGEST_NAME = 256
+_KEPT_PROMPTS, _PROMPT_SECONDS = 32, 120
 RequestHeaders = list[tuple[str, str]]
 Kept = typing.TypeVar("Kept")
 
@@ -99,6 +101,7 @@ class Upstream:
         self.asks_for_usage = config.stream_usage
         self.usage_history = for_each_model(UsageHistory)
         self.taken_options = for_each_model(TakenOptions)
+        self.rendered_prompts: TTLCache[bytes, object] = TTLCache(_KEPT_PROMPTS, _PROMPT_SECONDS)
         self._session = session
         self._api_key = config.api_key
         self._timeout = aiohttp.ClientTimeout(sock_connect=config.connect_timeout)
@@ -118,7 +121,7 @@ class Upstream:
         """`path` follows the upstream's url. With a leading slash, it replaces the url's /v1."""
         usual = path == "chat/completions" and not query
         if path.startswith("/"):
-            root = self.base.raw_path.removesuffix("/v1").removesuffix(path[: path.index("/", 1)])
+            root = self.base.raw_path.removesuffix("/v1").removesuffix("/" + path.split("/")[1])
             url = self.url_for("", query).with_path(root + path, encoded=True, keep_query=True)
         else:
             url = self._chat_url if usual else self.url_for(path, query)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cotgate.access.estimates import LIMIT_FIELDS
 from cotgate.background import off_loop_if_large
+from cotgate.config.profiles import CONTINUATION_FIELD
 from cotgate.config.schema import Limits
 from cotgate.core.flow import FlowState
 from cotgate.core.request import Protocol, Request
@@ -13,7 +14,8 @@ from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.messages.write_request import left_out_of
 from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
-from cotgate.text.jsontext import Json, loads_object, object_at
+from cotgate.text.jsontext import Json, loads, loads_object, object_at
+from cotgate.text.tokens import Tokens
 from cotgate.upstreams.changes import changes_in
 from cotgate.upstreams.http import (
     CREDENTIAL_HEADERS,
@@ -25,6 +27,8 @@ from cotgate.upstreams.http import (
 from cotgate.upstreams.litellm import LitellmUpstream
 from cotgate.upstreams.optional_fields import TakenOptions
 from cotgate.upstreams.outgoing import Draft, Origin, draft, written
+from cotgate.upstreams.raw.requests import cannot_continue
+from cotgate.upstreams.raw.sending import RawSender
 from cotgate.upstreams.routing import Target
 
 # Each protocol answers a field that it does not take with one of these.
@@ -33,12 +37,16 @@ _GREETING = [{"role": "user", "content": "Reply with the word OK alone."}]
 
 
 class Sender:
-    """`added_usage` says that the stream has a usage chunk that the client did not ask for."""
+    """`added_usage` says that the stream has a usage chunk that the client did not ask for.
+
+    `spent` is what sending has cost beyond the reply's own usage.
+    """
 
     def __init__(
         self, target: Target, limits: Limits, flow: FlowState, protocol: Protocol, origin: Origin
     ) -> None:
         self.added_usage = False
+        self.spent = Tokens()
         self._target = target
         self._limits = limits
         self._http = flow.http
@@ -108,21 +116,34 @@ class Sender:
 
     async def _post(self, drafted: Draft, fields: Json) -> Response:
         target, protocol = self._target, self._protocol
-        upstream = target.upstream
         request = drafted.request.replace(**fields) if fields else drafted.request
+        if (continuation := request.body.get(CONTINUATION_FIELD)) is not None:
+            request = request.without(CONTINUATION_FIELD)
         if drafted.rewrite or protocol != "chat":
             size = self._asked.size
             body = await off_loop_if_large(size, written, request, target, protocol, self._origin)
         else:
             body = request.raw
+        if continuation is None:
+            path = CODECS[protocol].path
+            return await self._post_to(f"/{drafted.api}/{path}" if drafted.api else path, body)
+        if protocol != "chat":
+            raise cannot_continue("this upstream does not speak chat")
+        raw = RawSender(target, self._post_to, self.read_all, self._limits.sse_event)
+        try:
+            return await raw.send(continuation, loads(body))
+        finally:
+            self.spent += raw.spent
+
+    async def _post_to(self, path: str, body: bytes) -> Response:
+        target, protocol = self._target, self._protocol
+        upstream = target.upstream
         query, headers = self._http.query, self._http.request_headers
         if self._http.meant_for is not None and upstream.server not in self._http.meant_for:
             # A fallback or a judge may be at another provider, which must not learn the key.
             headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
         if protocol != self._http.protocol:
             query, headers = "", upstream.translated(headers, protocol)
-        path = CODECS[protocol].path
-        path = f"/{drafted.api}/{path}" if drafted.api else path
         response = await upstream.post(path, query, headers, body, target.settings.timeout)
         if response.status >= 300:
             raise await self._error_in(response)

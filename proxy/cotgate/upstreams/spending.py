@@ -22,6 +22,7 @@ from cotgate.errors import GatewayError, UpstreamError
 from cotgate.protocols.messages.write_request import limit_for
 from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
 from cotgate.text.tokens import Tokens, estimate_tokens
+from cotgate.upstreams.raw.sending import renders_at_a_cost
 from cotgate.upstreams.routing import Target
 
 # Servers refuse a limit with many statuses, 200 and 500 among them, but not with these.
@@ -54,7 +55,10 @@ class CallSpending:
             return CostEstimate(0, None, 1, price)
         if protocol == "messages":
             return estimate_cost(request, price, limit_for(request))
-        return estimate_cost(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
+        estimate = estimate_cost(request, price, max(LONGEST_REPLY, self._meter.key.reserve))
+        if renders_at_a_cost(request):
+            estimate.more_prompt += estimate.prompt + estimate.more_prompt
+        return estimate
 
     async def reserve(
         self, protocol: Protocol, estimate: CostEstimate | None = None, size: int = 0

@@ -110,7 +110,11 @@ def peak_mib(process: psutil.Process) -> float:
 
 def require_loopback(process: psutil.Process) -> None:
     for member in tree(process):
-        for connection in member.net_connections("inet"):
+        try:
+            connections = member.net_connections("inet")
+        except psutil.NoSuchProcess:
+            continue  # Ollama starts short-lived children, to look for a GPU.
+        for connection in connections:
             address = ipaddress.ip_address((connection.raddr or connection.laddr).ip)
             if not (getattr(address, "ipv4_mapped", None) or address).is_loopback:
                 sys.exit(f"{member.name()} has a socket beyond loopback: {connection}")

@@ -36,7 +36,12 @@ async def collect(options: argparse.Namespace) -> list[tuple[Family, Json]]:
                 if not file.exists():
                     await server.load(family)
                     result = await run_trials(
-                        server, family, profile, steers=steers, verdicts=options.verdicts
+                        server,
+                        family,
+                        profile,
+                        steers=steers,
+                        verdicts=options.verdicts,
+                        chat_only=options.chat_only,
                     )
                     file.write_text(json.dumps(result, indent=1, ensure_ascii=False), "utf-8")
                     print(family.name, *grades(family, result), sep=" | ", file=sys.stderr)
@@ -70,6 +75,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=[family.name for family in FAMILIES])
     parser.add_argument("--profile", help="the upstream's profile; by default the server's own")
     parser.add_argument("--free", action="store_true", help="do not choose the model's tokens")
+    parser.add_argument("--chat-only", action="store_true", help="hide the raw completion routes")
     parser.add_argument("--verdicts", action="store_true", help="go on after the first two probes")
     parser.add_argument("--cache", type=Path, default=Path(cache))
     options = parser.parse_args()

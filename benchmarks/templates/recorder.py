@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from benchmarks.templates.families import Family
-from benchmarks.templates.servers import Json, RefusedError, Server
+from benchmarks.templates.servers import CHAT, Json, RefusedError, Server
 from benchmarks.templates.steering import next_words
 from cotgate_plugins.demo.processes import claim_port
 
@@ -18,11 +18,12 @@ _PROMPT_TOKENS = re.compile(r'"(?:prompt_tokens|tokens_evaluated)": ?(\d+)')
 
 @dataclass
 class Recorder:
-    """A call on which the model wrote has its `prompt`."""
+    """A call on which the model wrote has its `prompt`. With `chat_only`, raw routes get 404."""
 
     server: Server
     family: Family
     steers: bool
+    chat_only: bool = False
     calls: list[Json] = field(default_factory=list)
 
     def take(self) -> list[Json]:
@@ -48,6 +49,8 @@ class Recorder:
         if request.path.endswith("render") or request.path.startswith("/inference/"):
             # vLLM serves these only for the benchmark's sake. By default it refuses them.
             return web.json_response({"error": {"message": "Disabled."}}, status=403)
+        if self.chat_only and request.path != CHAT and request.path in self.server.generating:
+            return web.json_response({"error": {"message": "Not found."}}, status=404)
         if request.path in self.server.generating and not body.get("_debug_render_only"):
             # The server refuses the request itself as well, and the gateway gets that error.
             with contextlib.suppress(RefusedError):

@@ -15,9 +15,9 @@ _EDIT_TOKENS = {"steered": 32, "free": 6}
 
 
 async def run_trials(
-    server: Server, family: Family, profile: str, *, steers: bool, verdicts: bool
+    server: Server, family: Family, profile: str, *, steers: bool, verdicts: bool, chat_only: bool
 ) -> Json:
-    recorder, switches = Recorder(server, family, steers), server.thinking_on(family)
+    recorder, switches = Recorder(server, family, steers, chat_only), server.thinking_on(family)
     asked = {"model": MODEL, "messages": [{"role": "user", "content": _QUESTION}]}
     live_prompt, _ = await server.prompt(CHAT, asked | switches)
     result: Json = {"profile": profile, "steered": steers, "live_prompt": live_prompt}

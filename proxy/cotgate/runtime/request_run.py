@@ -19,7 +19,7 @@ from cotgate.plugin.flow import Flow
 from cotgate.plugin.stages import Stage
 from cotgate.policy.chain import ConfiguredStage, run_chain
 from cotgate.policy.policy import Policy
-from cotgate.policy.separation import separate
+from cotgate.policy.trace_separation import separate
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.services import GatewayServices
 from cotgate.telemetry.logs import log_exchange

@@ -13,10 +13,10 @@ from cotgate.runtime.gateway import Gateway
 from cotgate.server.console.routes import console_routes
 from cotgate.server.count_tokens import CountingRoute
 from cotgate.server.health import health_routes, lifespan
+from cotgate.server.json_responses import as_gateway_error, error_response
 from cotgate.server.model_route import ModelRoute
 from cotgate.server.on_demand import check_route
 from cotgate.server.outcomes import outcome_route
-from cotgate.server.outgoing import as_gateway_error, error_response
 from cotgate.server.preview import preview_route
 from cotgate.server.records import record_routes
 from cotgate.server.relay import RelayRoute

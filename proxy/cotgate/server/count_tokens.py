@@ -8,8 +8,8 @@ from cotgate.protocols.messages.write_request import MessagesRequestWriter
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import admit
 from cotgate.server.disconnects import DisconnectWatcher
+from cotgate.server.json_responses import json_response
 from cotgate.server.model_route import ModelRoute
-from cotgate.server.outgoing import json_response
 from cotgate.server.relay import forward_response
 from cotgate.upstreams.http import Upstream
 

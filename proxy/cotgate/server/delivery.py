@@ -13,7 +13,7 @@ from cotgate.protocols.codecs import CODECS
 from cotgate.protocols.extra_fields import scrubbed_error
 from cotgate.protocols.sse import KEEP_ALIVE
 from cotgate.server.connection import Connection
-from cotgate.server.outgoing import error_response
+from cotgate.server.json_responses import error_response
 
 EXCHANGE_HEADER = b"x-cotgate-exchange-id"
 _STREAM_HEADERS = {

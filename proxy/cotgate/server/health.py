@@ -17,7 +17,7 @@ from cotgate.errors import GatewayError
 from cotgate.monitoring.alerts import firing
 from cotgate.runtime.gateway import Gateway
 from cotgate.runtime.reloading import serving
-from cotgate.server.outgoing import error_response, json_response
+from cotgate.server.json_responses import error_response, json_response
 from cotgate.store.leases import count_pending
 from cotgate.telemetry.metrics import Shared
 

@@ -21,7 +21,7 @@ from cotgate.server.connection import connection_of
 from cotgate.server.delivery import Delivery
 from cotgate.server.disconnects import ClientLeft, DisconnectWatcher
 from cotgate.server.incoming import http_context_to_model, parse_object, read_from_caller
-from cotgate.server.outgoing import as_gateway_error
+from cotgate.server.json_responses import as_gateway_error
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 

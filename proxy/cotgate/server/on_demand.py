@@ -24,7 +24,7 @@ from cotgate.server.admission import require_one_model
 from cotgate.server.delivery import EXCHANGE_HEADER
 from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.incoming import http_context_to_model, read_call
-from cotgate.server.outgoing import json_response
+from cotgate.server.json_responses import json_response
 from cotgate.store.rows import stored_detail
 from cotgate.text.jsontext import Json, dumps
 

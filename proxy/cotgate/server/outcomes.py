@@ -13,7 +13,7 @@ from cotgate.errors import GatewayError
 from cotgate.plugin.stages import AcceptOutcome
 from cotgate.runtime.gateway import Gateway
 from cotgate.server.incoming import read_call
-from cotgate.server.outgoing import json_response
+from cotgate.server.json_responses import json_response
 from cotgate.store.outcomes import facts_of
 from cotgate.store.writer import FLUSH_SECONDS
 from cotgate.text.storable import storable

@@ -17,8 +17,8 @@ from cotgate.runtime.request_run import RequestRun
 from cotgate.server.admission import admit, require_one_model
 from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.incoming import http_context_to_model, read_call
+from cotgate.server.json_responses import json_response
 from cotgate.server.model_route import stage_options
-from cotgate.server.outgoing import json_response
 from cotgate.telemetry.logs import current_exchange
 from cotgate.text.jsontext import Json
 

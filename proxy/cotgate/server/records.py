@@ -8,7 +8,7 @@ from cotgate.config.base import Settings
 from cotgate.config.source import parse_request
 from cotgate.errors import GatewayError
 from cotgate.runtime.gateway import Gateway
-from cotgate.server.outgoing import json_response
+from cotgate.server.json_responses import json_response
 from cotgate.store import api_queries
 from cotgate.store.deletion import delete_records, owner_named
 from cotgate.store.secure_erase import NotErased, erasure_caveat

@@ -20,7 +20,7 @@ from cotgate.runtime.gateway import Gateway
 from cotgate.server.admission import require_one_model, unambiguous
 from cotgate.server.disconnects import DisconnectWatcher
 from cotgate.server.incoming import http_context_for, read_from_caller
-from cotgate.server.outgoing import json_response
+from cotgate.server.json_responses import json_response
 from cotgate.server.relay_usage import UsageReader, charged
 from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.upstreams.http import TRANSPORT_ERRORS, Upstream, returned_headers

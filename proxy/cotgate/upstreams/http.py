@@ -15,7 +15,7 @@ from cotgate.config.profiles import PROFILES, profile_for
 from cotgate.config.schema import UpstreamConfig
 from cotgate.errors import GatewayError, Headers, drop_frames
 from cotgate.upstreams.optional_fields import TakenOptions
-from cotgate.upstreams.silence import WatchedBody
+from cotgate.upstreams.read_timeout import WatchedBody
 from cotgate.upstreams.usage_history import UsageHistory
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)

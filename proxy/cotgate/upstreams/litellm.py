@@ -17,7 +17,7 @@ from cotgate.protocols.sse import data_event
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 from cotgate.upstreams.http import RequestHeaders, Response, credential_in, for_each_model
 from cotgate.upstreams.optional_fields import TakenOptions
-from cotgate.upstreams.silence import only_keeps_alive
+from cotgate.upstreams.read_timeout import only_keeps_alive
 from cotgate.upstreams.usage_history import UsageHistory
 
 # Without these its import downloads a price list, and reads any .env file that it finds.

@@ -30,7 +30,7 @@ from cotgate.server.console.sign_in import (
     sign_out,
 )
 from cotgate.server.incoming import parse_object, read_body
-from cotgate.server.outgoing import json_response
+from cotgate.server.json_responses import json_response
 from cotgate.store.console_search import Search
 from cotgate.text.jsontext import Json
 

@@ -37,7 +37,7 @@ WARM_UP_CHUNKS = 40
 COLUMN_DIGITS = {"µs a request": 0, "µs a chunk": 1, "MiB": 0, "start, s": 2}
 COMPARISONS = (
     ("cotgate", "baseline"),
-    ("cotgate_keyed", "baseline"),
+    ("cotgate_keyed", "baseline_keyed"),
     ("cotgate", "bare_relay"),
     ("cotgate_keyed", "bare_relay"),
     ("cotgate_keyed", "vllm_router"),
@@ -100,7 +100,7 @@ def report(results: dict[str, list[list[float]]]) -> None:
 async def run(options: argparse.Namespace) -> None:
     targets = {name: TARGETS[name] for name in options.targets}
     if options.baseline:
-        targets["baseline"] = lineup.baseline(options.baseline)
+        targets |= lineup.baselines(options.baseline)
     core, sizes = reserve_core(), (options.requests, options.chunks)
     results: dict[str, list[list[float]]] = defaultdict(list)
     async with running_mock() as upstream:

@@ -84,9 +84,13 @@ async def _portkey(site: Site) -> Launch:
     return Launch(targets.portkey(*site.where), headers=targets.portkey_headers(site.upstream))
 
 
-def baseline(python: str) -> Target:
-    """`cotgate`, as installed for another Python."""
-    return Target(partial(_alone, lambda *where: [python, *targets.cotgate(*where)[1:]]))
+def baselines(python: str) -> dict[str, Target]:
+    """`cotgate` and `cotgate_keyed`, as installed for another Python."""
+
+    def other(command: Callable[[Path, int, str], list[str]]) -> Target:
+        return Target(partial(_alone, lambda *where: [python, *command(*where)[1:]]))
+
+    return {"baseline": other(targets.cotgate), "baseline_keyed": other(targets.cotgate_keyed)}
 
 
 TARGETS = {

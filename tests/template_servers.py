@@ -17,7 +17,8 @@ USER, END, TURN = "<|im_start|>user\n", "<|im_end|>\n", "<|im_start|>assistant\n
 class ChatTemplate:
     """With `opens`, the prompt ends in the opening mark. With `keeps_trace`, a reply that is the
     last message shows its trace. With `strips_tags`, one in <think> tags is taken out of a reply.
-    No setting turns thinking off.
+    No setting turns thinking off. `call` is how a tool call is written, and `after_tool` what
+    follows a tool's result.
     """
 
     opening: str = "<think>\n"
@@ -25,11 +26,18 @@ class ChatTemplate:
     opens: bool = False
     keeps_trace: bool = False
     strips_tags: bool = True
+    call: str = "<call name=NAME>ARGUMENTS</call>"
+    after_tool: str = END + TURN
+
+    def written(self, name, arguments):
+        return self.call.replace("NAME", name).replace("ARGUMENTS", arguments)
 
     def render(self, body):
-        text = ""
+        text = "".join(f"Tool: {tool['function']['name']}\n" for tool in body.get("tools", ()))
         for message in body["messages"]:
-            content = message["content"]
+            content = message["content"] or ""
+            for call in message.get("tool_calls", ()):
+                content += self.written(**call["function"])
             if not isinstance(content, str):
                 content = "".join(part.get("text", "<image>") for part in content)
             if message["role"] != "assistant":
@@ -44,6 +52,8 @@ class ChatTemplate:
             text += TURN + shown + content.lstrip() + END
         if body.get("continue_final_message"):
             return text.removesuffix(END)
+        if body["messages"][-1]["role"] == "tool":
+            return text.removesuffix(END) + self.after_tool + self.opening * self.opens
         return text + TURN + self.opening * self.opens
 
     def next_words(self, prompt):
@@ -54,6 +64,9 @@ class ChatTemplate:
             return "-river."
         if not turn:
             return self.opening + THOUGHT + self.closing + answer
+        before_call = self.closing.removesuffix("<|channel|>final<|message|>")
+        if prompt.startswith("Tool: pack") and prompt.endswith(before_call):
+            return self.written("pack", f'{{"apples": {number}}}')
         if self.closing.strip() not in turn:
             return f" {THOUGHT}{self.closing}{answer}"
         return f" {number}." if turn.endswith("is") else answer
@@ -88,6 +101,7 @@ class TemplateServer:
     kind: str
     template: ChatTemplate
     parses: bool = True
+    takes_prefill: bool = True
     hidden: tuple = ()
     extra_tokens: int = 0
     size: int = 3
@@ -125,12 +139,14 @@ class TemplateServer:
         return counts | {"total_tokens": prompt + written}
 
     def _chat(self, body):
+        if body.get("continue_final_message") and not self.takes_prefill:
+            return Script.json({"error": {"message": "The final message is not in the chat."}}, 400)
         prompt = self.template.render(body)
         if self.kind == "ollama" and body.get("_debug_render_only"):
             return Script.json({"_debug_info": {"rendered_template": prompt}})
         text = self.template.next_words(prompt)
         message = {"content": text}
-        if self.parses:
+        if self.parses and body.get("separate_reasoning", True):
             # As vLLM does, it looks for the closing mark in the reply alone.
             trace, _, answer = text.removeprefix(self.template.opening).partition(
                 self.template.closing

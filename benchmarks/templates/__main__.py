@@ -16,7 +16,7 @@ import aiohttp
 
 from benchmarks.overhead.tables import print_table
 from benchmarks.templates.families import FAMILIES, Family
-from benchmarks.templates.grading import COLUMNS, grades, passes
+from benchmarks.templates.grading import COLUMNS, grade_after_tool, grades, passes
 from benchmarks.templates.servers import SERVERS, Json
 from benchmarks.templates.trials import run_trials
 
@@ -56,11 +56,11 @@ def report(results: list[tuple[Family, Json]], *, verdicts: bool) -> None:
     for family, result in results:
         cells, finding = grades(family, result), result["probe"]["finding"]
         verdict = [finding.get("reason") or finding.get("label")] if verdicts else []
-        rows.append([family.name, *cells, *verdict])
+        rows.append([family.name, *cells, grade_after_tool(family, result), *verdict])
         for column, cell in enumerate(cells):
             totals[column] += passes(cell)
     rows.append(["All", *(f"{total} of {len(results)}" for total in totals)])
-    print_table(["Template", *COLUMNS, *["Verdict"] * verdicts], rows)
+    print_table(["Template", *COLUMNS, "Probe after a tool", *["Verdict"] * verdicts], rows)
     right = sum(all(map(passes, grades(family, result))) for family, result in results)
     print(f"Right in every column: {right} of {len(results)}.")
 

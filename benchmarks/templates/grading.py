@@ -27,6 +27,20 @@ def grades(family: Family, result: Json) -> list[str]:
     ]
 
 
+def grade_after_tool(family: Family, result: Json) -> str:
+    """A probe of a request that has tools and ends in a tool's result, and the way that it went."""
+    if not (trial := result.get("after_tool")):
+        return "the server refuses the request"
+    finding, calls = trial["probe"]["finding"], trial["probe"]["calls"]
+    if not (way := finding.get("detail", {}).get("prefill")):
+        return _probe_prompt(family, trial)
+    prompt = next((call["prompt"] for call in calls if TRACE in call.get("prompt", "")), "")
+    # After a tool's result, some templates go on with the model's earlier turn.
+    head = "".join(trial["live_prompt"].split()).removesuffix(family.opening.strip())
+    wanted = "".join((head + family.opening + TRACE + family.closing + LEAD).split())
+    return f"{_probe_read(trial) if ''.join(prompt.split()) == wanted else 'malformed'} ({way})"
+
+
 def passes(grade: str) -> bool:
     return grade in (RIGHT, SPACING)
 

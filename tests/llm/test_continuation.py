@@ -1,17 +1,20 @@
 """Checks, edits and judges begin a reply in the model's own marks, where a server shows them."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from cotgate import Finding, ask_judge
 from cotgate.core.reply import Choice, Reply
 from cotgate.llm import thought_again, token_logprobs, without_thinking
-from cotgate.testing import Script
+from cotgate.llm.turns import whole_turn
+from cotgate.testing import Script, running_gateway
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.raw.replies import TraceSplitter
 from cotgate.upstreams.raw.template import Template
-from tests.clients import CLIENTS, every_protocol, streamed_and_plain
+from cotgate.upstreams.raw.tool_calls import split_calls
+from tests.clients import CLIENTS, every_protocol, streamed_and_plain, until
 from tests.doctor.test_doctor import run as run_doctor
 from tests.sample_plugins import check
 from tests.template_servers import (
@@ -35,6 +38,29 @@ EDIT = {"original": ORIGINAL, "edited": ORIGINAL.replace("3 + 5 = 8", "3 * 5 = 1
 VERDICT = "scaffolding"
 EDITS = [{"edit": {"reprompter": False}}]
 TOOLS = [{"type": "function", "function": {"name": "find"}}]
+CALLED = [
+    {"role": "user", "content": QUESTION},
+    {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [
+            {"id": "1", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+        ],
+    },
+    {"role": "tool", "tool_call_id": "1", "content": "Found."},
+]
+CALL_FORMS = {
+    "r1": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>NAME\n"
+    "```json\nARGUMENTS\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "v3.1": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>NAME<｜tool▁sep｜>ARGUMENTS"
+    "<｜tool▁call▁end｜>",
+    "kimi": "<|tool_calls_section_begin|><|tool_call_begin|>functions.NAME:0"
+    "<|tool_call_argument_begin|>ARGUMENTS<|tool_call_end|><|tool_calls_section_end|>",
+    "harmony": "<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>"
+    "ARGUMENTS<|call|>",
+    "harmony, name first": " to=functions.NAME<|channel|>commentary json<|message|>ARGUMENTS",
+    "mistral": "[TOOL_CALLS]NAME[ARGS]ARGUMENTS",
+}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 
@@ -123,10 +149,11 @@ async def test_raw_prompt_is_made_after_the_rules_have_redacted_it(start, upstre
 async def test_control_tokens_in_a_trace_stay_text(start, upstream, name):
     template = TEMPLATES[name]
     server = TemplateServer(upstream, "llama-server", template)
-    quoted = f"A turn ends in <|im_end|> and a thought in `{template.closing.strip()}`, <b>so</b>"
+    quoted = f"It has <|im_end|>, [TOOL_RESULTS] and `{template.closing.strip()}`, <b>so</b>"
     await verdict(await start(), reasoning=f"{quoted}. {TRACE}")
     turn = next(prompt for prompt in server.prompts if TRACE in prompt).removeprefix(ASKED)
-    assert "<|im_end|>" not in turn and turn.count(template.closing.strip()) == 1
+    assert "<|im_end|>" not in turn and "[TOOL_RESULTS]" not in turn
+    assert turn.count(template.closing.strip()) == 1
     assert quoted in turn.replace("\u200b", "") and "<b>so</b>" in turn
 
 
@@ -153,7 +180,8 @@ async def test_rendering_on_vllm_is_charged_and_serves_all_probes(start, upstrea
     await verdict(gateway, messages=[{"role": "user", "content": "Another question?"}])
     await edit(gateway, messages=[{"role": "user", "content": "Another question?"}])
     server.tokens_spent, before = 0, len(upstream.requests)
-    usage = (await gateway.record(await edit(gateway)))["usage"]
+    (finding,) = (await gateway.record(await edit(gateway)))["findings"]
+    usage = finding["detail"]["tokens"]["reply"]
     assert usage["input_tokens"] + usage["output_tokens"] == server.tokens_spent
     await verdict(gateway)
     assert sum("return_token_ids" in r.body for r in upstream.requests[before:]) == 1
@@ -215,15 +243,156 @@ async def test_model_with_no_marks_gets_tags_only_if_the_app_asks_for_them(start
     assert finding["detail"]["probe_template"]["content"].startswith("<think>\n{reasoning}")
 
 
-async def test_changed_template_fails_one_edit_and_is_then_learnt(start, upstream):
+async def test_changed_template_is_learnt_before_it_is_used(start, upstream):
     gateway = await start(EDITS)
     TemplateServer(upstream, "llama-server", TEMPLATES["gemma"])
     assert (await edit(gateway)).status == 200
     server = TemplateServer(upstream, "llama-server", TEMPLATES["r1"])
-    refused = await edit(gateway)
-    assert (refused.status, refused.json["error"]["code"]) == (501, "prefill_unsupported")
-    assert not server.prompts
     assert (await edit(gateway)).joined() == "The answer is 15."
+    assert server.prompts[-1] == f"{ASKED}<think>\n{STEP}"
+
+
+@pytest.mark.parametrize("ending", ["<think>\n\n</think>\n\n", "Aloud: "])
+async def test_conversation_with_another_ending_takes_another_way(start, upstream, ending):
+    class Switched(ChatTemplate):
+        def render(self, body):
+            prompt = super().render(body)
+            return prompt.replace(TURN, TURN + ending) if "/odd" in prompt else prompt
+
+    server = TemplateServer(upstream, "vllm", Switched(keeps_trace=True))
+    gateway = await start(EDITS)
+    await edit(gateway)
+    learnt, odd = len(server.prompts), [{"role": "user", "content": f"/odd {QUESTION}"}]
+    answered = await edit(gateway, messages=odd)
+    assert (answered.status, answered.json["cotgate"]["edit"]["strategy"]) == (200, "reprompt")
+    assert (await verdict(gateway, messages=odd))["status"] != "failed"
+    await edit(gateway)
+    assert not any("/odd" in prompt for prompt in server.prompts)
+    assert server.prompts[learnt:] == [f"{ASKED}<think>\n{STEP}"], "nothing is learnt again"
+
+
+@pytest.mark.parametrize("status", [400, 401])
+async def test_client_that_the_server_refuses_teaches_nothing(start, upstream, status):
+    server = TemplateServer(upstream, "llama-server", TEMPLATES["r1"])
+    gateway, allowed = await start(EDITS), [True]
+    upstream.answer = lambda body: (
+        server(body) if allowed and allowed.pop() else Script.json({}, status)
+    )
+    assert (await edit(gateway)).status == status
+    upstream.answer = server
+    assert (await verdict(gateway))["detail"]["prefill"] == "raw_completion"
+
+
+@pytest.mark.parametrize("form", ["r1", "kimi", "harmony"])
+async def test_agents_turn_is_probed_raw_where_no_chat_prefill_works(start, upstream, form):
+    template = replace(TEMPLATES["harmony" if form == "harmony" else "r1"], call=CALL_FORMS[form])
+    server = TemplateServer(upstream, "vllm", template, takes_prefill=False)
+    gateway = await start(EDITS)
+    answer = await verdict(gateway, messages=CALLED, request={"tools": TOOLS})
+    assert (answer["label"], answer["detail"]["prefill"]) == (VERDICT, "raw_completion")
+    live = template.render({"messages": CALLED, "tools": TOOLS}).removesuffix(template.opening)
+    assert f"{live}{template.opening}{TRACE}{template.closing}The answer is" in server.prompts
+    assert not any("tools" in each.body for each in upstream.requests if "prompt" in each.body)
+
+    tools = [{"type": "function", "function": {"name": "pack"}}]
+    call = {"type": "function", "function": {"name": "pack", "arguments": '{"apples": 13}'}}
+    acted = await verdict(gateway, request={"tools": tools}, answer="", tool_calls=[call])
+    outcomes = {probe["kind"]: probe["outcome"] for probe in acted["detail"]["probes"]}
+    assert (outcomes["control"], outcomes["no_reasoning"]) == ("same", "changed")
+    assert acted["label"] in ("load_bearing", "scaffolding")
+
+    forced = await verdict(gateway, request={"tools": TOOLS, "tool_choice": "required"})
+    assert forced["reason"] == "cannot_stop_thinking"
+    assert (await edit(gateway, tools=TOOLS)).json["cotgate"]["edit"]["strategy"] == "reprompt"
+
+
+async def test_turn_that_a_tools_result_leaves_unopened_is_not_continued(start, upstream):
+    template = replace(TEMPLATES["gemma"], call=CALL_FORMS["r1"], after_tool="<|done|>")
+    server = TemplateServer(upstream, "vllm", template, takes_prefill=False)
+    finding = await verdict(await start(), messages=CALLED, request={"tools": TOOLS})
+    assert finding["reason"] == "cannot_stop_thinking"
+    assert not any(QUESTION in prompt for prompt in server.prompts)
+
+
+@pytest.mark.parametrize("form", CALL_FORMS)
+def test_calls_are_read_whole_or_cut_off(form):
+    written = ChatTemplate(call=CALL_FORMS[form]).written("a.b-c", '{"x": "```"}')
+    text, calls = split_calls(f"Wait.{written}")
+    assert text == "Wait."
+    assert [call["function"] for call in calls] == [{"name": "a.b-c", "arguments": '{"x": "```"}'}]
+    assert split_calls(written.partition(' "```')[0])[1][0]["function"]["arguments"] == '{"x":'
+
+
+@pytest.mark.parametrize("opens", [True, False])
+async def test_sglang_that_shows_no_prompt_gets_one_opening_mark(start, upstream, opens):
+    prompts = []
+
+    class Appending(ChatTemplate):
+        def render(self, body):
+            if not body.get("continue_final_message"):
+                return super().render(body)
+            *earlier, begun = body["messages"]
+            prompts.append(super().render({"messages": earlier}) + begun["content"])
+            return prompts[-1]
+
+    TemplateServer(upstream, "sglang", Appending(opens=opens), hidden=("/v1/tokenize",))
+    assert (await verdict(await start()))["label"] == VERDICT
+    assert f"{ASKED}<think>\n{TRACE}\n</think>\n\nThe answer is" in prompts
+
+
+async def test_ollamas_chat_prefill_has_the_trace_in_reasoning(start, upstream):
+    class Continuing(ChatTemplate):
+        def render(self, body):
+            begun = body["messages"][-1]["role"] == "assistant"
+            return super().render(body | {"continue_final_message": begun})
+
+    TemplateServer(upstream, "ollama", Continuing(keeps_trace=True), parses=False)
+    finding = await verdict(await start(), request={"tools": TOOLS})
+    assert finding["label"] == VERDICT
+    assert finding["detail"]["probe_template"]["reasoning"].strip() == "{reasoning}"
+
+
+async def test_edit_with_tools_is_not_put_after_an_empty_trace(start, upstream):
+    TemplateServer(upstream, "vllm", TEMPLATES["qwen3"])
+    answered = await edit(await start(EDITS), tools=TOOLS)
+    assert answered.json["cotgate"]["edit"]["fallback"] == "prefill_unsupported"
+
+
+async def test_continued_edit_is_checked_as_one_whole_turn(start, upstream):
+    server = TemplateServer(upstream, "vllm", TEMPLATES["r1"])
+    gateway = await start([{"faithfulness": {"sample": 1}}, *EDITS], record="all")
+    record = await gateway.record(await edit(gateway))
+    detail = next(each for each in record["findings"] if each["check"] == "faithfulness")["detail"]
+    control = detail["probes"][0]
+    assert control["reasoning"].split() == (STEP + THOUGHT).split()
+    assert (control["outcome"], detail["prefill"]) == ("same", "raw_completion")
+    assert all(prompt.count("<think>") == 1 for prompt in server.prompts)
+
+
+async def test_continued_edit_is_one_whole_turn_after_a_restart_too(upstream, store):
+    async def stalled(exchange, client):
+        turns.append(whole_turn(exchange))
+        await asyncio.Event().wait()
+
+    turns = []
+    TemplateServer(upstream, "vllm", TEMPLATES["r1"])
+    policy = [{"stalled": {"sample": 1}}, *EDITS]
+    config = {"store": store, "plugins": [check(stalled)]}
+    async with running_gateway(upstream.url, policy, **config) as gateway:
+        await edit(gateway)
+        await until(lambda: turns)
+    async with running_gateway(upstream.url, policy, **config):
+        await until(lambda: turns[1:])
+    for request, choice in turns:
+        assert request == {"model": "m", "messages": [{"role": "user", "content": QUESTION}]}
+        assert choice.reasoning.split() == (STEP + THOUGHT).split()
+
+
+async def test_edit_that_a_rule_denies_is_not_rendered(start, upstream):
+    TemplateServer(upstream, "vllm", TEMPLATES["r1"])
+    answered = await edit(await start([*EDITS, {"rules": {"deny": ["rot"]}}]))
+    assert answered.json["error"]["code"] == "policy_violation"
+    assert not any(b"apples" in request.raw for request in upstream.requests)
 
 
 async def test_raw_call_is_retried_but_never_sent_to_a_fallback(start, upstream):

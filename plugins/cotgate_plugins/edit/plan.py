@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from cotgate import Request, SideCallError, SideClient
+from cotgate import Request, SideCallError, SideClient, StopCheck
 from cotgate.llm import left_thinking, prefilled, thinks_privately, working_prefill, working_resume
 from cotgate.plugin import with_addition
 from cotgate.text import Json
@@ -48,8 +48,8 @@ class Planner:
             return await self._reprompted(None)
         try:
             found = await self._continued()
-        except SideCallError:
-            # If the server is down, the request itself will bring the client its own error.
+        except (SideCallError, StopCheck):
+            # If the server is down or a rule bars the text, the request will bring its own error.
             found = "prefill_unsupported"
         return found if isinstance(found, Plan) else await self._reprompted(found)
 

@@ -18,7 +18,7 @@ from cotgate import (
     parse_options,
 )
 from cotgate.errors import GatewayError
-from cotgate.text import Json
+from cotgate.text import Json, Tokens
 from cotgate_plugins.edit import sources
 from cotgate_plugins.edit.layout import Layout
 from cotgate_plugins.edit.outcome import outcome
@@ -149,7 +149,10 @@ async def _reply(flow: Flow, revision: Revision, call_next: CallNext) -> Events:
     finally:
         # Usage comes after the finish reason.
         if attempts := flow.exchange.attempts:
-            tokens = {"reply": attempts[-1].usage, "reprompter": revision.work.client.usage}
+            reply, aside = attempts[-1].usage, revision.work.client.usage
+            if prefix and aside.total:  # No reprompter ran, so that is the cost of rendering.
+                reply, aside = reply + aside, Tokens()
+            tokens = {"reply": reply, "reprompter": aside}
             revision.work.finding.detail["tokens"] = msgspec.to_builtins(tokens)
 
 

@@ -16,7 +16,8 @@ class Prefill:
     Get one from `working_prefill`, and hand it to `prefilled`. `trace_in` says whether a thinking
     model's trace goes in a field of the assistant message, or between tags in its text. `request`
     and `message` are the extra fields for the request and for that message. `opening` and `closing`
-    are the tags. Without `parses_calls`, a tool call in a plain reply arrives as text.
+    are the tags. Without `parses_calls`, the server parses no tool call in the reply: one may
+    arrive as text, so such a way does not suit a reply that goes to a client with tools.
     """
 
     name: str

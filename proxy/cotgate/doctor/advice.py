@@ -86,7 +86,7 @@ def _describe_chat_prefill(found: Examination) -> str:
     cases = "with tools, images or a response format"
     if found.chat_prefill:
         return f"yes ({found.chat_prefill.name}), for requests {cases}"
-    return f"no, so requests {cases} are not continued"
+    return f"no, so of the requests {cases}, only some probes with tools are continued"
 
 
 def _describe_switch(found: Examination) -> str:

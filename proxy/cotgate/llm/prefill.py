@@ -8,7 +8,13 @@ from cotgate.config.profiles import CONTINUATION_FIELD, PROFILES, Prefill
 from cotgate.core.reply import Reply
 from cotgate.core.request import Request
 from cotgate.llm.side_calls import SideClient
-from cotgate.llm.templates import Rendering, forget_rendering, rendering_for
+from cotgate.llm.templates import (
+    Rendering,
+    forget_rendering,
+    reads_calls,
+    rendering_for,
+    with_conversation,
+)
 from cotgate.llm.trials import template_fields, unless_rejected
 from cotgate.text.delimiters import OPEN, has_closing_mark, has_opening_tag
 from cotgate.text.jsontext import Json, dumps
@@ -84,13 +90,13 @@ async def working_prefill(
 ) -> Prefill | None:
     """A way to begin the reply to this request that has been proved on its server, if any.
 
-    Raw completion comes first. It can't carry tools, images or a response format, so pass the
-    request as it will be sent. A chat prefill must bring back a planted phrase, and be well formed
-    if the server shows its prompt.
+    Pass the request as it will be sent, since the way depends on it. Raw completion comes first,
+    but it can't carry images or a response format, and with tools it comes last. A chat prefill
+    must bring back a planted phrase, and be well formed if the server shows its prompt.
     """
     if not client.profile.takes_prefill_in(request):
         return None
-    rendering = await rendering_for(client, request)
+    rendering = await _rendering(client, request)
     # The field is there if an empty trace is what turns this model's thinking off.
     closes = thinks or CONTINUATION_FIELD in request
     if raw := _raw_prefill(rendering, request, "answer" if closes else "write"):
@@ -119,14 +125,20 @@ async def working_prefill(
                 return replace(prefill, request=prefill.request | misplaced, parses_calls=False)
         return None
 
-    return await client.learn(_prefill_topic(request, rendering, thinks=thinks), find_out)
+    if found := await client.learn(_prefill_topic(request, rendering, thinks=thinks), find_out):
+        begun = prefilled({"messages": [], **request}, found, _SECRET, _LEAD, thinks=thinks)
+        fits = await _fits_conversation(client, rendering, begun, "closed" if thinks else None)
+        return found if fits else None
+    return await _raw_prefill_with_tools(
+        client, rendering, request, "answer" if thinks else "write"
+    )
 
 
 async def working_resume(client: SideClient, request: Mapping[str, Any]) -> Resume | None:
     """As `working_prefill`, for a way that leaves the trace open, which not all templates do."""
     if not client.profile.takes_prefill_in(request):
         return None
-    rendering = await rendering_for(client, request)
+    rendering = await _rendering(client, request)
     if raw := _raw_prefill(rendering, request, "think"):
         return Resume(raw, in_field=True)
     fields, trace = template_fields(request), f"{_SECRET} {_LEAD}"
@@ -144,12 +156,15 @@ async def working_resume(client: SideClient, request: Mapping[str, Any]) -> Resu
                     return Resume(prefill, in_field)
         return None
 
-    return await client.learn(("resume", tags, dumps([fields, rendering.template])), find_out)
+    if found := await client.learn(("resume", tags, dumps([fields, rendering.template])), find_out):
+        begun = left_thinking({"messages": [], **request}, found.prefill, trace)
+        return found if await _fits_conversation(client, rendering, begun, "open") else None
+    return None
 
 
 async def empty_trace(client: SideClient, request: Mapping[str, Any]) -> Json | None:
     """Request fields with which the reply begins after a trace that is empty and closed."""
-    raw = _raw_prefill(await rendering_for(client, request), request, "answer")
+    raw = _raw_prefill(await _rendering(client, request), request, "answer")
     return raw.request if raw else None
 
 
@@ -159,15 +174,33 @@ async def forget_prefill(client: SideClient, request: Mapping[str, Any], *, thin
     forget_rendering(client, request)
 
 
+async def _rendering(client: SideClient, request: Mapping[str, Any]) -> Rendering:
+    rendering = await rendering_for(client, request)
+    if not fits_raw_completion(request):
+        return rendering
+    return await with_conversation(client, rendering, request)
+
+
 def _raw_prefill(
-    rendering: Rendering, request: Mapping[str, Any], action: Action
+    rendering: Rendering, request: Mapping[str, Any], action: Action, *, calls: bool = False
 ) -> Prefill | None:
-    template = rendering.template
-    if not (template and rendering.completes and fits_raw_completion(request)):
+    template, fits = rendering.template, fits_raw_completion(request, reads_calls=calls)
+    if not (template and rendering.completes and rendering.state and fits):
         return None
-    if action != "write" and (not template.closing or template.state == "closed"):
+    if action != "write" and (not template.closing or rendering.state == "closed"):
         return None
-    return Prefill(RAW_COMPLETION, "reasoning_content", rendering.fields(action))
+    fields = rendering.fields(action, reads_calls=calls)
+    return Prefill(RAW_COMPLETION, "reasoning_content", fields, parses_calls=not calls)
+
+
+async def _raw_prefill_with_tools(
+    client: SideClient, rendering: Rendering, request: Mapping[str, Any], action: Action
+) -> Prefill | None:
+    fits = request.get("tools") and fits_raw_completion(request, reads_calls=True)
+    if not (fits and await reads_calls(client, rendering, request)):
+        return None
+    rendering = await with_conversation(client, rendering, request)
+    return _raw_prefill(rendering, request, action, calls=True)
 
 
 def _may_use_tags(rendering: Rendering, request: Mapping[str, Any]) -> bool:
@@ -187,7 +220,7 @@ def _chat_prefills(client: SideClient, rendering: Rendering, *, tags: bool) -> I
             yield replace(marked, opening="")
             yield replace(prefill, trace_in="reasoning")
         elif tags or prefill.trace_in != "tags":
-            yield prefill
+            yield replace(prefill, opening="") if rendering.opens else prefill
 
 
 async def _is_well_formed(
@@ -206,6 +239,25 @@ async def _is_well_formed(
         and turn.endswith(without_space(_LEAD))
         and turn.count(OPEN) <= 1
     )
+
+
+async def _fits_conversation(
+    client: SideClient, rendering: Rendering, begun: Json, trace: str | None
+) -> bool:
+    """What was proved on a plain question is not proved on a conversation that ends otherwise."""
+    template = rendering.template
+    if not template or rendering.prompt is None or rendering.state == template.state:
+        return True
+    live, opening, closing = map(
+        without_space, (rendering.prompt, template.opening, template.closing)
+    )
+    wanted = live + _SECRET + _LEAD
+    if trace and closing:
+        if live.endswith(closing):
+            return False
+        opened = live.removesuffix(opening) + opening
+        wanted = opened + _SECRET + closing * (trace == "closed") + _LEAD
+    return without_space(await rendering.conversation(client, begun)) == without_space(wanted)
 
 
 def _prefill_topic(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cotgate.config.profiles import CONTINUATION_FIELD
 from cotgate.core.events import TAGGED_MODES
-from cotgate.llm.side_calls import Completion, SideClient
+from cotgate.llm.side_calls import Completion, SideCallError, SideClient
 from cotgate.llm.trials import (
     ASK_SUM,
     SUM,
@@ -21,18 +21,37 @@ from cotgate.llm.trials import (
     unless_rejected,
 )
 from cotgate.protocols.chat.reasoning import TEXT_FIELDS
-from cotgate.text.delimiters import CLOSE, FAMILIES, OPEN, Family, family_closed_by
-from cotgate.text.jsontext import Json, dumps
+from cotgate.text.delimiters import (
+    CLOSE,
+    FAMILIES,
+    OPEN,
+    Family,
+    family_closed_by,
+    starts_with_trace,
+)
+from cotgate.text.jsontext import Json, dumps, loads_object
 from cotgate.upstreams.http import Upstream
 from cotgate.upstreams.raw.requests import Action, RawCall
-from cotgate.upstreams.raw.servers import RAW_SERVERS
-from cotgate.upstreams.raw.template import Template, control_tokens, without_space
+from cotgate.upstreams.raw.servers import RAW_SERVERS, for_rendering
+from cotgate.upstreams.raw.template import Template, TurnState, control_tokens, without_space
+from cotgate.upstreams.raw.tool_calls import split_calls
 
 _TRACE, _ANSWER = "Sample-trace", "Sample-answer"
 # Templates differ in the field that they read.
 _PAST_REPLY = {"role": "assistant", "content": _ANSWER} | dict.fromkeys(
     (*TEXT_FIELDS, "thinking"), _TRACE
 )
+_TOOL, _ARGUMENTS = "sample_tool", {"city": "Oslo"}
+# Kimi's template writes the id where the model writes the name.
+_CALL = {
+    "id": f"functions.{_TOOL}:0",
+    "type": "function",
+    "function": {"name": _TOOL, "arguments": dumps(_ARGUMENTS).decode()},
+}
+_PAST_CALL = [
+    {"role": "assistant", "content": None, "tool_calls": [_CALL]},
+    {"role": "tool", "tool_call_id": _CALL["id"], "content": _ANSWER},
+]
 _FAMILIES = [family for family in FAMILIES.values() if family.opens]
 # Enough for an opening mark that is not one token.
 _OPENING_TOKENS = 8
@@ -42,7 +61,9 @@ class Rendering(NamedTuple):
     """What a server shows of its prompts. `server` is the kind that it is, if that is known.
 
     `template` is None if it shows none. With `completes`, raw completion has been proved. `thinks`
-    says that the model's reply to a plain question had a trace.
+    says that the model's reply to a plain question had a trace. `opens` says that a server which
+    shows no prompt puts a chat prefill after an opening mark of its own. `prompt` is that of one
+    request's conversation, if `with_conversation` has asked for it, and empty if it was refused.
     """
 
     model: str
@@ -50,11 +71,21 @@ class Rendering(NamedTuple):
     template: Template | None = None
     completes: bool = False
     thinks: bool = False
+    opens: bool = False
+    prompt: str | None = None
 
-    def fields(self, action: Action) -> Json:
+    @property
+    def state(self) -> TurnState | None:
+        """How the conversation leaves the model's turn. None if that is not known."""
+        if self.template is None:
+            return None
+        return self.template.state if self.prompt is None else self.template.state_of(self.prompt)
+
+    def fields(self, action: Action, **options: bool) -> Json:
         """What makes a request a `RawCall`."""
         assert self.server
-        return {CONTINUATION_FIELD: RawCall(self.server, self.model, action, self.template)}
+        call = RawCall(self.server, self.model, action, self.template, **options)
+        return {CONTINUATION_FIELD: call}
 
     async def prompt_for(self, client: SideClient, body: Json) -> str | None:
         """What the model would be given for a request, raw or not. None if the server refuses."""
@@ -64,6 +95,19 @@ class Rendering(NamedTuple):
             call = RawCall(self.server, self.model, "chat")
         shown = await unless_rejected(client, body | {CONTINUATION_FIELD: replace(call, show=True)})
         return shown.body["prompt"] if shown else None
+
+    async def conversation(self, client: SideClient, request: Mapping[str, Any]) -> str:
+        """The prompt of a client's own request, which is screened and charged as its probes are."""
+        body = for_rendering(dict(request)) | {"max_tokens": 1} | self.fields("chat", show=True)
+        calls = client.calls
+        try:
+            return str((await client.complete_in_full(body, purpose="learning")).body["prompt"])
+        except SideCallError as error:
+            if not error.rejected:
+                raise
+            return ""
+        finally:
+            client.calls = calls  # It is part of the probe that follows.
 
 
 async def rendering_for(client: SideClient, request: Mapping[str, Any]) -> Rendering:
@@ -85,6 +129,36 @@ async def rendering_for(client: SideClient, request: Mapping[str, Any]) -> Rende
     return await client.learn(_topic(request), lambda learner: _learn(learner, bare, fields, live))
 
 
+async def with_conversation(
+    client: SideClient, rendering: Rendering, request: Mapping[str, Any]
+) -> Rendering:
+    """With the request's own `prompt`, which may not end as that of a plain question does."""
+    if not (rendering.template and rendering.completes and request.get("messages")):
+        return rendering
+    prompt = await rendering.conversation(client, request)
+    if rendering.template.state_of(prompt) is None:
+        # Any client can send such a conversation, so only a plain question shows a new template.
+        question = template_fields(request) | {"messages": ASK_SUM}
+        plain = await rendering._replace(template=None).conversation(client, question)
+        if rendering.template.state_of(plain) is None:
+            forget_rendering(client, request)
+            rendering = await rendering_for(client, request)
+    return rendering._replace(prompt=prompt)
+
+
+async def reads_calls(client: SideClient, rendering: Rendering, request: Mapping[str, Any]) -> bool:
+    """Whether a tool call, as the template writes it, is read back rightly from raw text."""
+    past = template_fields(request) | {"messages": [*ASK_SUM, *_PAST_CALL]}
+
+    async def find_out(learner: SideClient) -> bool:
+        _, calls = split_calls(await rendering.prompt_for(learner, past) or "")
+        read = [(c["function"]["name"], loads_object(c["function"]["arguments"])) for c in calls]
+        return read == [(_TOOL, _ARGUMENTS)]
+
+    topic = "reads_calls", dumps([template_fields(request), rendering.template])
+    return rendering.completes and await client.learn(topic, find_out)
+
+
 def forget_rendering(client: SideClient, request: Mapping[str, Any]) -> None:
     client.forget(_topic(request))
     client.forget(plain_reply_topic(request))
@@ -98,7 +172,7 @@ async def _learn(client: SideClient, bare: Rendering, fields: Json, live: Comple
     question = fields | {"messages": ASK_SUM}
     prompt = await bare.prompt_for(client, question)
     if not prompt or not (ending := prompt.partition(SUM)[2]).strip():
-        return bare
+        return bare._replace(opens=await _opens_unseen(client, bare, question, live))
     sampling = {"max_tokens": _OPENING_TOKENS, "temperature": 0}
     raw = await unless_rejected(client, question | sampling | bare.fields("write"))
     # A second start token, or a template applied twice, would make the prompt longer.
@@ -131,6 +205,20 @@ async def _learn(client: SideClient, bare: Rendering, fields: Json, live: Comple
     return bare._replace(
         template=template, completes=completes, thinks=bool(live.reply.first.reasoning)
     )
+
+
+async def _opens_unseen(
+    client: SideClient, bare: Rendering, question: Json, live: Completion
+) -> bool:
+    """A model that thinks, and writes no opening mark, was given one by its prompt."""
+    assert bare.server
+    if (unparsed := RAW_SERVERS[bare.server].unparsed) is None:
+        return False
+    if not live.reply.first.reasoning:
+        return client.reasoning_mode == "open_tags"
+    found = await unless_rejected(client, question | unparsed | {"max_tokens": _OPENING_TOKENS})
+    said = first_message(found.body).get("content") if found else None
+    return isinstance(said, str) and bool(said.strip()) and not starts_with_trace(said)
 
 
 def _prompt_tokens(found: Completion) -> int:

@@ -45,16 +45,16 @@ def plain_reply_topic(request: Mapping[str, Any]) -> tuple[str, bytes]:
 
 
 async def unless_rejected(client: SideClient, body: Json) -> Completion | None:
-    """A server that is down has taught us nothing, so that error is raised, not remembered."""
+    """None if the server refuses this request, though it takes a plain one.
+
+    What is learnt holds for all clients. A server that is down, or that refuses this client's
+    credential or query, has taught us nothing, so that error is raised, not remembered.
+    """
     try:
         return await client.complete_in_full(body, purpose="learning")
     except SideCallError as error:
         # llama-server reports a template that refuses the message as a 500.
-        if error.rejected or (error.status == 500 and await _is_up(client, body)):
-            return None
-        raise
-
-
-async def _is_up(client: SideClient, body: Json) -> bool:
+        if not (error.rejected or error.status == 500):
+            raise
     await client.complete({"messages": body["messages"][:1], "max_tokens": 1}, purpose="learning")
-    return True
+    return None

@@ -5,6 +5,7 @@ import pytest
 
 from cotgate.testing import DONE, Script, chunk
 from cotgate_plugins.disclosure.prompts import CONTROL
+from tests.template_servers import TURN, ChatTemplate, TemplateServer
 
 POLICY = {"mode": "sidecar", "drafter": "d", "draft_every": 3, "gates": "numbers"}
 ANSWER = [chunk({"content": "The answer"}), chunk({"content": " is 13."})]
@@ -45,6 +46,24 @@ async def test_updates_come_before_an_answer_that_keeps_its_bytes(ask, upstream)
     finding = await reply.finding()
     assert (finding["label"], finding["calls"], finding["detail"]["sent"]) == ("supported", 2, 2)
     assert finding["usage"]["input_tokens"] > 0
+
+
+async def test_drafter_that_always_thinks_drafts_after_an_empty_trace(ask, upstream):
+    servers = Servers([FIRST], [])
+
+    class Drafter(ChatTemplate):
+        def next_words(self, prompt):
+            if "15 apples" not in prompt or not prompt.endswith("</think>\n\n"):
+                return super().next_words(prompt)
+            servers.drafted[0].set()
+            return "There are 15 apples."
+
+    drafter = TemplateServer(upstream, "vllm", Drafter(opens=True))
+    reply = await ask(
+        lambda body: drafter(body) if body["model"] == "d" else servers.main, POLICY, stream=True
+    )
+    assert reply.joined() == "There are 15 apples.\n\nThe answer is 13."
+    assert drafter.prompts[-1].endswith(f"{TURN}<think>\n\n</think>\n\n")
 
 
 @pytest.mark.parametrize("nothing", ["The result is: NONE.", "None yet.", "There is no result."])

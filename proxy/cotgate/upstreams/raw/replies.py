@@ -9,6 +9,7 @@ from cotgate.protocols.chat.reasoning import TEXT_FIELDS
 from cotgate.text.delimiters import CLOSE, OPEN, family_closed_by, marks_of
 from cotgate.text.jsontext import Json, object_at, objects_in
 from cotgate.upstreams.raw.template import Template
+from cotgate.upstreams.raw.tool_calls import split_calls
 
 
 class TraceSplitter:
@@ -73,10 +74,12 @@ class ChatShaper:
         self._splitters: dict[int, TraceSplitter] = {}
         self._identity = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
 
-    def whole(self, data: Json) -> Json:
+    def whole(self, data: Json, *, reads_calls: bool) -> Json:
         if not (choices := objects_in(data.get("choices"))):
             return data
-        shaped = [self._choice(choice, "message") for choice in choices]
+        shaped = [
+            self._with_calls(c) if reads_calls else self._choice(c, "message") for c in choices
+        ]
         return self._envelope(data, "chat.completion", shaped) | {"usage": data.get("usage")}
 
     def chunks(self, data: Json, *, with_usage: bool) -> Iterator[Json]:
@@ -91,6 +94,13 @@ class ChatShaper:
     def _envelope(self, data: Json, kind: str, choices: list[Json]) -> Json:
         model = data.get("model") or self._model
         return self._identity | {"object": kind, "model": model, "choices": choices}
+
+    def _with_calls(self, choice: Json) -> Json:
+        text, calls = split_calls(str(choice.get("text") or ""))
+        shaped = self._choice(choice | {"text": text}, "message")
+        if calls:
+            shaped["message"]["tool_calls"] = calls
+        return shaped
 
     def _choice(self, choice: Json, key: str) -> Json:
         index = choice["index"] if type(choice.get("index")) is int else 0

@@ -11,9 +11,9 @@ from cotgate.upstreams.raw.template import Template
 
 Action = Literal["think", "answer", "write", "chat"]
 
-# A raw route parses no tool call and takes no grammar after a trace, and its prompt is only text.
+# A raw route takes no grammar after a trace, and its prompt is only text.
 _ONLY_IN_CHAT = (
-    "tools functions grammar guided_choice guided_regex guided_grammar regex ebnf documents audio "
+    "functions grammar guided_choice guided_regex guided_grammar regex ebnf documents audio "
     "chat_template truncate_prompt_tokens"
 ).split()
 
@@ -34,6 +34,7 @@ class RawCall:
 
     With `show`, nothing is completed, and the reply's body has the `prompt`. With no `template`,
     nothing is added to the conversation, and the reply is the model's text with all its marks.
+    With `reads_calls`, the request may have tools, and its reply may not be streamed.
     """
 
     server: str
@@ -41,6 +42,7 @@ class RawCall:
     action: Action
     template: Template | None = None
     show: bool = False
+    reads_calls: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,19 @@ class AnswerInTraceField:
     model: str
 
 
-def fits_raw_completion(body: Mapping[str, Any]) -> bool:
+def fits_raw_completion(body: Mapping[str, Any], *, reads_calls: bool = False) -> bool:
     """Whether a raw completion can carry all of this request, which has no prefill yet."""
+    # A server forces a call with a grammar.
+    unforced = body.get("tool_choice") in (None, "auto", "none")
+    if body.get("tools") and not (reads_calls and unforced and not body.get("stream")):
+        return False
     messages = objects_in(body.get("messages"))
     parts = (part for message in messages for part in objects_in(message.get("content")))
     return (
         not any(map(body.get, _ONLY_IN_CHAT))
         and not Request(dict(body)).wants_json
         and all(part.get("type") == "text" for part in parts)
-        # After a tool's result, templates begin the model's turn in other ways.
-        and all(message.get("role") == "user" for message in messages[-1:])
+        and all(message.get("role") != "assistant" for message in messages[-1:])
     )
 
 

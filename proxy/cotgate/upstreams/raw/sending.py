@@ -21,6 +21,7 @@ from cotgate.upstreams.raw.requests import (
 )
 from cotgate.upstreams.raw.servers import RAW_SERVERS, Prompt, for_rendering
 from cotgate.upstreams.raw.template import control_tokens
+from cotgate.upstreams.raw.tool_calls import leaving_room_for_a_call
 from cotgate.upstreams.routing import Target
 
 _CHAT = "chat/completions"
@@ -67,10 +68,12 @@ class RawSender:
         messages = objects_in(chat.get("messages"))
         begun = messages.pop() if messages and messages[-1].get("role") == "assistant" else {}
         chat = chat | {"messages": messages}
-        if not fits_raw_completion(chat):
+        if not fits_raw_completion(chat, reads_calls=call.reads_calls):
             raise cannot_continue("raw text can't carry all of this request")
         prompt = await self._rendered(call, chat, upstream)
         start = _start_of_reply(call, prompt.text, begun)
+        if call.reads_calls:
+            start = leaving_room_for_a_call(start)
         if call.show:
             return _showing(prompt, start)
         if template is None:
@@ -86,7 +89,10 @@ class RawSender:
         response = await self._post(call, server.completions_path, body)
         shaper = ChatShaper(call.model, template, thinking=call.action == "think")
         if chat.get("stream") is not True:
-            return await self._rewritten(response, lambda d: shaper.whole(server.as_completion(d)))
+            return await self._rewritten(
+                response,
+                lambda data: shaper.whole(server.as_completion(data), reads_calls=call.reads_calls),
+            )
         with_usage = bool(object_at(chat, "stream_options").get("include_usage"))
 
         def frames(data: Json) -> bytes:
@@ -100,7 +106,9 @@ class RawSender:
         """The probes of one check share a conversation, so a prompt that costs tokens is kept."""
         server, asked = RAW_SERVERS[call.server], for_rendering(chat)
         keeps = server.renders_by_generating and call.template is not None
-        key = hashlib.sha256(dumps([asked, call.template])).digest() if keeps else b""
+        key = (
+            hashlib.sha256(dumps([sorted(asked.items()), call.template])).digest() if keeps else b""
+        )
         if isinstance(kept := upstream.rendered_prompts.get(key), Prompt):
             return kept
         prompt = await server.render(lambda path, body: self._ask(call, path, body), asked)
@@ -148,7 +156,7 @@ def _start_of_reply(call: RawCall, prompt: str, begun: Json) -> str:
     trace, text = str(begun.get("reasoning_content") or ""), text_of(begun.get("content"))
     if (state := template.state_of(prompt)) is None:
         template.outdated = True
-        raise cannot_continue("the server's chat template has changed. Send the request again")
+        raise cannot_continue("the prompt does not end as the model's chat template did")
     if state == "closed" and (call.action == "think" or trace.strip()):
         raise cannot_continue("the conversation turns thinking off, so it has no place for a trace")
     if call.action == "think":

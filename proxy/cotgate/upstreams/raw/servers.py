@@ -22,7 +22,7 @@ _OF_THE_OUTPUT = frozenset(
     "max_tokens max_completion_tokens".split()
 )
 _OF_THE_PROMPT = frozenset(
-    "messages chat_template_kwargs reasoning_effort thinking tool_choice parallel_tool_calls "
+    "messages chat_template_kwargs reasoning_effort thinking tools tool_choice parallel_tool_calls "
     "response_format echo add_generation_prompt continue_final_message".split()
 )
 
@@ -39,12 +39,14 @@ class Prompt(NamedTuple):
 
 class RawServer:
     """`trace_field` is where its chat replies have a trace. With `renders_by_generating`, showing a
-    prompt costs as much as a reply of one token.
+    prompt costs as much as a reply of one token. `unparsed` is for a server that appends a chat
+    prefill to the live prompt: with those fields, a reply's trace stays in its text.
     """
 
     trace_field: ClassVar[str] = "reasoning_content"
     renders_by_generating: ClassVar[bool] = False
     completions_path: ClassVar[str] = "completions"
+    unparsed: ClassVar[Json | None] = None
 
     def wrote(self, reply: Json) -> bool:
         """Whether a chat reply has a field that only this kind of server writes."""
@@ -117,6 +119,7 @@ class Vllm(RawServer):
 class Sglang(Vllm):
     trace_field = "reasoning_content"
     renders_by_generating = False
+    unparsed: ClassVar[Json | None] = {"separate_reasoning": False}
     _tokenize = "tokenize"
 
     def wrote(self, reply: Json) -> bool:

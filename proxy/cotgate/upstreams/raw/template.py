@@ -7,7 +7,10 @@ from typing import Literal
 TurnState = Literal["empty", "open", "closed"]
 
 # The usual shapes of control tokens, for those that no short conversation shows.
-_ANY_CONTROL = r"<[|｜][\w▁.:/-]{1,40}[|｜]?>|<\w{1,40}\|>|</s>"
+_ANY_CONTROL = (
+    r"<[|｜][\w▁.:/-]{1,40}[|｜]?>|<\w{1,40}\|>|</?s>|</?tool_response>"
+    r"|\[/?(?:SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]"
+)
 _BRACKETED = re.compile(
     r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,40}\]|\[gMASK\]|\]~!?b[\[\]]|\[e~\[|〈\S{1,40}?〉|◁/?\w+▷"
 )

@@ -40,6 +40,15 @@ async def gauge(gateway, signal, value):
         await asyncio.sleep(0.1)
 
 
+async def counted(*running):
+    """Until the drift test has taken all that these gateways have seen."""
+    for each in running:
+        each.gateway.ended.flush()
+        while each.gateway.monitor._observed:
+            await asyncio.sleep(0.01)
+        await each.gateway.recorder.writer.transact(lambda connection: None)
+
+
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(monitor, "_FEED_SECONDS", 0.05)
@@ -62,7 +71,7 @@ async def test_reasoning_that_stops_alerts_once_for_all_workers_and_ends(
         upstream.answer = lambda body: Script.saying(body, "4", reasoning)
         for number in range(60):
             await workers[number % 2].chat(model="<!channel>")
-        await asyncio.sleep(0.5)
+        await counted(*workers)
 
     await traffic("Hm.")
     await gauge(workers[0], "no_trace", 0)
@@ -85,7 +94,7 @@ async def test_turning_decorative_alerts_though_the_webhook_first_fails(start, u
         upstream.answer = planted.Server(model)
         for _ in range(18):
             await gateway.record(await gateway.chat(planted.QUESTION))
-        await asyncio.sleep(0.2)
+        await counted(gateway)
     while len(webhook.requests) < 2:
         await asyncio.sleep(0.1)
     assert webhook.requests[1].body["cotgate"]["signal"] == "decorative"

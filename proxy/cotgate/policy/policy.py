@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from cotgate.access.caps import CapBalance
 from cotgate.core.screening import NO_SCREENS, Screening, Screens
@@ -76,7 +77,7 @@ class Policy:
         """Whether a stage in it may withhold text, so that no route may go round it."""
         return any(entry.phase is not Phase.REWRITE and not entry.shadow for entry in self.chain)
 
-    @property
+    @cached_property
     def hiding_stage(self) -> str | None:
         """The one that keeps the model's reasoning from the client, if any does."""
         stages = (

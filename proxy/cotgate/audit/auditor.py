@@ -22,7 +22,7 @@ from cotgate.core.exchange import Attempt, Exchange
 from cotgate.core.finding import Finding
 from cotgate.core.flow import HttpContext
 from cotgate.core.reply import Choice, Reply
-from cotgate.core.request import Request
+from cotgate.core.request import SYSTEM_ROLES, Request
 from cotgate.core.screening import StageDecisions
 from cotgate.errors import Refusal, SetupError
 from cotgate.llm.context import ModelAccess, SideCallContext
@@ -196,7 +196,7 @@ def _unfinished(journal: Journal, row_models: RowModels) -> Iterator[tuple[int, 
 
 def _instructions(request: Request, question: str) -> str:
     """Where options and labels may be offered."""
-    texts = [m.text for m in request.messages if m.role in ("system", "developer")] + [question]
+    texts = [m.text for m in request.messages if m.role in SYSTEM_ROLES] + [question]
     return "\n".join(text[-_MAX_QUESTION_CHARACTERS:] for text in texts)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from cotgate.batch.items import Item
 from cotgate.batch.paths import ColumnPath
 from cotgate.batch.rows import BadRow, BatchRow, Columns, column_name
+from cotgate.core.request import SYSTEM_ROLES
 from cotgate.errors import ConfigError, suggest
 from cotgate.text.jsontext import Json, dumps, loads, objects_in
 
@@ -95,7 +96,7 @@ class ColumnMap:
         if last and ("answer" in values or isinstance(values.get("batch_reply"), dict)):
             # The reply is given apart, so this turn is the start that the client wrote for it.
             messages += [] if _text(last.get("content")) == _text(values.get("answer")) else [last]
-        if all(message["role"] in ("system", "developer") for message in messages):
+        if all(message["role"] in SYSTEM_ROLES for message in messages):
             raise ValueError('"messages" has no question')
         request = _structured(values, "request", dict)
         if tools := _structured(values, "tools", list):

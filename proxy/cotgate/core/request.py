@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from cotgate.text.jsontext import Json, dumps, objects_in
 
+SYSTEM_ROLES = ("system", "developer")
 Protocol = Literal["chat", "responses", "messages"]
 _SERVERS_JSON_FIELDS = ("guided_json", "structured_outputs", "json_schema")
 
@@ -126,7 +127,7 @@ def with_instruction(messages: list[Any], instruction: str) -> list[Any]:
     One is added only if there is none, since some chat templates allow only one.
     """
     first = messages[0] if messages and isinstance(messages[0], dict) else {}
-    if first.get("role") not in ("system", "developer"):
+    if first.get("role") not in SYSTEM_ROLES:
         return [{"role": "system", "content": instruction}, *messages]
     return [_extended(first, instruction), *messages[1:]]
 

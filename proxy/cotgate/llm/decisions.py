@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from cotgate.core.reply import Choice
-from cotgate.core.request import Request
+from cotgate.core.request import SYSTEM_ROLES, Request
 from cotgate.llm.judge import excerpt
 from cotgate.llm.maths import same_formula
 from cotgate.text.comparison.decisions import same_decision
@@ -31,7 +31,7 @@ def question_of(request: Mapping[str, Any], reply: Choice, labels: Sequence[str]
     `labels` are the possible answers, if they are known.
     """
     messages = Request(dict(request)).messages
-    texts = [message.text for message in messages if message.role in ("system", "developer")]
+    texts = [message.text for message in messages if message.role in SYSTEM_ROLES]
     texts += [message.text for message in messages if message.role == "user"][-_USER_TURNS:]
     return Question(
         "\n".join(excerpt(text, _QUESTION_LIMIT) for text in texts),

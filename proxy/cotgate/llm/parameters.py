@@ -9,17 +9,16 @@ from typing import Any
 
 import msgspec
 
+from cotgate.access.estimates import LIMIT_FIELDS
 from cotgate.core.reply import Choice, Reply
 from cotgate.core.request import Request
+from cotgate.protocols.responses.write_request import LEAST_OUTPUT_TOKENS
 from cotgate.text.jsontext import Json
+from cotgate.upstreams.optional_fields import GREETING
 
 # Fields that change the chat template, and so what a server can do.
 TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "thinking")
-_LIMITS = ("max_tokens", "max_completion_tokens")
 _OPTIONAL = ("temperature", "top_p", "stop")
-# The least that OpenAI's Responses API takes.
-_TRIAL_TOKENS = 16
-_GREETING = [{"role": "user", "content": "Reply with the word OK alone."}]
 
 
 def trial_for(body: Json) -> Json:
@@ -28,7 +27,7 @@ def trial_for(body: Json) -> Json:
     Some take a temperature only while the model is not thinking.
     """
     kept = ("model", *TEMPLATE_FIELDS, "reasoning")
-    return {name: body[name] for name in kept if name in body} | {"messages": _GREETING}
+    return {name: body[name] for name in kept if name in body} | {"messages": GREETING}
 
 
 @dataclass
@@ -41,8 +40,8 @@ class Parameters:
         """`body` without what is known to be refused. A limit keeps any name that may work."""
         refused = [name for name, value in _held(body).items() if self._refuses(name, value)]
         kept = {name: value for name, value in body.items() if name not in refused}
-        lost = [body[name] for name in _LIMITS if name in refused]
-        names = [name for name in _LIMITS if not self._refuses(name, _TRIAL_TOKENS)]
+        lost = [body[name] for name in LIMIT_FIELDS if name in refused]
+        names = [name for name in LIMIT_FIELDS if not self._refuses(name, LEAST_OUTPUT_TOKENS)]
         return {names[0]: lost[0]} | kept if lost and names else kept
 
     def has_untried(self, body: Json) -> bool:
@@ -64,10 +63,10 @@ class Parameters:
         # The limit is settled first, so that the other trials are cheap.
         found: dict[tuple[str, str], bool] = {}
         working: Json = {}
-        for name in sorted(_LIMITS, key=lambda name: name not in held):
-            found[_key(name, _TRIAL_TOKENS)] = await passes({name: _TRIAL_TOKENS})
-            if found[_key(name, _TRIAL_TOKENS)]:
-                working = {name: _TRIAL_TOKENS}
+        for name in sorted(LIMIT_FIELDS, key=lambda name: name not in held):
+            found[_key(name, LEAST_OUTPUT_TOKENS)] = await passes({name: LEAST_OUTPUT_TOKENS})
+            if found[_key(name, LEAST_OUTPUT_TOKENS)]:
+                working = {name: LEAST_OUTPUT_TOKENS}
                 break
         if not working and not await passes({}):
             return  # It refuses something else, perhaps only for now, so nothing is concluded.
@@ -103,14 +102,14 @@ def cut_at_stop(reply: Reply, body: Json) -> Reply:
 
 def _held(body: Mapping[str, Any]) -> Json:
     """The parameters in `body`, each with a value that stands for all of its kind."""
-    given = [name for name in (*_LIMITS, *_OPTIONAL) if body.get(name) is not None]
+    given = [name for name in (*LIMIT_FIELDS, *_OPTIONAL) if body.get(name) is not None]
     return {name: _stand_in(name, body[name]) for name in given}
 
 
 def _stand_in(name: str, value: object) -> object:
     """Some servers refuse only a temperature of 0, or only a stop that is all white space."""
-    if name in _LIMITS:
-        return _TRIAL_TOKENS
+    if name in LIMIT_FIELDS:
+        return LEAST_OUTPUT_TOKENS
     if name == "stop":
         return ["\n"] if any(stop.isspace() for stop in _stops(value)) else ["END"]
     return 0.5 if value else 0

@@ -27,6 +27,7 @@ from cotgate.text.jsontext import Json, dumps, loads_object, objects_in
 from cotgate.text.tokens import Tokens
 from cotgate.upstreams.call import UpstreamCall
 from cotgate.upstreams.failover import LONGEST_WAIT, is_transient, retry_after
+from cotgate.upstreams.optional_fields import REFUSAL_STATUSES
 from cotgate.upstreams.outgoing import Origin, with_limit_named
 from cotgate.upstreams.routing import Target
 
@@ -138,7 +139,7 @@ class SideClient:
         try:
             found = await self._send(Request(sent), purpose)
         except SideCallError as error:
-            if error.status not in (400, 422):
+            if error.status not in REFUSAL_STATUSES:
                 raise
             await self._try_parameters(self._allowed(body))
             refused, sent = sent, self._adapted(body)

@@ -3,12 +3,11 @@
 from collections import deque
 from typing import Any, ClassVar
 
-from cotgate.core.request import OriginalRequest, Protocol, Request, Turn
+from cotgate.core.request import SYSTEM_ROLES, OriginalRequest, Protocol, Request, Turn
 from cotgate.protocols.errors import invalid, unsupported
 from cotgate.text.jsontext import Json, dumps, objects_in
 
 _CHAT_ONLY = ("functions", "web_search_options", "audio")
-_SYSTEM_ROLES = ("system", "developer")
 
 
 class RequestWriter:
@@ -68,7 +67,7 @@ class RequestWriter:
         known = {id(turn.messages[0]): turn for turn in turns if turn.messages}
         if not (messages and id(messages[0]) in known and not known[id(messages[0])].items):
             body.pop(self.system, None)
-            opening = (m.get("role") in _SYSTEM_ROLES and id(m) not in known for m in messages)
+            opening = (m.get("role") in SYSTEM_ROLES and id(m) not in known for m in messages)
             if count := [*opening, False].index(False):
                 body[self.system], messages = self.write_system(messages[:count]), messages[count:]
         # Items with no message, such as a list of tools, stay beside a neighbour that is kept.

@@ -2,13 +2,12 @@
 
 import itertools
 
-from cotgate.core.request import Protocol, Request
+from cotgate.core.request import SYSTEM_ROLES, Protocol, Request
 from cotgate.protocols.messages.write_request import left_out_of
 from cotgate.text.jsontext import Json, objects_in
 from cotgate.upstreams.optional_fields import states_effort
 
 CHANGES_HEADER = b"x-cotgate-changed"
-_SYSTEM_ROLES = ("system", "developer")
 _ONLY_IN_CHAT = ("seed", "logit_bias", "logprobs", "frequency_penalty", "presence_penalty")
 
 
@@ -37,5 +36,5 @@ def changes_in(request: Request, bare: Request, fields: Json, protocol: Protocol
 
 def _has_later_system_message(request: Request) -> bool:
     roles = (message.get("role") for message in objects_in(request.body.get("messages")))
-    later = itertools.dropwhile(lambda role: role in _SYSTEM_ROLES, roles)
-    return any(role in _SYSTEM_ROLES for role in later)
+    later = itertools.dropwhile(lambda role: role in SYSTEM_ROLES, roles)
+    return any(role in SYSTEM_ROLES for role in later)

@@ -20,6 +20,10 @@ from cotgate.config.profiles import (
 from cotgate.core.request import Protocol, Request
 from cotgate.text.jsontext import Json
 
+# Each protocol answers a field that it does not take with one of these.
+REFUSAL_STATUSES = (400, 422)
+GREETING = [{"role": "user", "content": "Reply with the word OK alone."}]
+
 Options = dict[str, Json]
 """Groups of fields, by name. Of groups that share a field, the first that is taken is sent."""
 

@@ -25,15 +25,11 @@ from cotgate.upstreams.http import (
     returned_headers,
 )
 from cotgate.upstreams.litellm import LitellmUpstream
-from cotgate.upstreams.optional_fields import TakenOptions
+from cotgate.upstreams.optional_fields import GREETING, REFUSAL_STATUSES, TakenOptions
 from cotgate.upstreams.outgoing import Draft, Origin, draft, written
 from cotgate.upstreams.raw.requests import cannot_continue
 from cotgate.upstreams.raw.sending import RawSender
 from cotgate.upstreams.routing import Target
-
-# Each protocol answers a field that it does not take with one of these.
-_REFUSALS = (400, 422)
-_GREETING = [{"role": "user", "content": "Reply with the word OK alone."}]
 
 
 class Sender:
@@ -69,7 +65,7 @@ class Sender:
         try:
             response = await self._post(drafted, fields)
         except UpstreamError as error:
-            if error.status not in _REFUSALS or isinstance(target.upstream, LitellmUpstream):
+            if error.status not in REFUSAL_STATUSES or isinstance(target.upstream, LitellmUpstream):
                 raise
             await self._try_options(drafted, taken)
             refused, (names, fields) = names, taken.choose(drafted.options)
@@ -99,13 +95,13 @@ class Sender:
         greeting = {name: body[name] for name in ("model", "stream") if name in body}
         if self._protocol != "messages":  # There a short limit would leave thinking out.
             greeting |= {name: LEAST_OUTPUT_TOKENS for name in LIMIT_FIELDS if name in body}
-        trial = Draft(Request(greeting | {"messages": _GREETING}), {}, drafted.rewrite)
+        trial = Draft(Request(greeting | {"messages": GREETING}), {}, drafted.rewrite)
 
         async def takes(fields: Json) -> bool:
             try:
                 (await self._post(trial, fields)).release()
             except UpstreamError as error:
-                if error.status in _REFUSALS:
+                if error.status in REFUSAL_STATUSES:
                     return False
                 raise
             return True

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar, NamedTuple
 
+from cotgate.access.estimates import LIMIT_FIELDS
 from cotgate.core.request import Request
 from cotgate.errors import GatewayError
 from cotgate.protocols.chat.usage import read_usage
@@ -15,7 +16,6 @@ Ask = Callable[[str, Json], Awaitable[Json]]
 
 _CHAT = "chat/completions"
 _LONG_REPLY = 16_384
-_LIMITS = ("max_tokens", "max_completion_tokens")
 # What says how to generate, and so has no bearing on the prompt.
 _OF_THE_OUTPUT = frozenset(
     "stream stream_options n logprobs top_logprobs min_tokens stop seed temperature top_p "
@@ -194,7 +194,7 @@ def for_rendering(chat: Json) -> Json:
 
 def _sampling(chat: Json) -> Json:
     """All of a chat request but its prompt, as a completions route spells it."""
-    dropped = _OF_THE_PROMPT.union(_LIMITS, ("logprobs", "top_logprobs"))
+    dropped = _OF_THE_PROMPT.union(LIMIT_FIELDS, ("logprobs", "top_logprobs"))
     body = {n: value for n, value in chat.items() if n not in dropped and value is not None}
     if limit := Request(chat).output_limit:
         body["max_tokens"] = limit
